@@ -1,0 +1,1 @@
+"""The one learning loop, and the only code that knows how Numba works."""

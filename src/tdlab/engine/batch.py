@@ -1,0 +1,172 @@
+"""Runs one loop, or many copies of it, in chunks short enough to answer Ctrl-C."""
+
+import operator
+import struct
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numba
+import numpy as np
+
+from tdlab.engine import fingerprint
+from tdlab.engine.compiler import entry_point
+from tdlab.engine.loop import NEVER, Loop, NeedsRoom, advance
+from tdlab.engine.lowering import frame_reader
+from tdlab.engine.parts import Array, Layout, aligned_copies, parts_within, state_of, survey
+from tdlab.engine.random import Random, starting_points
+
+CHUNK_SECONDS = 0.05
+LANES = 4
+_kernels: dict[tuple[Layout, int, str], Callable[..., int]] = {}
+
+
+def prepare(loop: Loop, compiled: bool = True) -> None:
+    """Compile now, so that it is not timed as learning."""
+    if compiled and not numba.config.DISABLE_JIT:
+        _kernel(survey(loop)[0], Frames.lanes, loop)
+
+
+def run(loop: Loop, compiled: bool = True) -> Iterator[None]:
+    """Advance a loop to its goal, pausing now and then. It is up to date at every pause."""
+    while not loop.finished:
+        try:
+            if compiled and not numba.config.DISABLE_JIT:
+                yield from _run_compiled(loop)
+            else:
+                yield from _in_chunks(advance, [loop], 1, quota=16)
+        except NeedsRoom:
+            loop.grow()
+
+
+def _run_compiled(loop: Loop) -> Iterator[None]:
+    frames = Frames(loop)
+    try:
+        for _ in frames.run():
+            frames.write_back()
+            yield
+    finally:
+        frames.write_back()
+
+
+def _in_chunks(kernel: Callable[..., int], loops: Any, count: int, quota: int) -> Iterator[None]:
+    first = 0
+    while True:
+        started = time.perf_counter()
+        first = kernel(loops, first, count, quota)
+        if first >= count:
+            return
+        elapsed = time.perf_counter() - started
+        quota = max(1, int(quota * min(8.0, CHUNK_SECONDS / max(elapsed, 1e-6))))
+        yield
+
+
+class Frames:
+    """A loop laid out for compiled code, one row of slots a run. See `lowering`."""
+
+    lanes = 1
+
+    def __init__(self, loop: Loop) -> None:
+        self.loop = loop
+        self.layout, self.leaves = survey(loop)
+        self.slots: dict[str, int] = {}
+        values: list[Any] = []
+        for leaf in self.leaves:
+            self.slots[leaf.path] = len(values)
+            if leaf.field.kind == "array":
+                if not leaf.value.flags.c_contiguous:
+                    raise TypeError(f"{leaf.path} must be a contiguous array; use its .copy().")
+                values += [leaf.value.ctypes.data, *leaf.value.shape]
+            elif leaf.field.kind == "callback":
+                values.append(id(leaf.value.function))
+            else:
+                values.append(float(leaf.value) if leaf.field.kind == "float" else int(leaf.value))
+        codes = "".join("d" if type(value) is float else "q" for value in values)
+        self.rows = np.frombuffer(bytearray(struct.pack(codes, *values)), np.int64)[None]
+
+    def kernel(self) -> Callable[..., int]:
+        return _kernel(self.layout, self.lanes, self.loop)
+
+    def run(self) -> Iterator[None]:
+        yield from _in_chunks(self.kernel(), self.rows.ctypes.data, len(self.rows), quota=4096)
+
+    def write_back(self) -> None:
+        whole, real = self.rows[0].tolist(), self.rows[0].view(np.float64).tolist()
+        for path, owner, (name, kind, _), _ in self.leaves:
+            if kind in ("float", "int", "bool"):
+                value = (real if kind == "float" else whole)[self.slots[path]]
+                setattr(owner, name, bool(value) if kind == "bool" else value)
+
+
+class Batch(Frames):
+    """Copies of a fresh loop that differ only in their seeds. They cannot grow."""
+
+    lanes = LANES
+
+    def __init__(self, loop: Loop, seeds: Array) -> None:
+        super().__init__(loop)
+        self.rows = self.rows.repeat(len(seeds), axis=0)
+        self._values: dict[str, Array] = {}
+        stacks: dict[int, Array] = {}  # Two parts may hold the same array.
+        runs = np.arange(len(seeds))
+        for leaf in self.leaves:
+            column = self.rows[:, self.slots[leaf.path]]
+            if leaf.field.kind != "array":
+                self._values[leaf.path] = (
+                    column.view(float) if leaf.field.kind == "float" else column
+                )
+            elif leaf.is_state:
+                if id(leaf.value) not in stacks:
+                    stacks[id(leaf.value)] = aligned_copies(leaf.value, len(seeds))
+                stack = self._values[leaf.path] = stacks[id(leaf.value)]
+                column[:] = stack.ctypes.data + runs * stack.strides[0]
+            else:
+                self._values[leaf.path] = leaf.value[None]
+            if isinstance(leaf.owner, Random) and leaf.field.name == "counter":
+                column[:] = starting_points(seeds, leaf.owner.stream)
+
+    def __getitem__(self, path: str) -> Array:
+        """Return a writable view of one leaf, with a first axis over runs."""
+        return self._values[path]
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def aim(self, episodes: int | None, steps: int | None) -> None:
+        """Set later totals at which to stop, as `Loop.aim` does."""
+        self["episode_goal"][:], self["step_goal"][:] = episodes or NEVER, steps or NEVER
+        self["finished"][:], self["alarm"][:] = self["satisfied"], 0
+
+
+class Single:
+    """One loop behind the interface of `Batch`. It can grow, and run as plain Python."""
+
+    def __init__(self, loop: Loop, compiled: bool) -> None:
+        self.loop, self.compiled = loop, compiled
+        self.aim = loop.aim
+
+    def run(self) -> Iterator[None]:
+        return run(self.loop, self.compiled)
+
+    def __getitem__(self, path: str) -> Array:
+        return np.asarray(operator.attrgetter(path)(self.loop))[None]
+
+    def __contains__(self, path: str) -> bool:
+        return path in state_of(self.loop)
+
+
+def _kernel(layout: Layout, lanes: int, loop: Loop) -> Callable[..., int]:
+    users_code = [
+        fingerprint.of_class(type(part))
+        for part in parts_within(loop)
+        if not fingerprint.is_ours(type(part))
+    ]
+    key = (layout, lanes, repr(users_code))
+    if key not in _kernels:
+        variant = f"{fingerprint.of_layout(layout)} in {lanes} lanes"
+        replaced = {"loop_at": frame_reader(layout, bool(loop.checks_indices)), "LANES": lanes}
+        _kernels[key] = entry_point(advance, (0, 0, 0, 0), variant, **replaced)
+    return _kernels[key]

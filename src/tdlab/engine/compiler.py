@@ -1,0 +1,122 @@
+"""Turns plain functions into compiled ones, and keeps the results on disk."""
+
+import contextlib
+import functools
+import re
+import threading
+from collections.abc import Callable
+from types import CellType, FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+
+from tdlab.engine import fingerprint
+from tdlab.errors import CompileError
+from tdlab.progress import waiting
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_inlined: dict[str, Any] = {}
+_lock = threading.RLock()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function of arrays and numbers when it is first called from Python."""
+    versions: dict[tuple[Any, ...], Any] = {}
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        key = tuple(
+            (arg.dtype, arg.ndim, arg.flags.writeable, arg.flags.c_contiguous)
+            if isinstance(arg, np.ndarray)
+            else type(arg)
+            for arg in args
+        )
+        if key not in versions:
+            versions[key] = entry_point(function, args)
+        return versions[key](*args)
+
+    call.py_func = function  # type: ignore[attr-defined]
+    return cast(Function, call)
+
+
+def entry_point(function: Any, args: tuple[Any, ...], variant: str = "", **replaced: Any) -> Any:
+    """Compile `function` for `args`, or load it from the cache. It runs without the GIL.
+
+    `replaced` overrides globals, and `variant` must tell their values apart. Each version gets
+    its own name and so its own cache file: Numba's shared index is not safe between processes.
+    """
+    if numba.config.DISABLE_JIT:
+        return function
+    with _lock:
+        signature = tuple(numba.typeof(arg) for arg in args)
+        name = fingerprint.digest(fingerprint.of_function(function), signature, variant)
+        copy = _with_compiled_helpers(function, name, replaced)
+        compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(copy)
+        with contextlib.suppress(RuntimeError):  # No folder is writable: compile each time.
+            compiled.enable_caching()
+        try:
+            with waiting("Compiling (first use only)"):
+                compiled.compile(signature)
+        except (NumbaError, UnsupportedBytecodeError) as error:
+            raise CompileError(_explain(error)) from None
+        compiled.disable_compile()
+        return compiled
+
+
+def inlined(function: Any) -> Any:
+    """Return a version of `function` for other compiled code to call."""
+    name = fingerprint.of_function(function)
+    if name not in _inlined:
+        # Users' code gets Python's errors for bad indices and division by zero.
+        ours = fingerprint.is_ours(function)
+        _inlined[name] = function  # Ends the search if the function calls itself.
+        _inlined[name] = numba.njit(
+            forceinline=True,
+            no_cpython_wrapper=True,
+            no_cfunc_wrapper=True,
+            boundscheck=None if ours else True,
+            error_model="numpy" if ours else "python",
+        )(_with_compiled_helpers(function, name, {}))
+    return _inlined[name]
+
+
+def _with_compiled_helpers(function: Any, name: str, replaced: dict[str, Any]) -> FunctionType:
+    outer = {key: _compilable(value) for key, value in fingerprint.outer_values(function).items()}
+    code = function.__code__
+    closure = tuple(CellType(outer[variable]) for variable in code.co_freevars)
+    scope = function.__globals__ | outer | replaced
+    copy = FunctionType(code, scope, function.__name__, function.__defaults__, closure)
+    copy.__qualname__ = f"{function.__name__}_{name}"
+    return copy
+
+
+def _compilable(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(_compilable(item) for item in value)
+    if not callable(value):
+        return value
+    if hasattr(value, "intrinsic"):
+        return value.intrinsic
+    value = getattr(value, "py_func", value)
+    is_helper = isinstance(value, FunctionType) and not fingerprint.is_library(value)
+    return inlined(value) if is_helper else value
+
+
+def _explain(error: Exception) -> str:
+    """Cut Numba's report, which repeats itself for every caller, down to the first cause."""
+    report = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    noise = ("Failed in ", "During:", "Pass ")
+    lines = [line.strip() for line in report.splitlines()]
+    cause = [line for line in lines if line and not line.startswith(noise)][:2]
+    if not cause[0].endswith(":"):
+        del cause[1:]
+    place = re.search(r'File "(.+)", line (\d+):\n(?:.*\n){0,3}?(.*)\n\s*\^', report)
+    where = f"\n  {place[1]}, line {place[2]}:\n    {place[3].strip()}" if place else ""
+    return (
+        f"This code cannot be compiled: {' '.join(cause)}{where}\n"
+        "Compiled code can use numbers, tuples, NumPy arrays, math and plain helper functions. "
+        "Pass compiled=False to run it as ordinary Python, with Python's own errors."
+    )

@@ -1,0 +1,129 @@
+"""The one loop, for every method and every kind of environment.
+
+A world has `reset() -> s` and `step(s, a) -> (s2, r, terminated, truncated)`. An agent is a
+`Method` at work. Either can say that it is `crowded()`, and the loop then returns to Python
+between two steps, so that it can `grow()`.
+"""
+
+from typing import Any
+
+from tdlab.engine.curve import Curve
+from tdlab.engine.parts import Fixed, Part
+from tdlab.engine.stopping import Watch
+
+NEVER = 2**62
+BETWEEN_EPISODES = -1
+
+
+class NeedsRoom(Exception):
+    """Asks Python to call `Loop.grow` and go on."""
+
+
+class Loop(Part):
+    def __init__(
+        self, world: Any, agent: Any, curve: Curve, watch: Watch, time_limit: int, restarts: bool
+    ) -> None:
+        self.world = world
+        self.agent = agent
+        self.curve = curve
+        self.watch = watch
+        self.time_limit = time_limit
+        # In a task that never ends, the time limit only divides the curve into blocks.
+        self.restarts = Fixed(restarts)
+        self.state = BETWEEN_EPISODES
+        self.steps = self.episodes = self.cut_offs = 0
+        self.step_goal = self.episode_goal = NEVER
+        self.episode_start = 0
+        self.episode_return = 0.0
+        self.alarm = 0
+        self.finished = self.satisfied = False
+        # State that came from a file may hold any index, so compiled code then checks them all.
+        self.checks_indices = Fixed(False)
+
+    def step(self) -> None:
+        if self.state == BETWEEN_EPISODES:
+            self.state = self.world.reset()
+        s = self.state
+        a = self.agent.decide(s)
+        s2, r, terminated, truncated = self.world.step(s, a)
+        self.agent.experience(s, a, r, s2, terminated)
+        self.state = s2
+        self.steps += 1
+        self.episode_return += r
+        # One alarm stands for the time limit, the budget and the schedules.
+        if terminated or truncated or self.steps >= self.alarm:
+            self.take_stock(terminated, truncated)
+        if self.agent.crowded() or self.world.crowded():
+            raise NeedsRoom
+
+    def take_stock(self, terminated: bool, truncated: bool) -> None:
+        if terminated or truncated or self.steps - self.episode_start >= self.time_limit:
+            self.close_episode(terminated, truncated)
+        next_change = self.agent.follow_schedules(self.episodes, self.steps)
+        self.alarm = min(self.step_goal, self.episode_start + self.time_limit, next_change)
+        self.finished = (
+            self.satisfied or self.steps >= self.step_goal or self.episodes >= self.episode_goal
+        )
+        if self.curve.crowded():
+            raise NeedsRoom
+
+    def close_episode(self, terminated: bool, truncated: bool) -> None:
+        if terminated or truncated or self.restarts:
+            self.agent.leave(self.state, terminated)
+            self.cut_offs += not terminated
+            self.state = BETWEEN_EPISODES
+        self.episodes += 1
+        length = self.steps - self.episode_start
+        self.curve.record(self.episode_return, length, self.episodes, self.steps)
+        if self.watch.window:
+            self.satisfied = self.watch.satisfied(self.episode_return)
+        self.episode_start = self.steps
+        self.episode_return = 0.0
+
+    def aim(self, episodes: int | None, steps: int | None) -> None:
+        """Set the totals at which to stop."""
+        self.episode_goal, self.step_goal = episodes or NEVER, steps or NEVER
+        self.finished = self.satisfied or self.steps >= self.step_goal
+        self.finished |= self.episodes >= self.episode_goal
+        self.alarm = 0
+
+    def abandon_episode(self) -> None:
+        """Cut off an episode that cannot go on."""
+        if self.steps > self.episode_start:
+            self.close_episode(False, True)
+            self.agent.follow_schedules(self.episodes, self.steps)
+            self.grow()
+        self.state = BETWEEN_EPISODES
+
+    def grow(self) -> None:
+        if self.curve.crowded():
+            self.curve.grow()
+        if self.agent.crowded():
+            self.agent.grow()
+        if self.world.crowded():
+            self.world.grow(self.agent)
+
+
+def loop_at(loops: Any, k: int) -> Loop:
+    """Compiled code gets another version of this, which reads the k-th frame."""
+    return loops[k]
+
+
+# Runs that take turns step by step, so that the processor overlaps their work.
+LANES = 1
+
+
+def advance(loops: Any, first: int, count: int, quota: int) -> int:
+    """Take about `quota` steps in runs `first` to `count`. Return the first that has more to do."""
+    while first < count and quota > 0:
+        busy = 0
+        for lane in range(LANES):
+            if lane == 0 or first + lane < count:
+                loop = loop_at(loops, first + lane)
+                if not loop.finished:
+                    loop.step()
+                    busy += 1
+        quota -= busy
+        if not busy:
+            first += LANES
+    return first

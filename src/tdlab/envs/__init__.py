@@ -1,0 +1,1 @@
+"""Environments: models, gridworlds, Gymnasium, compiled physics and users' simulators."""

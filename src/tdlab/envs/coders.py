@@ -1,0 +1,211 @@
+"""Coders turn a vector of observed numbers into a state."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tdlab.engine.compiler import kernel
+from tdlab.engine.parts import Array, Fixed, Part, lengthened, shared
+from tdlab.engine.primitives import clamped, scramble
+from tdlab.envs.coding import MAX_TILES, Axis, Coding
+from tdlab.errors import check_size
+
+LOW, HIGH, SCALE, SHIFT, LAST = range(5)
+SOURCE, STRIDE, FIRST_EDGE, END_EDGE = range(4)
+UNSEEN = -1
+
+
+class Coder(Part):
+    """Finds the cell along each dimension that has more than one, and counts clipped values."""
+
+    def __init__(self, coding: Coding, sizes: list[int], resolution: int = 1) -> None:
+        self.used = [i for i, axis in enumerate(coding.axes) if axis.count > 1]
+        axes = [coding.axes[i] for i in self.used]
+        edge_ends = np.cumsum([0] + [len(axis.edges or ()) for axis in axes])
+        strides = [math.prod(sizes[i + 1 :]) % MAX_TILES for i in self.used] if sizes else 0
+        self.n_axes = Fixed(len(axes))
+        self.scales = shared(
+            np.reshape([_scale(a, coding.nearest, resolution) for a in axes], (-1, 5))
+        )
+        self.wiring = np.zeros((len(axes), 4), np.int64)
+        self.wiring.T[:] = np.broadcast_arrays(self.used, strides, edge_ends[:-1], edge_ends[1:])
+        self.wiring = shared(self.wiring)
+        self.edges = shared([edge for axis in axes for edge in axis.edges or ()], float)
+        self.has_edges = Fixed(len(self.edges) > 0)
+        self.clips = Fixed(not all(axis.exact for axis in axes))
+        self.clipped = np.zeros(len(axes), np.int64)
+
+    def cell(self, observation: Array, d: int) -> int:
+        x = observation[self.wiring[d, SOURCE]]
+        if self.has_edges and self.wiring[d, FIRST_EDGE] < self.wiring[d, END_EDGE]:
+            below = 0
+            for i in range(self.wiring[d, FIRST_EDGE], self.wiring[d, END_EDGE]):
+                below += int(self.edges[i] <= x)
+            return below
+        position = (x - self.scales[d, LOW]) * self.scales[d, SCALE] + self.scales[d, SHIFT]
+        if self.clips:
+            self.clipped[d] += (x < self.scales[d, LOW]) | (x > self.scales[d, HIGH])
+        return clamped(position, self.scales[d, LAST])
+
+    def encode(self, observation: Array) -> int:
+        raise NotImplementedError
+
+    def rows(self, observation: Array) -> list[int]:
+        """Return the rows of a store that an observation reads, leaving the coder as it was."""
+        clipped = self.clipped.copy()
+        rows = self._find(observation)
+        self.clipped[:] = clipped
+        return rows
+
+    def _find(self, observation: Array) -> list[int]:
+        return [self.encode(observation)]
+
+    def crowded(self) -> bool:
+        return False
+
+
+def _scale(axis: Axis, nearest: bool, resolution: int) -> tuple[float, ...]:
+    if axis.exact:
+        # Unbounded whole numbers are counted from -2**31, so that no sum loses precision.
+        low = axis.low if axis.count < 2**52 else -(2.0**31)
+        return low, axis.high, resolution, 0.0, (axis.count - 1) * resolution
+    cells = axis.count * resolution
+    scale = (cells - nearest) / (axis.high - axis.low)
+    return axis.low, axis.high, scale, 0.5 * nearest, cells - 1
+
+
+class Bins(Coder):
+    """One state for each combination of cells, with the last dimension counting fastest."""
+
+    def __init__(self, coding: Coding) -> None:
+        super().__init__(coding, [axis.count for axis in coding.axes])
+
+    def encode(self, observation: Array) -> int:
+        s = 0
+        for d in range(self.n_axes):
+            s += self.cell(observation, d) * self.wiring[d, STRIDE]
+        return int(s)
+
+
+class Numbering(Coder):
+    """Numbers combinations of cells as they are first seen, in a hash table."""
+
+    def __init__(self, coding: Coding) -> None:
+        super().__init__(coding, [])
+        self.raw = shared([coding.axes[i].exact for i in self.used], bool)
+        self.key = np.zeros(self.n_axes, np.int64)
+        self.keys = np.zeros((64, self.n_axes), np.int64)
+        self.slots = np.full(2 * len(self.keys), UNSEEN)
+        self.count = 0
+
+    def read(self, observation: Array) -> None:
+        for d in range(self.n_axes):
+            is_raw = self.raw[d]
+            self.key[d] = (
+                observation[self.wiring[d, SOURCE]] if is_raw else self.cell(observation, d)
+            )
+
+    def slot(self) -> int:
+        """Return the slot that holds `key`'s number, or the empty one where it belongs."""
+        i = _hash(self.key, self.n_axes) & len(self.slots) - 1
+        while self.slots[i] != UNSEEN and not self.matches(self.slots[i]):
+            i = i + 1 & len(self.slots) - 1
+        return i
+
+    def matches(self, s: int) -> bool:
+        same = True
+        for d in range(self.n_axes):
+            same &= self.keys[s, d] == self.key[d]
+        return same
+
+    def encode(self, observation: Array) -> int:
+        self.read(observation)
+        i = self.slot()
+        if self.slots[i] == UNSEEN:
+            for d in range(self.n_axes):
+                self.keys[self.count, d] = self.key[d]
+            self.slots[i] = self.count
+            self.count += 1
+        return int(self.slots[i])
+
+    def _find(self, observation: Array) -> list[int]:
+        self.read(observation)
+        s = int(self.slots[self.slot()])
+        return [] if s == UNSEEN else [s]
+
+    def crowded(self) -> bool:
+        return self.count + 2 > len(self.keys)  # A step can meet a start state and one more.
+
+    def grow(self) -> int:
+        capacity = 2 * len(self.keys)
+        check_size(capacity, self.n_axes)
+        self.keys = lengthened(self.keys, capacity)
+        self.slots = np.full(2 * capacity, UNSEEN)
+        _refill(self.keys[: min(self.count, capacity)], self.slots)
+        return capacity
+
+
+def _hash(key: Array, length: int) -> int:
+    mixed = 0
+    for d in range(length):
+        mixed = scramble(mixed ^ int(key[d]))
+    return mixed
+
+
+@kernel
+def _refill(keys: Array, slots: Array) -> None:
+    for s in range(len(keys)):
+        i = _hash(keys[s], keys.shape[1]) & len(slots) - 1
+        while slots[i] != UNSEEN:
+            i = i + 1 & len(slots) - 1
+        slots[i] = s
+
+
+class Tiles(Coder):
+    """Tilings shifted by 1, 3, 5, ... steps along the dimensions (Sutton and Barto, 9.5.4).
+
+    A state is a row of `active`, which lists its tiles. Rows are reused in turn. Beyond
+    `MAX_TILES`, tiles are hashed into that many.
+    """
+
+    def __init__(self, coding: Coding, lookback: int) -> None:
+        super().__init__(coding, coding.tiles_per_axis, coding.tilings)
+        self.tilings = Fixed(coding.tilings)
+        check_size(lookback + 2, self.tilings)
+        self.active = np.zeros((lookback + 2, self.tilings), np.int64)
+        self.latest = 0
+        tiling, per_tiling = np.arange(self.tilings), math.prod(coding.tiles_per_axis)
+        shifted = [not coding.axes[i].exact for i in self.used]
+        shifts = np.outer((2 * np.cumsum(shifted) - 1) * shifted, tiling) % self.tilings
+        self.shifts = shared(shifts, np.int64)
+        if per_tiling * self.tilings > MAX_TILES:
+            odd = [scramble(i) % MAX_TILES | 1 for i in range(1, self.n_axes + 2)]
+            per_tiling, wiring = odd.pop(), self.wiring.copy()
+            wiring[:, STRIDE] = odd
+            self.wiring = shared(wiring)
+        self.firsts = shared(tiling * per_tiling)
+
+    def encode(self, observation: Array) -> int:
+        self.latest = s = self.latest + 1 if self.latest + 1 < len(self.active) else 0
+        for t in range(self.tilings):
+            self.active[s, t] = self.firsts[t]
+        for d in range(self.n_axes):
+            fine, stride = self.cell(observation, d), self.wiring[d, STRIDE]
+            for t in range(self.tilings):
+                tile = (fine + self.shifts[d, t]) // self.tilings % MAX_TILES
+                self.active[s, t] = (self.active[s, t] + tile * stride) % MAX_TILES
+        return s
+
+    def _find(self, observation: Array) -> list[int]:
+        latest, active = self.latest, self.active
+        self.latest, self.active = 0, np.zeros_like(active[:1])
+        rows: Any = self.active[self.encode(observation)].tolist()
+        self.latest, self.active = latest, active
+        return rows
+
+
+def coder_for(coding: Coding, lookback: int) -> Coder:
+    if coding.kind == "tiles":
+        return Tiles(coding, lookback)
+    return Bins(coding) if coding.kind == "bins" else Numbering(coding)

@@ -1,0 +1,70 @@
+"""Where states lie on a map, and reading maps from text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdlab.engine.parts import Array
+from tdlab.errors import TdlabError
+
+FREE, START, GOAL, WALL, CLIFF, HOLE = ".SG#CH"
+SYMBOLS = {symbol: symbol for symbol in ".SG#C"} | {"F": FREE, "H": CLIFF, "-": FREE, "_": FREE}
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """`cells[row, column]` holds symbols and `state_at` their states, with the top row first.
+
+    `moves` holds each action's (dx, dy), with y upward. `wind` blows upward in each column.
+    """
+
+    cells: Array
+    state_at: Array
+    moves: Sequence[tuple[int, int]]
+    wind: Sequence[int] = ()
+
+    @property
+    def row_numbers(self) -> list[int]:
+        return (self.state_at[:, 0] // self.cells.shape[1]).tolist()
+
+    def place_of(self, states: Sequence[int]) -> tuple[Array, Array]:
+        """Return the rows and columns of states."""
+        return np.divmod(np.argsort(self.state_at.ravel())[list(states)], self.cells.shape[1])
+
+
+def read_map(text: str | Sequence[str]) -> tuple[Array, list[int] | None]:
+    """Return a map's symbols, top row first, and the wind if a last row of numbers gives it."""
+    lines = text.splitlines() if isinstance(text, str) else ["".join(row) for row in text]
+    rows = [
+        (number, cells) for number, line in enumerate(lines, start=1) if (cells := _cells(line))
+    ]
+    wind = None
+    if rows and all(re.fullmatch(r"-?\d+", cell) for cell in rows[-1][1]):
+        wind = [int(cell) for cell in rows.pop()[1]]
+    if not rows:
+        raise TdlabError("The map is empty.")
+    for number, cells in rows:
+        if unknown := set(cells) - SYMBOLS.keys():
+            column = min(map(cells.index, unknown))
+            raise TdlabError(
+                f"Line {number}, column {column + 1} of the map has {cells[column]!r}. Use '.' for "
+                "a free cell, S for a start, G for a goal, # for a wall and C for a cliff."
+            )
+    for number, cells in rows:
+        if len(cells) != len(rows[0][1]):
+            raise TdlabError(
+                f"The map is ragged: line {number} has {len(cells)} cells, "
+                f"but line {rows[0][0]} has {len(rows[0][1])}."
+            )
+    return np.array([[SYMBOLS[cell] for cell in cells] for _, cells in rows]), wind
+
+
+def _cells(line: str) -> list[str]:
+    """Split a line, whether its cells touch or have separators between them."""
+    line = re.sub(r"^WIND\W", "", line.upper().replace('"', "").strip()).strip(" \t,;")
+    pieces = re.split(r" *[,;\t] *| +", line)
+    if len(pieces) > 1 and all(re.fullmatch(r".?|-?\d+", piece) for piece in pieces):
+        return pieces
+    return list(line)

@@ -1,0 +1,113 @@
+"""Stepping a Gymnasium environment from inside the compiled loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tdlab.engine.parts import Array, Callback
+from tdlab.engine.primitives import call_python
+from tdlab.engine.random import Random
+from tdlab.envs.labels import Labels
+from tdlab.envs.observed import Dynamics
+from tdlab.envs.senses import Senses, misfit
+from tdlab.envs.spaces import MASK_KEY, flat_mask, writer
+from tdlab.errors import TdlabError
+
+REWARD, TERMINATED, TRUNCATED = range(3)
+NO_SEED = -1
+OLD_API = (
+    "This environment follows the old gym API. Gymnasium's reset(seed=...) returns "
+    "(observation, info), and its step returns (observation, reward, terminated, truncated, "
+    "info). Update it, or wrap it with the shimmy package."
+)
+
+
+def mask_in(observation: Any, info: Any) -> Any:
+    if isinstance(observation, dict) and MASK_KEY in observation:
+        return observation[MASK_KEY]
+    return info.get(MASK_KEY)
+
+
+def checked_reset(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
+    result = env.reset(seed=seed)
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise TdlabError(OLD_API)
+    return result
+
+
+class Live(Dynamics):
+    """Opens its environment at the first reset, and seeds it then from the run's stream.
+
+    It closes only an environment that it `owns`.
+    """
+
+    def __init__(
+        self, open_env: Callable[[], Any], owns: bool, actions: Labels, masked: bool
+    ) -> None:
+        self.open_env, self.owns, self.actions, self.masked = open_env, owns, actions, masked
+        self.env: Any = None
+        self.seeded = False
+        self.outcome = np.zeros(3)
+        self.offered = np.ones(len(actions), bool)
+
+    def close(self) -> None:
+        if self.owns and self.env is not None:
+            self.env.close()
+        self.env, self.seeded = None, False
+
+    def reset(self, observation: Array, rng: Random) -> None:
+        call_python(self.on_reset, NO_SEED if self.seeded else rng.halves()[0])
+        self.seeded = True
+
+    def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
+        call_python(self.on_step, a)
+        return self.outcome[REWARD], self.outcome[TERMINATED] != 0, self.outcome[TRUNCATED] != 0
+
+    def offers(self, observation: Array, a: int) -> bool:
+        return self.offered[a]
+
+    def attach(self, senses: Senses) -> None:
+        # These closures run at every step, so they keep what they need in local variables.
+        write = writer(senses.coding.pieces, senses.observation, senses.names)
+        outcome, offered, masked = self.outcome.data, self.offered, self.masked
+        actions = list(self.actions.names)
+        mutable = isinstance(actions[0], np.ndarray)
+
+        def read_mask(observation: Any, info: Any) -> None:
+            mask = mask_in(observation, info)
+            if getattr(mask, "shape", None) != offered.shape:
+                mask = True if mask is None else flat_mask(mask, len(offered))
+            offered[...] = mask
+
+        def on_reset(seed: int) -> None:
+            if self.env is None:
+                self.env = self.open_env()
+            observation, info = checked_reset(self.env, None if seed == NO_SEED else seed)
+            try:
+                write(observation)
+            except (TypeError, ValueError, LookupError) as error:
+                raise TdlabError(misfit(observation, error)) from None
+            if masked:
+                read_mask(observation, info)
+
+        def on_step(a: int) -> None:
+            result = self.env.step(actions[a].copy() if mutable else actions[a])
+            try:
+                observation, outcome[0], outcome[1], outcome[2], info = result
+                write(observation)
+            except (TypeError, ValueError, LookupError) as error:
+                raise TdlabError(_fault(result, error)) from None
+            if masked:
+                read_mask(observation, info)
+
+        self.on_reset, self.on_step = Callback(on_reset), Callback(on_step)
+
+
+def _fault(result: Any, error: Exception) -> str:
+    if not isinstance(result, (tuple, list)) or len(result) != 5:
+        return OLD_API
+    for name, value in zip(("reward", "terminated", "truncated"), result[1:4], strict=True):
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
+            return f"The environment's {name} must be a single number, not {value!r}."
+    return misfit(result[0], error)

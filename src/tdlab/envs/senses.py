@@ -1,0 +1,111 @@
+"""From a raw observation to a state: flatten it, check it, code it."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from tdlab.engine.parts import Fixed, Part, shared
+from tdlab.envs.coders import Numbering, coder_for
+from tdlab.envs.coding import Coding
+from tdlab.envs.spaces import writer
+from tdlab.errors import TdlabError
+
+LOW, HIGH, WHOLE = range(3)
+# Rounding may put a continuous value just outside its declared bounds.
+SLACK = 1e-5
+
+
+class OutsideSpace(TdlabError):
+    """Raised by compiled code. `Senses.complaint` words it."""
+
+
+class Senses(Part):
+    """`observation` holds the latest one as numbers. `names` numbers those that are labels."""
+
+    def __init__(self, coding: Coding, lookback: int = 1) -> None:
+        self.coding = coding
+        self.coder = coder_for(coding, lookback)
+        self.observation = np.zeros(len(coding.axes))
+        self.size = Fixed(len(coding.axes))
+        self.names: dict[Any, int] = {}
+        limits = []
+        for piece in coding.pieces:
+            for low, high in zip(piece.low, piece.high, strict=True):
+                if piece.kind == "real":
+                    slack = math.inf if coding.lenient else SLACK * (1 + min(abs(low), abs(high)))
+                    low, high = max(low - slack, -1e300), min(high + slack, 1e300)
+                limits.append((low, high, piece.kind != "real"))
+        self.limits = shared(limits, float)
+
+    def first_outside(self, observation: Any, terminated: bool) -> int:
+        """Return the first dimension outside the declared space, or -1."""
+        for d in range(self.size):
+            x = observation[d]
+            inside = self.limits[d, LOW] <= x <= self.limits[d, HIGH]
+            if self.limits[d, WHOLE]:
+                if not inside or x != int(x):
+                    return d
+            elif not (inside or terminated):  # Nothing is learned about a final observation.
+                return d
+        return -1
+
+    def complaint(self, observation: Any, terminated: bool = False) -> str:
+        d = self.first_outside(observation, terminated)
+        declared = [
+            (p, *limit) for p in self.coding.pieces for limit in zip(p.low, p.high, strict=True)
+        ]
+        piece, low, high = declared[d]
+        what = "a number" if piece.kind == "real" else "a whole number"
+        fix = " Correct the space, or give bounds= to clip such values." * (piece.kind == "real")
+        return (
+            f"An observation is outside the declared space: dimension {d} is {observation[d]:g}, "
+            f"and must be {what} from {low:g} to {high:g}.{fix}"
+        )
+
+    def flattened(self, raw: Any, names: dict[Any, int]) -> Any:
+        vector = np.zeros(self.size)
+        try:
+            writer(self.coding.pieces, vector, names)(raw)
+        except (TypeError, ValueError, LookupError) as error:
+            raise TdlabError(misfit(raw, error)) from None
+        return vector
+
+    def rows(self, raw: Any) -> list[int]:
+        """Return the rows of a store that a raw observation reads: none, if it was never seen."""
+        known = len(self.names)
+        vector = self.flattened(raw, self.names)
+        while len(self.names) > known:
+            self.names.popitem()
+        if self.first_outside(vector, False) >= 0:
+            raise TdlabError(self.complaint(vector))
+        return self.coder.rows(vector)
+
+    def labels(self) -> list[Any]:
+        """Name each state by its observation, with a bin's number for each binned value."""
+        axes = self.coding.axes
+        firsts = [int(axis.low) if axis.exact else 0 for axis in axes]
+        if isinstance(self.coder, Numbering):
+            keys = np.tile(firsts, (self.coder.count, 1))
+            keys[:, self.coder.used] = self.coder.keys[: self.coder.count]
+            rows: list[Any] = keys.tolist()
+        else:
+            values = (range(first, first + a.count) for first, a in zip(firsts, axes, strict=True))
+            rows = list(map(list, itertools.product(*values)))
+        names = list(self.names)
+        kinds = [piece.kind for piece in self.coding.pieces for _ in piece.low]
+        for d in (d for d, kind in enumerate(kinds) if kind == "label"):
+            for row in rows:
+                row[d] = names[row[d]]
+        bare = len(axes) == 1 and not self.coding.pieces[0].path
+        return [row[0] if bare else tuple(row) for row in rows]
+
+    def clipped(self, observations: int) -> dict[int, float]:
+        """Return, for each dimension that was clipped, the share of observations that were."""
+        counts = zip(self.coder.used, self.coder.clipped.tolist(), strict=True)
+        return {d: count / observations for d, count in counts if count}
+
+
+def misfit(raw: Any, error: Exception) -> str:
+    return f"The observation {raw!r} does not fit the declared observation space: {error}."

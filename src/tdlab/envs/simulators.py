@@ -1,0 +1,171 @@
+"""A user's step function as an environment."""
+
+import dis
+import functools
+import itertools
+import random
+from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tdlab.engine import fingerprint
+from tdlab.engine.parts import Array
+from tdlab.engine.random import Random
+from tdlab.envs import coding
+from tdlab.envs.base import DEFAULT_GAMMA, Environment
+from tdlab.envs.function_env import FunctionEnv, checked_step, open_function_env
+from tdlab.envs.labels import Labels, plain
+from tdlab.envs.live import Live
+from tdlab.envs.observed import Dynamics, Observed
+from tdlab.envs.packing import state_reader, state_writer
+from tdlab.envs.spaces import LARGEST_WHOLE, Piece, label_piece
+from tdlab.errors import CompileError, TdlabError, one_of
+
+NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+PLAIN_PYTHON = "Pass compiled=False to td.simulator to run it as ordinary Python."
+
+
+def simulator(
+    step: Callable[[Any, Any, Any], tuple[Any, float, bool]],
+    *,
+    start: Any,
+    actions: Iterable[Any],
+    allowed: Callable[[Any, Any], bool] | None = None,
+    gamma: float = DEFAULT_GAMMA,
+    time_limit: int | None = None,
+    compiled: bool = True,
+    name: str | None = None,
+    **options: Any,
+) -> Environment:
+    """Make an environment from `step(state, action, rng) -> (next_state, reward, terminated)`.
+
+    `start` is a state, a list of equally likely states, or a function of `rng`. Compiled states
+    are numbers or tuples of numbers. Whole numbers are told apart exactly; floats are tiled or
+    binned, by the `options` of `td.make`. With `compiled=False` the functions run as ordinary
+    Python, `rng` is a NumPy generator, and a state is any label.
+    """
+    for option in options:
+        one_of("option", option, coding.OPTIONS)
+    labels = Labels(actions if isinstance(actions, range) else list(actions), "action")
+    if not labels or len(set(map(plain, labels.names))) < len(labels):
+        raise TdlabError("actions must list at least one action, and each only once.")
+    begin = (
+        start if callable(start) else _drawing_from(start if isinstance(start, list) else [start])
+    )
+    example = _probe(step, begin, labels.names, allowed)
+    pieces = _pieces(example)
+
+    open_env = functools.partial(FunctionEnv, step, begin, allowed, labels)
+    if compiled:
+        if pieces is None:
+            raise CompileError(
+                f"A compiled state is a number or a tuple of numbers, not {example!r}. {PLAIN_PYTHON}"
+            )
+        for function in (step, begin, allowed):
+            _refuse_global_randomness(function, set())
+        dynamics: Any = _compiled(step, begin, allowed, labels.names, example)
+    else:
+        if pieces is None or (all(piece.kind == "whole" for piece in pieces) and not options):
+            pieces = [label_piece()]
+        dynamics = functools.partial(Live, open_env, True, labels, allowed is not None)
+    name = name or getattr(step, "__name__", "simulator")
+    env = Observed(name, dynamics, pieces, labels, gamma, time_limit, options)
+    env.live = not compiled
+    env.original = functools.partial(open_function_env, open_env, _pieces(example), time_limit)
+    return env
+
+
+def _drawing_from(states: Sequence[Any]) -> Callable[[Any], Any]:
+    if not states:
+        raise TdlabError("start lists no state.")
+    choices = tuple(states)
+    if len(choices) == 1:
+        return lambda rng: choices[0]
+    return lambda rng: choices[rng.integers(len(choices))]
+
+
+def _probe(step: Any, begin: Any, actions: Sequence[Any], allowed: Any) -> Any:
+    """Try one step in Python, where a mistake has its own traceback. Return the start state."""
+    rng = np.random.default_rng(0)
+    state = begin(rng)
+    offered = [action for action in actions if allowed is None or allowed(state, action)]
+    if not offered:
+        raise TdlabError(f"The start state {state!r} allows no action.")
+    checked_step(step(state, offered[0], rng))
+    return state
+
+
+def _pieces(state: Any) -> list[Piece] | None:
+    parts = list(enumerate(state)) if isinstance(state, tuple) else [(None, state)]
+    if not parts or not all(isinstance(value, NUMBERS) for _, value in parts):
+        return None
+    return [
+        Piece(() if index is None else (index,), "real", (), [-np.inf], [np.inf])
+        if isinstance(value, (float, np.floating))
+        else Piece(
+            () if index is None else (index,), "whole", (), [-LARGEST_WHOLE], [LARGEST_WHOLE]
+        )
+        for index, value in parts
+    ]
+
+
+def _refuse_global_randomness(function: Any, seen: set[Any]) -> None:
+    """Compiled, the global generators would ignore the run's seed."""
+    function = getattr(function, "py_func", function)
+    if function is None or function in seen:
+        return
+    if not isinstance(function, FunctionType):
+        raise CompileError(f"Only plain functions compile, not {function!r}. {PLAIN_PYTHON}")
+    seen.add(function)
+    for name, value in fingerprint.outer_values(function).items():
+        owner = getattr(value, "__self__", value)
+        through_numpy = value is np and _reads_numpy_random(function, name)
+        if through_numpy or owner is random or owner is np.random or isinstance(owner, GENERATORS):
+            raise TdlabError(
+                f"{function.__name__} draws random numbers through {name!r}, which a seed cannot "
+                "control. Draw them from its rng argument, as in rng.random()."
+            )
+        if isinstance(
+            getattr(value, "py_func", value), FunctionType
+        ) and not fingerprint.is_library(value):
+            _refuse_global_randomness(value, seen)
+
+
+def _reads_numpy_random(function: FunctionType, alias: str) -> bool:
+    names = [instruction.argval for instruction in dis.get_instructions(function)]
+    return (alias, "random") in itertools.pairwise(names)
+
+
+def _compiled(
+    step: Any, begin: Any, allowed: Any, actions: Sequence[Any], example: Any
+) -> type[Dynamics]:
+    read, write = state_reader(example), state_writer(example)
+    choices = np.array(actions) if all(isinstance(a, NUMBERS) for a in actions) else tuple(actions)
+    is_masked, allowed = allowed is not None, allowed or _always
+
+    class Simulated(Dynamics):
+        """The observation vector is the state."""
+
+        masked = is_masked
+
+        def reset(self, observation: Array, rng: Random) -> None:
+            write(observation, begin(rng))
+
+        def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
+            state, reward, terminated = step(read(observation), choices[a], rng)
+            write(observation, state)
+            return float(reward), bool(terminated), False
+
+        def offers(self, observation: Array, a: int) -> bool:
+            return bool(allowed(read(observation), choices[a]))
+
+    # It holds the user's code, so it must be checked and hashed as theirs.
+    Simulated.__module__ = "simulator"
+    return Simulated
+
+
+def _always(state: Any, action: Any) -> bool:
+    return True

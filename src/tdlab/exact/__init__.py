@@ -1,0 +1,1 @@
+"""Exact answers from a model: evaluation and optimal control."""

@@ -1,0 +1,1 @@
+"""From logged steps to a policy."""

@@ -1,0 +1,1 @@
+"""The update rules, one short file a family, and what they are built from."""

@@ -1,0 +1,103 @@
+"""A critic learns state values, and its TD errors teach a softmax actor."""
+
+import math
+from typing import Any
+
+from tdlab.errors import one_of
+from tdlab.methods.base import UNDECIDED, Method, Setting
+from tdlab.methods.exploration import Softmax
+from tdlab.methods.schedules import Linear, Visits
+from tdlab.methods.traces import ChoiceOfTrace
+from tdlab.stores.task import Task
+from tdlab.stores.traces import Traces
+
+
+class ActorCritic(Method):
+    """One-step actor-critic. `alpha` is the critic's step size and `beta` the actor's.
+
+    The `"taken"` actor moves only the action taken, by beta * error * (1 - pi). The `"gradient"`
+    actor also moves each other action, by -beta * error * pi (Sutton and Barto, section 13.5).
+    With `relative`, the actor's errors are divided by their recent size, so that beta does not
+    depend on the scale of the rewards. That is the default when beta is not given.
+    """
+
+    counts_states = True
+
+    alpha: Setting = None
+    beta: Setting = None
+    actor: str = "taken"
+    relative: bool | None = None
+    initial: Setting = 0.0
+
+    def check(self) -> None:
+        one_of("actor", self.actor, ("taken", "gradient"))
+
+    def defaults(self, task: Task) -> dict[str, Any]:
+        relative = {"relative": True} if self.beta is None else {}
+        alpha = Linear(0.1, 0.0) if task.tiled else Visits(end=0.01)
+        return {"alpha": alpha, "beta": 0.005} | relative
+
+    def effort(self) -> float:
+        return 2.0
+
+    def setup(self, task: Task) -> None:
+        self.v = task.state_values(self.initial)
+        self.preferences = task.action_values()
+        self.softmax = Softmax(task.n_actions)
+        self.moves_others = self.actor == "gradient"
+        self.relative = bool(self.relative)
+        self.mean_square = 0.0
+        self.weighed = UNDECIDED
+
+    def act(self, s: int) -> int:
+        self.weighed = s
+        return self.softmax.sample(self.preferences, s, 1.0, self.rng)
+
+    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
+        error = (r if terminated else r + self.gamma * self.v[s2]) - self.v[s]
+        self.v[s] += self.alpha * error
+        error = self.for_actor(s, error)
+        for b in range(self.preferences.n_actions):
+            if b == a or self.moves_others:
+                self.preferences[s, b] += self.beta * self.direction(a, b) * error
+
+    def direction(self, taken: int, b: int) -> float:
+        """Return the gradient of log pi(taken) by the preference for b."""
+        return int(b == taken) - self.softmax.odds[b] / self.softmax.total
+
+    def for_actor(self, s: int, error: float) -> float:
+        """Get the policy in s ready, and return the error that the actor learns from."""
+        if self.weighed != s:  # Usually `act` has just done this.
+            self.softmax.weigh(self.preferences, s, 1.0)
+        self.weighed = UNDECIDED
+        if not self.relative or error == 0:
+            return error
+        self.mean_square = max(0.9999 * self.mean_square + 0.0001 * error**2, error**2 / 100)
+        return error / math.sqrt(self.mean_square + 1e-300)
+
+
+class ActorCriticLambda(ChoiceOfTrace, ActorCritic):
+    """Actor-critic with traces on both parts (Sutton and Barto, section 13.5)."""
+
+    def effort(self) -> float:
+        return 5.0
+
+    def setup(self, task: Task) -> None:
+        ActorCritic.setup(self, task)
+        self.traces = Traces(self.v.store, task, self.cutoff)
+        self.actor_traces = Traces(self.preferences, task, self.cutoff)
+
+    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
+        error = (r if terminated else r + self.gamma * self.v[s2]) - self.v[s]
+        self.traces.mark(self.v.store, s, 0, self.alpha, self.replacing)
+        self.traces.apply(self.v.store, error, self.gamma * self.lam)
+        error = self.for_actor(s, error)
+        for b in range(self.preferences.n_actions):
+            if b == a or self.moves_others:
+                step = self.beta * self.direction(a, b)
+                self.actor_traces.mark(self.preferences, s, b, step, self.replacing)
+        self.actor_traces.apply(self.preferences, error, self.gamma * self.lam)
+
+    def end_episode(self, s: int, terminated: bool) -> None:
+        self.traces.clear()
+        self.actor_traces.clear()

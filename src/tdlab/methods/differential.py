@@ -1,0 +1,50 @@
+"""Methods for tasks that never end. They maximise the reward per step, with no discount."""
+
+from typing import Any
+
+from tdlab.errors import TdlabError
+from tdlab.methods.base import Setting
+from tdlab.methods.control import ControlMethod, OnPolicyMethod
+from tdlab.methods.schedules import Exponential
+from tdlab.stores.task import Task
+
+
+class Differential(ControlMethod):
+    """Values are measured against `reward_rate`, an estimate with its own step size `beta`."""
+
+    average_reward = True
+
+    beta: Setting = None
+
+    def defaults(self, task: Task) -> dict[str, Any]:
+        return super().defaults(task) | {"beta": Exponential(0.01, 1e-5)}
+
+    def setup(self, task: Task) -> None:
+        self.reward_rate = 0.0
+
+    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
+        if terminated:
+            raise TdlabError(
+                "Differential methods are for tasks that never end, and this one terminated. "
+                "Use Q-learning or Sarsa."
+            )
+        error = r - self.reward_rate + self.next_value(s2) - self.q[s, a]
+        self.reward_rate += self.beta * error
+        self.q[s, a] += self.alpha * error
+
+    def next_value(self, s2: int) -> float:
+        raise NotImplementedError
+
+
+class DifferentialQLearning(Differential):
+    """Q-learning for the average reward (after Wan, Naik and Sutton, 2021)."""
+
+    def next_value(self, s2: int) -> float:
+        return self.q.max(s2)
+
+
+class DifferentialSarsa(Differential, OnPolicyMethod):
+    """Sarsa for the average reward (Sutton and Barto, section 10.3)."""
+
+    def next_value(self, s2: int) -> float:
+        return self.q[s2, self.commit(s2)]

@@ -1,0 +1,23 @@
+"""Double Q-learning."""
+
+from tdlab.methods.control import ControlMethod
+from tdlab.stores.base import ActionValues
+from tdlab.stores.task import Task
+
+
+class DoubleQLearning(ControlMethod):
+    """One estimate picks the next action and the other values it, which removes the upward bias
+    of a maximum over noise (Sutton and Barto, section 6.7). `q` is the mean of the two.
+    """
+
+    def setup(self, task: Task) -> None:
+        self.q1 = task.action_values(self.initial)
+        self.q2 = task.action_values(self.initial)
+
+    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
+        heads = self.rng.random() < 0.5
+        mine: ActionValues = self.q1 if heads else self.q2
+        other: ActionValues = self.q2 if heads else self.q1
+        target = r if terminated else r + self.gamma * other[s2, mine.best(s2, self.rng)]
+        mine[s, a] += self.alpha * (target - mine[s, a])
+        self.q[s, a] = (self.q1[s, a] + self.q2[s, a]) / 2

@@ -1,0 +1,92 @@
+"""Methods that learn from whole returns (Sutton and Barto, chapter 5)."""
+
+from typing import Any
+
+from tdlab.methods.base import Method
+from tdlab.methods.control import OnPolicyMethod
+from tdlab.methods.dials import Tally
+from tdlab.methods.history import History
+from tdlab.methods.prediction import PredictionMethod
+from tdlab.methods.schedules import Visits
+from tdlab.stores.task import Task
+
+AVERAGE = Visits(power=1.0)
+
+
+class WholeReturns(Method):
+    """Walks back through each finished episode. One that was cut off bootstraps at the cut.
+
+    A step size by visit count counts the returns used, so `Visits(power=1)` averages them.
+    """
+
+    first_visit: bool | None = None
+
+    def defaults(self, task: Task) -> dict[str, Any]:
+        return super().defaults(task) | {"first_visit": not task.tiled}
+
+    def effort(self) -> float:
+        return 2.0
+
+    def lookback(self, time_limit: int) -> int:
+        return time_limit
+
+    def setup(self, task: Task) -> None:
+        if self.first_visit:
+            task.require_table("First-visit Monte Carlo")
+        self.episode = History(min(task.time_limit, 1000))
+        n_actions = 1 if self.predicts else task.n_actions
+        self.waiting = Tally(task.n_indices, n_actions)
+        self.used = Tally(task.n_indices, n_actions)
+
+    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
+        a = 0 if self.by_state else a
+        self.episode.push(s, a, r)
+        self.waiting.counts[s, a] += 1
+
+    def end_episode(self, s: int, terminated: bool) -> None:
+        g = 0.0 if terminated else self.tail(s)
+        while self.episode.size:
+            s, a, r = self.episode.pop_newest()
+            g = r + self.gamma * g
+            self.waiting.counts[s, a] -= 1
+            if not (self.first_visit and self.waiting.counts[s, a]):
+                self.used.counts[s, a] += 1
+                self.update(s, a, g)
+
+    def count(self, s: int, a: int) -> int:
+        return self.used.counts[s, 0 if self.by_state else a]
+
+    def crowded(self) -> bool:
+        return self.episode.crowded()
+
+    def grow(self) -> None:
+        self.episode.grow()
+
+    def tail(self, last: int) -> float:
+        raise NotImplementedError
+
+    def update(self, s: int, a: int, g: float) -> None:
+        raise NotImplementedError
+
+
+class MonteCarloPrediction(WholeReturns, PredictionMethod):
+    """Moves each state's value toward the return that followed it (section 5.1)."""
+
+    def defaults(self, task: Task) -> dict[str, Any]:
+        return super().defaults(task) | ({} if task.tiled else {"alpha": AVERAGE})
+
+    def tail(self, last: int) -> float:
+        return self.v[last]
+
+    def update(self, s: int, a: int, g: float) -> None:
+        self.v[s] += self.step_size(s, a) * (g - self.v[s])
+
+
+class MonteCarlo(WholeReturns, OnPolicyMethod):
+    """On-policy control from whole returns (section 5.4)."""
+
+    def tail(self, last: int) -> float:
+        return self.expected(last)
+
+    def update(self, s: int, a: int, g: float) -> None:
+        self.q[s, a] += self.step_size(s, a) * (g - self.q[s, a])

@@ -1,0 +1,1 @@
+"""One run: training it, what it learned, and its grade."""

@@ -1,0 +1,87 @@
+"""`evaluate`: what a given policy earns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tdlab.engine.parts import Array
+from tdlab.engine.random import checked_seed
+from tdlab.envs.mdp import MDP
+from tdlab.errors import TdlabError, whole
+from tdlab.exact.chains import Chain
+from tdlab.exact.horizon import backward_induction
+from tdlab.policies import uniform
+from tdlab.runs.playing import play, playing_loop
+from tdlab.sources import make
+from tdlab.statistics import Interval, mean_interval
+
+ROLL_OUTS, MAX_ROLL_OUTS = 100, 2**21
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """With a model, all is exact. Without, `value` is a mean of roll-outs with a 95% `interval`."""
+
+    value: float
+    gamma: float
+    ends: float | None = None
+    interval: Interval | None = None
+    v: Array | None = field(default=None, repr=False)
+
+
+def evaluate(
+    env: Any,
+    policy: Any,
+    *,
+    gamma: float | None = None,
+    horizon: int | None = None,
+    episodes: int = ROLL_OUTS,
+    seed: int | None = 0,
+) -> Evaluation:
+    """Return the discounted return of a policy from the start, within `horizon` steps if given.
+
+    `policy` is an action array, a table of probabilities, or "random". With a model it may also
+    be a run, a solution, a fit, or a dict or function from states to actions; and with a horizon,
+    an action array for each step. Without a model, `episodes` are rolled out.
+    """
+    env = make(env, gamma=gamma)
+    horizon = None if horizon is None else whole("horizon", horizon)
+    is_random = isinstance(policy, str) and policy == "random"
+    if not isinstance(env, MDP):
+        count = whole("episodes", episodes, 2, MAX_ROLL_OUTS)
+        tables = policy.tables_to_play() if hasattr(policy, "tables_to_play") else {}
+        tables = tables or {"policy": None if is_random else policy}
+        loop = playing_loop(env, count, checked_seed(seed), time_limit=horizon, **tables)
+        returns, _ = play(loop)
+        ends = 1 - loop.cut_offs / count
+        return Evaluation(float(returns.mean()), env.gamma, ends, mean_interval(returns))
+
+    model, ends = env.model, None
+    if (steps := _one_a_step(env, policy, horizon)) is not None:
+        v = np.zeros(model.n_states)
+        for actions in steps[::-1]:
+            chain = Chain.of(model, env.lifted(env.policy_array(actions))).compact()
+            v = chain.backups.q(env.gamma, v).ravel()
+    else:
+        chain = Chain.of(
+            model, uniform(model.mask) if is_random else env.lifted(env.policy_array(policy))
+        )
+        if horizon is None:
+            v, ending = chain.values(env.gamma)
+            ends = float(model.from_start(ending))
+        else:
+            v, _ = backward_induction(chain.compact().backups, model.n_states, env.gamma, horizon)
+    return Evaluation(float(model.from_start(v)), env.gamma, ends, v=v[: env.n_states])
+
+
+def _one_a_step(mdp: MDP, policy: Any, horizon: int | None) -> Array | None:
+    """Return the policy as an action array for each step, if that is what it is."""
+    if getattr(policy, "horizon", None):
+        if policy.horizon != horizon:
+            raise TdlabError(f"This solution is for horizon={policy.horizon}. Pass that too.")
+        return policy.policy
+    if isinstance(policy, np.ndarray) and policy.shape == (horizon, mdp.n_states):
+        is_ambiguous = policy.shape == (mdp.n_states, mdp.n_actions)
+        return None if is_ambiguous and policy.dtype.kind == "f" else policy
+    return None

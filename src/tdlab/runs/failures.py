@@ -1,0 +1,25 @@
+"""Words for the errors that compiled code can only signal."""
+
+import contextlib
+from collections.abc import Iterator
+
+from tdlab.engine.loop import Loop
+from tdlab.envs.senses import OutsideSpace
+from tdlab.errors import DivergenceError, TdlabError
+
+
+@contextlib.contextmanager
+def explained(loop: Loop) -> Iterator[None]:
+    """Run a loop within this. It also closes the loop's world."""
+    try:
+        yield
+    except OutsideSpace:
+        senses = loop.world.senses
+        raise TdlabError(senses.complaint(senses.observation)) from None
+    except DivergenceError:
+        raise DivergenceError(
+            f"A value became NaN or infinite at step {loop.steps + 1:,}: {type(loop.agent).__name__} "
+            "diverged. Lower the step size or gamma, or scale the rewards down."
+        ) from None
+    finally:
+        loop.world.close()

@@ -1,0 +1,178 @@
+"""An agent for people who own the loop."""
+
+from typing import Any
+
+import numpy as np
+
+from tdlab.engine.loop import NEVER
+from tdlab.engine.parts import Array
+from tdlab.engine.random import WORLD, Random, checked_seed
+from tdlab.envs.base import DEFAULT_GAMMA
+from tdlab.envs.coding import plan_coding
+from tdlab.envs.labels import Labels
+from tdlab.envs.observed import Dynamics, ObservedWorld
+from tdlab.envs.senses import Senses
+from tdlab.envs.spaces import MASK_KEY, Piece, actions_of, flat_mask, label_piece, pieces_of
+from tdlab.errors import DivergenceError, TdlabError, number, whole
+from tdlab.methods.base import UNDECIDED
+from tdlab.methods.catalogue import as_method
+from tdlab.methods.schedules import Budget
+from tdlab.policies import greedy
+
+ASSUMED_STEPS, LONGEST_TILED_EPISODE = 100_000, 100_000
+
+
+class Handed(Dynamics):
+    """Observations and masks that the user hands over."""
+
+    masked = True
+
+    def __init__(self, n_actions: int) -> None:
+        self.offered = np.ones(n_actions, bool)
+
+    def offers(self, observation: Array, a: int) -> bool:
+        return self.offered[a]
+
+
+class Agent:
+    """Call `act` for each action and `learn` for each step. The rules are those of `td.train`.
+
+    `observations` is a count, a Gymnasium space, or None for any labels. `actions` is a count,
+    a space or a list. `episodes` or `steps` is the budget over which schedules run (by default
+    100,000 steps). `options` are those of `td.make` for continuous spaces.
+    """
+
+    def __init__(
+        self,
+        method: Any,
+        observations: Any,
+        actions: Any,
+        *,
+        gamma: float = DEFAULT_GAMMA,
+        episodes: int | None = None,
+        steps: int | None = None,
+        seed: int | None = None,
+        levels: Any = None,
+        **options: Any,
+    ) -> None:
+        self.seed = checked_seed(seed)
+        self.actions = _actions(actions, levels)
+        n_actions, method = len(self.actions), as_method(method)
+        coding = plan_coding(_pieces(observations), n_actions, None, **options)
+        self._senses = Senses(coding, method.lookback(LONGEST_TILED_EPISODE) + 1)
+        self._handed = Handed(n_actions)
+        self._world = ObservedWorld(self._handed, self._senses, n_actions, Random(self.seed, WORLD))
+        task = self._world.task(number("gamma", gamma, 0, 1), NEVER)
+        self.method = method.resolved(task)
+        budget = Budget(episodes, steps) or Budget(steps=ASSUMED_STEPS)
+        self._learner = self.method.agent(task, budget, self.seed)
+        self._state: int | None = None
+        self._seen = np.zeros(0)
+        self.steps = self.episodes = 0
+
+    @property
+    def q(self) -> Array | None:
+        """A copy of the action values, with a row for each of `states`."""
+        store = getattr(self._learner, "q", None)
+        if store is None or self._senses.coding.kind == "tiles":
+            return None
+        rows = getattr(self._senses.coder, "count", None)
+        return np.where(store.mask, store.weights, -np.inf)[:rows]
+
+    @property
+    def states(self) -> list[Any]:
+        return self._senses.labels()
+
+    def values(self, observation: Any) -> Any:
+        """Return the action values of an observation or, if there are none, its state value."""
+        rows, learner = self._senses.rows(observation), self._learner
+        if hasattr(learner, "q"):
+            return learner.q.weights[rows].sum(axis=0)
+        return float(learner.v.store.weights[rows].sum())
+
+    def act(self, observation: Any, mask: Any = None, *, explore: bool = True) -> Any:
+        """Return an action. With `explore=False` it is the greedy one, and nothing changes."""
+        if explore:
+            return self.actions[self._learner.decide(self._arrive(observation, mask))]
+        store = getattr(self._learner, "preferences", getattr(self._learner, "q", None))
+        if store is None:
+            raise TdlabError("A prediction method has no greedy action.")
+        ranking = store.weights[self._senses.rows(observation)].sum(axis=0)
+        return self.actions[greedy(ranking, self._mask(observation, mask))]
+
+    def learn(
+        self,
+        observation: Any,
+        action: Any,
+        reward: float,
+        next_observation: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+        next_mask: Any = None,
+    ) -> None:
+        a, r = self.actions.index(action), number("reward", np.asarray(reward).tolist())
+        s = self._arrive(observation, None)
+        self._learner.committed = UNDECIDED  # The action is taken, whoever chose it.
+        s2 = self._observe(next_observation, next_mask, bool(terminated))
+        try:
+            self._learner.experience(s, a, r, s2, bool(terminated))
+        except DivergenceError:
+            raise DivergenceError("A value became NaN or infinite. Lower the step size.") from None
+        self.steps += 1
+        if terminated or truncated:
+            self._end_episode(bool(terminated))
+        self._learner.follow_schedules(self.episodes, self.steps)
+        if self._learner.crowded():
+            self._learner.grow()
+
+    def _arrive(self, observation: Any, mask: Any) -> int:
+        """Return the state. One that does not follow from the last step starts a new episode."""
+        vector = self._senses.flattened(observation, self._senses.names)
+        if self._state is not None and not np.array_equal(vector, self._seen):
+            self._end_episode(False)
+        if self._state is None:
+            return self._observe(observation, mask, False)
+        if mask is not None:
+            allowed = self._world.mask[self._state] = flat_mask(mask, len(self.actions))
+            if not allowed[self._learner.committed]:
+                self._learner.committed = UNDECIDED
+        return self._state
+
+    def _observe(self, observation: Any, mask: Any, terminated: bool) -> int:
+        vector = self._senses.flattened(observation, self._senses.names)
+        if self._senses.first_outside(vector, terminated) >= 0:
+            raise TdlabError(self._senses.complaint(vector, terminated))
+        self._senses.observation[:] = self._seen = vector
+        allowed = self._mask(observation, mask)
+        self._handed.offered[:] = True if allowed is None else allowed
+        self._state = self._world.observe(terminated)
+        if self._world.crowded():
+            self._world.grow(self._learner)
+        return self._state
+
+    def _mask(self, observation: Any, mask: Any) -> Array | None:
+        if mask is None and isinstance(observation, dict):
+            mask = observation.get(MASK_KEY)
+        return None if mask is None else flat_mask(mask, len(self.actions))
+
+    def _end_episode(self, terminated: bool) -> None:
+        assert self._state is not None
+        self._learner.leave(self._state, terminated)
+        self._state = None
+        self.episodes += 1
+
+
+def _actions(actions: Any, levels: Any) -> Labels:
+    if hasattr(actions, "sample"):
+        return actions_of(actions, levels)
+    if isinstance(actions, (list, tuple, range)):
+        return Labels(actions, "action")
+    return Labels(range(whole("actions", actions)), "action")
+
+
+def _pieces(observations: Any) -> list[Piece]:
+    if observations is None:
+        return [label_piece()]
+    if hasattr(observations, "sample"):
+        return list(pieces_of(observations))
+    return [Piece((), "whole", (), [0], [whole("observations", observations) - 1])]

@@ -1,0 +1,1 @@
+"""Where value estimates live: tables and tile codings behind one interface."""

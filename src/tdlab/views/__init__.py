@@ -1,0 +1,1 @@
+"""Text, plots, animations and notebook displays."""

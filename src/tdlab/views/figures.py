@@ -1,0 +1,51 @@
+"""Opening and saving figures."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tdlab.files.output import PICTURES, FilePath, replacing
+from tdlab.progress import in_notebook
+from tdlab.views.layout import printable
+
+
+def literal(label: Any) -> str:
+    """Keep Matplotlib from reading a user's label as mathematics, or hiding it for its first letter."""
+    text = printable(label).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def new_figure(
+    panels: int, path: FilePath | None, widths: Any = None, rows: int = 1, height: float = 4.2
+) -> tuple[Figure, Any]:
+    """A figure for a file needs no screen. Any other belongs to pyplot, so that `show` works."""
+    size = (sum(widths or [5.5] * panels), height * rows)
+    if path is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(figsize=size, layout="constrained")
+        if in_notebook():  # Otherwise it would show twice.
+            pyplot.close(figure)
+    else:
+        figure = Figure(figsize=size, layout="constrained")
+    axes = np.ravel(figure.subplots(rows, panels, width_ratios=widths))
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def finished(figure: Figure, path: FilePath | None) -> Figure:
+    if path is not None:
+        with replacing(path, PICTURES) as draft:
+            figure.savefig(draft, dpi=110)
+    return figure
+
+
+def zoom_past_the_start(axes: Any, curves: list[Any]) -> None:
+    """The first episodes are often far worse than the rest, and would flatten the picture."""
+    later = np.concatenate([curve[len(curve) // 20 :] for curve in curves])
+    later = later[np.isfinite(later)]
+    if len(later) > 20 and (span := np.ptp(later)) > 0:
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(low, later.min() - span / 2), min(high, later.max() + span / 2))

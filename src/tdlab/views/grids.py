@@ -1,0 +1,78 @@
+"""Grids as text, with the top row first."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tdlab.engine.parts import Array
+from tdlab.envs.grid import FREE, START, Grid
+from tdlab.views.layout import side_by_side, table
+
+ARROWS = {
+    (0, 1): "↑", (0, -1): "↓", (1, 0): "→", (-1, 0): "←",
+    (1, 1): "↗", (-1, 1): "↖", (1, -1): "↘", (-1, -1): "↙",
+}  # fmt: skip
+MAX_COLUMNS, MAX_ROWS = 24, 40
+
+
+def fits(grid: Grid | None) -> bool:
+    return (
+        grid is not None and grid.cells.shape[0] <= MAX_ROWS and grid.cells.shape[1] <= MAX_COLUMNS
+    )
+
+
+def map_text(grid: Grid) -> str:
+    return _drawn(grid, None)
+
+
+def policy_text(grid: Grid, policy: Array) -> str:
+    return _drawn(grid, lambda s: ARROWS[grid.moves[policy[s]]])
+
+
+def value_format(values: Array) -> str:
+    """Three digits of the largest value, or none after the point if all are whole."""
+    finite = values[np.isfinite(values)]
+    size = np.abs(finite).max(initial=0)
+    if size >= 1e6 or 0 < size < 0.01:
+        return "z.2g"
+    return f"z.{0 if np.allclose(finite, finite.round()) else 2 - int(np.log10(max(size, 1)).clip(0, 2))}f"
+
+
+def values_text(grid: Grid, v: Array) -> str:
+    style = value_format(v)
+    return _drawn(grid, lambda s: format(v[s], style))
+
+
+def values_and_policy(grid: Grid, v: Array, policy: Array | None, title: str = "") -> str:
+    blocks = [f"{title} values\n{values_text(grid, v)}".strip()]
+    if policy is not None:
+        blocks.append(f"{title} policy\n{policy_text(grid, policy)}".strip())
+    return side_by_side(*blocks)
+
+
+def likeliest_path(mdp: Any, policy: Array) -> list[int]:
+    """Follow the policy from the likeliest start, by its likeliest outcomes that lead anywhere new."""
+    model = mdp.model
+    path = {int(model.start.argmax()): None}
+    s = next(iter(path))
+    while True:
+        first, end = model.offsets[s * model.n_actions + policy[s] :][:2]
+        fresh = [i for i in range(first, end) if model.next_state[i] not in path]
+        if not fresh:
+            return list(path)
+        i = max(fresh, key=lambda i: model.probability[i])
+        s = int(model.next_state[i])
+        path[s] = None
+        if model.terminated[i]:
+            return list(path)
+
+
+def _drawn(grid: Grid, show: Callable[[int], str] | None) -> str:
+    rows: list[list[Any]] = [["", *range(grid.cells.shape[1])]]
+    for number, symbols, states in zip(grid.row_numbers, grid.cells, grid.state_at, strict=True):
+        cells = zip(symbols, states, strict=True)
+        rows.append([number, *(show(s) if show and c in (FREE, START) else c for c, s in cells)])
+    if grid.wind:
+        rows.append(["wind", *grid.wind])
+    return table(rows, left=0, gap=1)

@@ -1,0 +1,106 @@
+"""Pictures of studies and tunings."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tdlab.files.output import FilePath
+from tdlab.statistics import mean_and_margin
+from tdlab.views.figures import finished, literal, new_figure, zoom_past_the_start
+
+# The spread between runs is drawn from this many of them.
+SPREAD_RUNS = 2000
+AXIS_NAMES = {"return": "return", "length": "steps per episode", "error": "root-mean-square error"}
+
+
+def plot_study(study: Any, path: FilePath | None) -> Figure:
+    predicts = all("errors" in arm.results for arm in study.arms.values())
+    figure, axes = new_figure(1 if predicts else 2, path, [7] if predicts else [6.5, 4.5])
+    draw_curves(axes[0], study, "error" if predicts else "return")
+    axes[0].set_title("Mean with 95% interval; pale: middle 80% of runs", fontsize="medium")
+    if not predicts:
+        _draw_final_values(axes[1], study)
+    settings = study.settings
+    figure.suptitle(
+        literal(f"{settings['env']}, gamma {settings['gamma']:g}, {len(study.seeds):,} runs")
+    )
+    return finished(figure, path)
+
+
+def draw_curves(axes: Any, study: Any, measure: str, spread: bool = True) -> None:
+    means = []
+    for label in study.arms:
+        curves = study.curve(label, measure)
+        mean, margin, _ = mean_and_margin(curves)
+        known = np.isfinite(mean)
+        x = study.marks[known]
+        (line,) = axes.plot(
+            x, mean[known], label=literal(label), linewidth=1.3, marker="." * (len(x) < 30)
+        )
+        band = {"color": line.get_color(), "linewidth": 0}
+        axes.fill_between(x, (mean - margin)[known], (mean + margin)[known], alpha=0.35, **band)
+        if spread and known.any():
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                low, high = np.nanpercentile(curves[:SPREAD_RUNS, known], [10, 90], axis=0)
+            axes.fill_between(x, low, high, alpha=0.1, **band)
+        means.append(mean)
+    if measure == "return":
+        zoom_past_the_start(axes, means)
+    axes.set(xlabel=study.unit, ylabel=AXIS_NAMES[measure])
+    axes.legend(frameon=False, fontsize="small")
+
+
+def _draw_final_values(axes: Any, study: Any) -> None:
+    names = []
+    for i, (label, arm) in enumerate(study.arms.items()):
+        values, row = arm.results["value"][:SPREAD_RUNS], arm.summary()
+        jitter = np.linspace(-0.25, 0.25, len(values))
+        axes.plot(values, i + jitter, ".", color=f"C{i}", alpha=0.3, markersize=4)
+        if np.isfinite(row.get("value_low", np.nan)):
+            axes.errorbar(
+                row["value"],
+                i,
+                xerr=row["value_high"] - row["value"],
+                fmt="D",
+                color="black",
+                capsize=4,
+            )
+        faults = (
+            f"\n{row[fault]:,} {fault}" for fault in ("looping", "diverged", "failed") if row[fault]
+        )
+        names.append(literal(label[:40]) + "".join(faults))
+    if "best_value" in arm.known:
+        axes.axvline(arm.known["best_value"], color="grey", linestyle="--", label="optimum")
+        axes.legend(frameon=False, fontsize="small")
+    axes.set_yticks(range(len(names)), names, fontsize="small")
+    axes.set(ylim=(len(names) - 0.5, -0.5), xlabel="value")
+    axes.set_title("Final greedy policies", fontsize="medium")
+
+
+def plot_sensitivity(tuning: Any, logarithmic: Sequence[str], path: FilePath | None) -> Figure:
+    frame = tuning.to_frame()
+    figure, panels = new_figure(len(tuning.space), path, [3.8] * len(tuning.space), height=3.8)
+    for axes, name in zip(panels, tuning.space, strict=True):
+        is_number = frame[name].dtype.kind in "if"
+        x = frame[name] if is_number else frame[name].map(literal)
+        axes.scatter(
+            x,
+            frame["loss"],
+            s=6 * np.sqrt(frame["runs"]),
+            alpha=0.6,
+            label="candidates; size: runs",
+        )
+        axes.scatter(x[:1], frame["loss"][:1], marker="*", s=220, color="C1", label="best")
+        if name in logarithmic:
+            axes.set_xscale("log")
+        axes.set_xlabel(literal(name))
+        axes.margins(x=0.08 if is_number else 0.4)
+    panels[0].set_ylabel(tuning.loss_name)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
+    figure.suptitle(literal(f"{tuning.study.settings['env']}, {type(tuning.best).__name__}"))
+    return finished(figure, path)
