@@ -55,6 +55,7 @@ class Environment:
     recipe: dict[str, Any] | None = None
     # Whether steps run in Python, where tdlab can neither copy nor save the state.
     live = False
+    tiled = False
 
     def __init__(self, name: str, actions: Labels, gamma: float, time_limit: int | None) -> None:
         self.name = name

@@ -29,6 +29,11 @@ TABLES = (
     "gymnasium.envs.toy_text.taxi.TaxiEnv",
 )
 BLACKJACK = "gymnasium.envs.toy_text.blackjack.BlackjackEnv"
+COMPILED_IDS = {
+    spec.id: "compiled twin" if kind in TWINS else "exact model"
+    for spec in gymnasium.registry.values()
+    if (kind := str(spec.entry_point).replace(":", ".")) in (*TABLES, BLACKJACK, *TWINS)
+}
 
 
 def from_gymnasium(

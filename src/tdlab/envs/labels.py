@@ -26,17 +26,26 @@ class Labels:
     def _numbers(self) -> dict[Hashable, int]:
         return {plain(name): index for index, name in enumerate(self.names)}
 
-    def index(self, name: Any) -> int:
+    @cached_property
+    def _spellings(self) -> dict[str, int]:
+        return {str(key): index for key, index in self._numbers.items()}
+
+    def find(self, name: Any) -> int | None:
+        """Return a name's number. Files and command lines hold only text, so 7 matches "7"."""
         key = plain(name)
+        if isinstance(self.names, range) and isinstance(key, (int, float)):
+            is_whole = isinstance(key, int) or key.is_integer()
+            return self.names.index(int(key)) if is_whole and int(key) in self.names else None
+        return self._numbers[key] if key in self._numbers else self._spellings.get(str(key))
+
+    def index(self, name: Any) -> int:
+        if (index := self.find(name)) is not None:
+            return index
         if isinstance(self.names, range):
-            if isinstance(key, (int, float)) and key in self.names:
-                return self.names.index(int(key))
             hint = f" They run from {self.names[0]} to {self.names[-1]}."
-        elif key in self._numbers:
-            return self._numbers[key]
         else:
-            hint = suggestion(key, self._numbers) if len(self) < 100_000 else ""
-        raise TdlabError(f"There is no {self.what} {key!r}.{hint}")
+            hint = suggestion(plain(name), self._numbers) if len(self) < 100_000 else ""
+        raise TdlabError(f"There is no {self.what} {plain(name)!r}.{hint}")
 
     def rows(self, name: Any) -> list[int]:
         return [self.index(name)]

@@ -13,7 +13,7 @@ from tdlab.envs.labels import Labels, plain
 from tdlab.envs.model import Model
 from tdlab.envs.sampling import AliasedWorld, ModelWorld, Starts, sampler
 from tdlab.errors import TdlabError
-from tdlab.policies import checked_policy, greedy
+from tdlab.policies import checked_policy, greedy, uniform
 from tdlab.stores.task import Task
 
 if TYPE_CHECKING:
@@ -130,25 +130,38 @@ class MDP(Environment):
         return Task(self.n_states, self.n_actions, self.gamma, time_limit, mask)
 
     def policy_array(self, policy: Any) -> Array:
-        """Take an array, a dict or function from states' labels to actions', or a run."""
+        """Take an array; a run, solution or fit; or a dict or function from states to actions."""
         mask = self.model.mask[: self.n_states]
-        choose = getattr(policy, "act", policy)
-        if getattr(policy, "senses", None) is self.states and policy.policy is not None:
+        if getattr(policy, "senses", None) is self.states:
             policy = policy.policy
-        elif callable(choose) or isinstance(choose, Mapping):
-            if isinstance(choose, Mapping):
-                choose = {self.states.index(state): action for state, action in choose.items()}
-            policy = greedy(mask, None)
-            for s in np.flatnonzero(~self.model.terminal[: self.n_states]).tolist():
-                policy[s] = self._action_by(choose, s)
+        elif hasattr(policy, "probabilities"):
+            fit, policy = policy, uniform(mask)  # At random, where the log says nothing.
+            for s, state in enumerate(self.states.names):
+                if shares := fit.probabilities(state):
+                    policy[s] = 0
+                    policy[s, list(map(self.actions.index, shares))] = list(shares.values())
+        elif isinstance(policy, Mapping):
+            given = {self.states.index(state): action for state, action in policy.items()}
+            policy = self._tabulated(given.get)
+        elif hasattr(policy, "tables_to_play") and policy.learned.ranking is not None:
+            run = policy
+            policy = self._tabulated(lambda s: run.act(self.states[s], self._mask_for(run, s)))
+        elif callable(choose := getattr(policy, "act", policy)):
+            policy = self._tabulated(lambda s: choose(self.states[s]))
         return checked_policy(policy, mask)
 
-    def _action_by(self, choose: Any, s: int) -> int:
-        if isinstance(choose, dict):
-            if s not in choose:
+    def _tabulated(self, action_in: Callable[[int], Any]) -> Array:
+        policy = greedy(self.model.mask[: self.n_states], None)
+        for s in np.flatnonzero(~self.model.terminal[: self.n_states]).tolist():
+            if (action := action_in(s)) is None:
                 raise TdlabError(f"The policy has no action for state {plain(self.states[s])!r}.")
-            return self.actions.index(choose[s])
-        return self.actions.index(choose(self.states[s]))
+            policy[s] = self.actions.index(action)
+        return policy
+
+    def _mask_for(self, run: Any, s: int) -> Array:
+        """A run from another form of this task may order its actions differently."""
+        ours = [self.actions.find(action) for action in run.actions.names]
+        return np.array([a is not None and self.model.mask[s, a] for a in ours])
 
     def lifted(self, by_state: Array, axis: int = 0) -> Array:
         """Spread an array over the learner's states to the model's."""

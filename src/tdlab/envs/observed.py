@@ -136,10 +136,12 @@ class Observed(Environment):
     ) -> None:
         super().__init__(name, actions, gamma, time_limit)
         self.dynamics = dynamics
-        self.coding = plan_coding(pieces, len(actions), lambda: self._explore(pieces), **options)
-        self.n_states = self.coding.n_states
-        check_size(self.n_states or 1, self.n_actions)
+        self.use(plan_coding(pieces, len(actions), lambda: self._explore(pieces), **options))
         self.original: Callable[..., gymnasium.Env[Any, Any]] | None = None
+
+    def use(self, coding: Coding) -> None:
+        self.coding, self.n_states, self.tiled = coding, coding.n_states, coding.kind == "tiles"
+        check_size(self.n_states or 1, self.n_actions)
 
     @property
     def cap(self) -> int:

@@ -68,6 +68,11 @@ class Chain(NamedTuple):
         results = results.reshape(*self.rows.shape, 2)
         return results[..., VALUE].copy(), results[..., ENDS].copy()
 
+    def occupancy(self, gamma: float, start: Array) -> Array:
+        """Return the discounted number of visits to each state."""
+        # Just under 1, a loop that pays nothing has many visits and not infinitely many.
+        return _fixed_point(min(gamma, 1 - 1e-9) * self.matrix().T.tocsr(), start, start)
+
     def _finish(self, gamma: float, deferred: Array, results: Array, guess: Array | None) -> None:
         matrix = self.matrix()
         value, ends = results.T

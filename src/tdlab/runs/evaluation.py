@@ -11,6 +11,7 @@ from tdlab.envs.mdp import MDP
 from tdlab.errors import TdlabError, whole
 from tdlab.exact.chains import Chain
 from tdlab.exact.horizon import backward_induction
+from tdlab.exact.solution import look_ahead
 from tdlab.policies import uniform
 from tdlab.runs.playing import play, playing_loop
 from tdlab.sources import make
@@ -28,6 +29,7 @@ class Evaluation:
     ends: float | None = None
     interval: Interval | None = None
     v: Array | None = field(default=None, repr=False)
+    q: Array | None = field(default=None, repr=False)
 
 
 def evaluate(
@@ -72,7 +74,8 @@ def evaluate(
             ends = float(model.from_start(ending))
         else:
             v, _ = backward_induction(chain.compact().backups, model.n_states, env.gamma, horizon)
-    return Evaluation(float(model.from_start(v)), env.gamma, ends, v=v[: env.n_states])
+    q = look_ahead(env, env.gamma, v) if horizon is None else None
+    return Evaluation(float(model.from_start(v)), env.gamma, ends, v=v[: env.n_states], q=q)
 
 
 def _one_a_step(mdp: MDP, policy: Any, horizon: int | None) -> Array | None:

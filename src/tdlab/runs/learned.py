@@ -36,7 +36,7 @@ def ranking_path(state: Any) -> str | None:
     return next((path for path in (PREFERENCES, Q) if path in state), None)
 
 
-def learned_from(state: Mapping[str, Any], env: Environment, tiled: bool) -> Learned:
+def learned_from(state: Mapping[str, Any], env: Environment) -> Learned:
     rows = state.get("world.senses.coder.count", env.n_states)
 
     def table(path: str) -> Array | None:
@@ -44,7 +44,7 @@ def learned_from(state: Mapping[str, Any], env: Environment, tiled: bool) -> Lea
 
     q, preferences = table(Q), table(PREFERENCES)
     v = state[V][:rows, 0].copy() if V in state else None
-    if tiled:
+    if env.tiled:
         return Learned(q, v, preferences)
     mask = None
     if isinstance(env, MDP) and env.model.is_masked:

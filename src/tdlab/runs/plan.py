@@ -65,7 +65,7 @@ def plan_run(
             f"Make it with td.make(..., time_limit={cap})."
         )
     task = env.task(env.world(Random(0, WORLD), random_starts), cap)
-    method = (SarsaLambda() if task.tiled else QLearning()) if method is None else as_method(method)
+    method = default_method(env) if method is None else as_method(method)
     if isinstance(env, MDP):
         if method.average_reward:
             require_endless(env.model)
@@ -76,6 +76,10 @@ def plan_run(
     budget = Budget(episodes, steps) or default_budget(task, env.live, compiled, share, effort)
     Watch(stop)
     return Plan(env, method, budget, random_starts, cap, stop, compiled)
+
+
+def default_method(env: Environment) -> Method:
+    return SarsaLambda() if env.tiled else QLearning()
 
 
 def task_for(env: Environment, world: World, method: Method, time_limit: int) -> Task:

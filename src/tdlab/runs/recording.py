@@ -17,13 +17,15 @@ def check_path(path: FilePath) -> None:
     writable(path, (".csv", ".tsv"))
 
 
-def log_frame(loop: Loop, env: Environment, tiled: bool, path: FilePath | None) -> "pd.DataFrame":
+def log_frame(loop: Loop, env: Environment, path: FilePath | None) -> "pd.DataFrame":
     import pandas as pd
 
     from tdlab.views.frames import label_column
 
     log = loop.agent.log[: loop.agent.size]
-    states = label_column(range(env.n_states or 0) if tiled else env.senses(loop.world).labels())
+    states = label_column(
+        range(env.n_states or 0) if env.tiled else env.senses(loop.world).labels()
+    )
     frame = pd.DataFrame(
         {
             "episode": np.append(0, (log[:-1, TERMINATED] | log[:-1, TRUNCATED]).cumsum()),

@@ -65,7 +65,7 @@ class Run(PolicyDisplay):
     def learned(self) -> Learned:
         if self.saved:
             return self.saved.learned
-        return learned_from(self.state, self._need_env(), self.tiled)
+        return learned_from(self.state, self._need_env())
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -212,7 +212,7 @@ class Run(PolicyDisplay):
         )
         loop = self._playing(count, seed, epsilon=epsilon, player=Recorder)
         play(loop, self.settings["compiled"])
-        return recording.log_frame(loop, self._need_env(), self.tiled, path)
+        return recording.log_frame(loop, self._need_env(), path)
 
     def animate(self, path: FilePath | None = None, *, seed: int | None = None) -> "Animation":
         """Play one episode. The result shows in a notebook, and saves as a GIF."""

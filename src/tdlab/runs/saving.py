@@ -169,7 +169,7 @@ def _environment(
     if identity(env) != settings["identity"] or not same_labels:
         raise TdlabError(f"This run learned on {settings['env']}, which differs from {env!r}.")
     if isinstance(env, Observed) and isinstance(senses, Senses):
-        env.coding, env.n_states = senses.coding, senses.coding.n_states
+        env.use(senses.coding)
     return env
 
 

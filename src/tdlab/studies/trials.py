@@ -41,6 +41,7 @@ def blank_results(runs: int, points: int, predicts: bool) -> Results:
         name: np.full(runs, np.nan) for name in ("mean_return", "value", "ends", "score", "error")
     }
     curves = ("returns", "lengths", "errors") if predicts else ("returns", "lengths")
+    counts["stopped_early"] = np.zeros(runs, bool)
     return counts | figures | {name: np.full((runs, points), np.nan) for name in curves}
 
 
@@ -129,6 +130,7 @@ class Trial:
             rows["error"][:] = rows["errors"][:, -1]
         for name in ("steps", "episodes", "cut_offs"):
             rows[name][:] = runs[name]
+        rows["stopped_early"][:] = runs["satisfied"]
         sums = runs["curve.sums"][:, : len(self.marks)]
         with np.errstate(invalid="ignore"):
             np.divide(sums[..., RETURN], sums[..., EPISODES], out=rows["returns"])

@@ -11,7 +11,7 @@ from tdlab.engine import fingerprint
 from tdlab.engine.parts import Array
 from tdlab.engine.random import checked_seed, seeds_for_runs
 from tdlab.errors import one_of, whole
-from tdlab.files.output import FilePath
+from tdlab.files.output import FilePath, write_csv
 from tdlab.methods.base import Method
 from tdlab.methods.catalogue import as_method
 from tdlab.methods.notation import format_setting
@@ -74,6 +74,9 @@ class Tuning(Display):
         return pd.DataFrame(rows).sort_values(
             ["runs", "loss"], ascending=[False, True], ignore_index=True
         )
+
+    def to_csv(self, path: FilePath) -> None:
+        write_csv(self.to_frame(), path)
 
     def plot(self, path: FilePath | None = None) -> "Figure":
         """Draw the loss against each setting."""

@@ -1,0 +1,3 @@
+from tdlab.cli.main import main
+
+main()

@@ -1,0 +1,92 @@
+"""The options that commands share. Nothing here imports the library."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(text: str, panel: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
+
+
+ENV, METHOD, TRAINING, OUTPUT, WORK = "Environment", "Method", "Training", "Output", "Workers"
+SOURCE_HELP = "A built-in name, a Gymnasium id, a map or table file, or FILE.py:NAME."
+
+Source = Annotated[str, typer.Argument(help=SOURCE_HELP, show_default=False)]
+EnvOptions = Annotated[
+    list[str] | None,
+    _option(
+        "An option of td.make, such as slip=0.1, bins=1,1,6,3 or live=true.",
+        ENV,
+        "--option",
+        "-o",
+        metavar="NAME=VALUE",
+    ),
+]
+Gamma = Annotated[float | None, _option("The discount: by default 1 on grids, else 0.99.", ENV)]
+Start = Annotated[
+    list[str] | None, _option("A table's start state. Repeat for more.", ENV, metavar="LABEL")
+]
+Terminal = Annotated[
+    list[str] | None, _option("A table's terminal state. Repeat for more.", ENV, metavar="LABEL")
+]
+Columns = Annotated[
+    list[str] | None,
+    _option("Your name for a column, as in reward=profit.", ENV, "--column", metavar="OURS=YOURS"),
+]
+OwnEnv = Annotated[str | None, _option("The run's environment, if it is your own.", ENV, "--env")]
+
+METHOD_HELP = "A name from `tdlab list`, or FILE.py:CLASS."
+OneMethod = Annotated[str | None, _option(METHOD_HELP, METHOD, "--method", "-m")]
+Methods = Annotated[
+    list[str],
+    _option(
+        f"{METHOD_HELP} Repeat it; settings may follow, as in sarsa,alpha=0.5.",
+        METHOD,
+        "--method",
+        "-m",
+    ),
+]
+Alpha = Annotated[
+    str | None, _option("The step size: a number, or a schedule such as linear:0.5:0.01.", METHOD)
+]
+Epsilon = Annotated[str | None, _option("The probability of exploring.", METHOD)]
+Beta = Annotated[str | None, _option("The step size of the actor, or of the reward rate.", METHOD)]
+Temperature = Annotated[str | None, _option("Explore by softmax at this temperature.", METHOD)]
+Lam = Annotated[str | None, _option("The decay of traces.", METHOD, "--lam", "--lambda")]
+N = Annotated[str | None, _option("The steps before bootstrapping.", METHOD, "--n")]
+Planning = Annotated[str | None, _option("The planning updates a step.", METHOD)]
+Settings = Annotated[
+    list[str] | None, _option("Any other setting.", METHOD, "--set", metavar="NAME=VALUE")
+]
+
+Episodes = Annotated[float | None, _option("The budget in episodes.", TRAINING, metavar="N")]
+Steps = Annotated[float | None, _option("The budget in steps, such as 1e7.", TRAINING, metavar="N")]
+Starts = Annotated[str | None, _option("'random' starts training episodes in any state.", TRAINING)]
+TimeLimit = Annotated[int | None, _option("Cut training episodes off at this length.", TRAINING)]
+Streak = Annotated[
+    str | None,
+    _option(
+        "Stop after N returns in a row of at least R.", TRAINING, "--stop-streak", metavar="N:R"
+    ),
+]
+Mean = Annotated[
+    str | None,
+    _option("Stop when N returns average at least R.", TRAINING, "--stop-mean", metavar="N:R"),
+]
+Seed = Annotated[int | None, _option("By default one is drawn, and printed.", TRAINING)]
+Runs = Annotated[int, _option("The number of seeds (100).", TRAINING)]
+Plain = Annotated[bool, _option("Run as plain Python, for a debugger.", TRAINING, "--no-compile")]
+
+Workers = Annotated[int | None, _option("By default, all cores.", WORK)]
+Scheduler = Annotated[str | None, _option("The address of a Dask scheduler.", WORK)]
+
+Json = Annotated[bool, _option("Print one JSON object.", OUTPUT, "--json")]
+Plot = Annotated[Path | None, _option("Draw a .png, .svg or .pdf.", OUTPUT)]
+Gif = Annotated[Path | None, _option("Save an episode as a .gif.", OUTPUT)]
+Csv = Annotated[Path | None, _option("Write the policy, or a study's runs, as CSV.", OUTPUT)]
+Save = Annotated[
+    Path | None, _option("Save to this file: every ten seconds, and at the end.", OUTPUT)
+]
+Resume = Annotated[Path | None, _option("Go on from this saved file, and update it.", OUTPUT)]

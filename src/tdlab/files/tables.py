@@ -1,0 +1,268 @@
+"""The one reader of users' tables: CSV, TSV, Parquet and DataFrames, through DuckDB.
+
+DuckDB is told the dialect and reads every cell as text, so it guesses nothing and drops no row.
+No text from the file goes into a query.
+"""
+
+import glob
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from tdlab.engine.parts import Array
+from tdlab.errors import TdlabError
+from tdlab.files.headers import Wanted, find_header
+
+MAX_BYTES, MAX_ROWS = 8 * 2**30, 100_000_000
+BLANK = -1
+# Columns of one of these kinds share a numbering of their labels. Episodes' are not kept.
+LABELS = ("state", "action", "episode")
+NUMBER, FLAG = "number", "flag"
+WHOLE, POINT, COMMA, COMMA_OR_THOUSANDS = range(4)
+TRUE, FALSE = (
+    "'true', 't', 'yes', 'y', '1', '1.0', '1,0'",
+    "'false', 'f', 'no', 'n', '0', '0.0', '0,0'",
+)
+UNREADABLE = 2
+
+
+@dataclass
+class Table:
+    """Labels come as numbers into `labels[kind]`, in order of appearance; blanks are BLANK."""
+
+    name: str
+    place: Callable[[int], str]
+    columns: dict[str, Array] = field(default_factory=dict)
+    labels: dict[str, list[Any]] = field(default_factory=dict)
+
+    def refuse(self, wrong: Array, column: str, problem: str | Callable[[int], str]) -> None:
+        if wrong.any():
+            row = int(wrong.argmax())
+            said = problem(row) if callable(problem) else problem
+            raise TdlabError(f"{self.name}, {self.place(row)}, column {column}: {said}")
+
+
+def read_table(source: Any, wanted: Wanted) -> Table:
+    offline = {"autoinstall_known_extensions": False, "temp_directory": ""}
+    try:
+        with duckdb.connect(config=offline) as connection:  # type: ignore[arg-type]
+            connection.execute("SET enable_progress_bar = false")
+            if hasattr(source, "columns"):
+                return _from_frame(connection, source, wanted)
+            path = Path(source).expanduser().resolve()
+            if path.stat().st_size > MAX_BYTES:
+                raise TdlabError(f"{source} is larger than the limit of {MAX_BYTES >> 30} GiB.")
+            if path.suffix.lower() == ".parquet":
+                return _from_parquet(connection, path, wanted)
+            return _from_text(connection, path, wanted)
+    except OSError as error:
+        raise TdlabError(f"Cannot read {source}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise TdlabError(f"{source} is not UTF-8 text. Save it again as CSV UTF-8.") from None
+    except duckdb.Error as error:
+        lines = [line for line in str(error).partition("Possible")[0].splitlines() if line.strip()]
+        cause = " ".join(
+            line for line in lines[:4] if not line.startswith(("Original Line", "LINE", " "))
+        )
+        name = "the DataFrame" if hasattr(source, "columns") else source
+        raise TdlabError(
+            f"Cannot read {name}: {cause.removeprefix('Invalid Input Error: ')}"
+        ) from None
+
+
+def _from_text(connection: Any, path: Path, wanted: Wanted) -> Table:
+    dialect = find_header(path, wanted)
+    places = wanted.places(dialect.header, path.name)
+    cells = [f"c{i}" for i in range(len(dialect.header))]
+    table = Table(path.name, lambda row: f"line {dialect.line_of(row)}")
+
+    def read(parallel: bool) -> Table:
+        raw = connection.sql(
+            "FROM read_csv($path, auto_detect = false, header = false, skip = $skip, delim = $separator,"
+            " quote = '\"', escape = '\"', columns = $columns, null_padding = true, strict_mode = true,"
+            " hive_partitioning = false, parallel = $parallel)",
+            params={
+                "path": glob.escape(str(path)),
+                "skip": dialect.line,
+                "separator": dialect.separator,
+                "columns": dict.fromkeys(cells, "VARCHAR"),
+                "parallel": parallel,
+            },
+        )
+        rows = raw.project(
+            ", ".join(f"nullif(trim({cell}, ' \t\u00a0'), '') AS {cell}" for cell in cells)
+        )
+        return _fill(
+            table, rows.filter(f"coalesce({', '.join(cells)}) IS NOT NULL"), places, wanted
+        )
+
+    try:
+        return read(parallel=True)
+    except duckdb.Error as error:
+        if "parallel" not in str(error):
+            raise
+        return read(parallel=False)  # It has line breaks inside quotes.
+
+
+def _from_parquet(connection: Any, path: Path, wanted: Wanted) -> Table:
+    raw = connection.read_parquet(glob.escape(str(path)), hive_partitioning=False)
+    _check_length(raw.count("*").fetchone()[0])
+    rows = raw.project(", ".join(f"#{i + 1} AS c{i}" for i in range(len(raw.columns))))
+    table = Table(path.name, lambda row: f"row {row + 1}")
+    return _fill(table, rows, wanted.places(raw.columns, path.name), wanted)
+
+
+def _from_frame(connection: Any, frame: Any, wanted: Wanted) -> Table:
+    """Labels may be any Python objects here, so they are numbered before DuckDB sees the rest."""
+    if not isinstance(frame, pd.DataFrame):
+        raise TdlabError(f"Expected a pandas DataFrame, not a {type(frame).__name__}.")
+    _check_length(len(frame))
+    places = wanted.places(list(frame.columns), "The DataFrame")
+    frame = frame.dropna(how="all")
+    table = Table("The DataFrame", lambda row: f"index {frame.index[row]}")
+    given = {column: frame.iloc[:, i] for column, i in places.items()}
+    rest = {f"c{places[c]}": given[c] for c in given if wanted.kinds[c] not in LABELS}
+    rest = {
+        name: c if c.dtype.kind in "biuf" else c.astype("string").str.strip()
+        for name, c in rest.items()
+    }
+    others = {column: i for column, i in places.items() if wanted.kinds[column] not in LABELS}
+    _fill(table, connection.from_df(pd.DataFrame(rest)), others, wanted)
+    for kind in LABELS:
+        _number(table, kind, {c: given[c] for c in given if wanted.kinds[c] == kind}, _whole_as_int)
+    return table
+
+
+def _fill(table: Table, rows: Any, places: dict[str, int], wanted: Wanted) -> Table:
+    types = dict(zip(rows.columns, map(str, rows.types), strict=True))
+    cells = {column: f"c{i}" for column, i in places.items()}
+    selected = [
+        part
+        for c, cell in cells.items()
+        for part in _parsing(c, cell, wanted.kinds[c], types[cell])
+    ]
+    got = rows.project(", ".join(selected)).fetchnumpy()
+    _check_length(len(next(iter(got.values()))))
+    if not len(next(iter(got.values()))):
+        raise TdlabError(f"{table.name} has a header but no rows.")
+
+    def texts(column: str) -> Any:
+        return rows.project(f"coalesce({cells[column]}::VARCHAR, '') AS text").fetchnumpy()["text"]
+
+    for kind in LABELS:
+        if columns := [column for column in cells if wanted.kinds[column] == kind]:
+            names = {} if kind == "episode" else _names(rows, [cells[c] for c in columns], types)
+            keys = {c: pd.Series(pd.arrays.IntegerArray(got[c], got.pop(c) == 0)) for c in columns}
+            _number(table, kind, keys, names.get)
+    for column in got.keys() & cells.keys():
+        table.columns[column] = got[column]
+        if wanted.kinds[column] == FLAG:
+            table.refuse(
+                got[column] == UNREADABLE,
+                column,
+                lambda row: f"{texts(column)[row]!r} is not true or false.",
+            )  # noqa: B023
+        elif not np.isfinite(got[column]).all():
+            table.columns[column] = _by_hand(table, column, got[column], texts(column))
+    _check_commas(table, {c: got[f"{c}_style"] for c in cells if f"{c}_style" in got}, texts)
+    return table
+
+
+def _parsing(column: str, cell: str, kind: str, sql_type: str) -> list[str]:
+    text = f"{cell}::VARCHAR"
+    if kind in LABELS:
+        return [f"{_key(cell, sql_type)} AS {column}"]
+    if kind == FLAG:
+        word = f"lower({text})" if sql_type == "VARCHAR" else f"({cell}::DOUBLE)::VARCHAR"
+        cases = f"WHEN {cell} IS NULL THEN {BLANK} WHEN {word} IN ({FALSE}) THEN 0 WHEN {word} IN ({TRUE}) THEN 1"
+        return [f"(CASE {cases} ELSE {UNREADABLE} END)::TINYINT AS {column}"]
+    if sql_type != "VARCHAR":
+        return [f"coalesce(try_cast({cell} AS DOUBLE), 'nan') AS {column}"]
+    return [
+        f"coalesce(try_cast(replace({text}, ',', '.') AS DOUBLE), 'nan') AS {column}",
+        f"(CASE WHEN NOT contains({text}, ',') THEN contains({text}, '.')::INT "
+        rf"WHEN regexp_full_match({text}, '[+-]?[1-9]\d{{0,2}},\d{{3}}') THEN {COMMA_OR_THOUSANDS} "
+        f"WHEN {cell} IS NULL THEN {WHOLE} ELSE {COMMA} END)::TINYINT AS {column}_style",
+    ]
+
+
+def _key(cell: str, sql_type: str) -> str:
+    """A 64-bit hash stands for a label, so that ten million strings never reach Python."""
+    text = f"{cell}::VARCHAR"
+    if sql_type in ("DOUBLE", "FLOAT"):  # pandas stores whole numbers so if a column has blanks.
+        text = rf"regexp_replace({text}, '\.0$', '')"
+    return f"CASE WHEN {cell} IS NULL THEN 0 ELSE hash({text}) END"
+
+
+def _names(rows: Any, cells: list[str], types: dict[str, str]) -> dict[int, Any]:
+    names: dict[int, Any] = {}
+    for cell in cells:
+        distinct = rows.project(cell).distinct().project(f"{_key(cell, types[cell])}, {cell}")
+        names = dict(distinct.fetchall()) | names
+    return {
+        key: tuple(name) if isinstance(name, list) else _whole_as_int(name)
+        for key, name in names.items()
+    }
+
+
+def _number(
+    table: Table, kind: str, columns: dict[str, Any], name_of: Callable[[Any], Any]
+) -> None:
+    if columns:
+        try:
+            codes, keys = pd.factorize(pd.concat(columns.values(), ignore_index=True))
+        except TypeError as error:
+            raise TdlabError(
+                f"A label in column {kind} is not text, a number or a tuple: {error}."
+            ) from None
+        table.columns |= zip(columns, np.split(codes.astype(np.int32), len(columns)), strict=True)
+        table.labels[kind] = [] if kind == "episode" else [name_of(key) for key in keys.tolist()]
+
+
+def _whole_as_int(label: Any) -> Any:
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def _by_hand(table: Table, column: str, values: Array, texts: Any) -> Array:
+    """Read what DuckDB could not: fractions, percentages and a typographic minus."""
+    values = values.copy()
+    for row in np.flatnonzero(~np.isfinite(values)):
+        text = texts[row].replace("\u2212", "-").replace(" ", "")
+        if not re.fullmatch(
+            r"[+-]?(\d{1,18}/[1-9]\d{0,18}|\d{1,18}(\.\d{1,18})?%?|\d{1,3},\d{1,2}%)", text
+        ):
+            said = f"{texts[row]!r} is not a finite number." if text else "the cell is empty."
+            table.refuse(np.arange(len(values)) == row, column, said)
+        values[row] = Fraction(text.rstrip("%").replace(",", ".")) / (100 if "%" in text else 1)
+    return values
+
+
+def _check_commas(table: Table, styles: dict[str, Array], texts: Callable[[str], Any]) -> None:
+    used = {
+        style for column in styles.values() for style in (POINT, COMMA) if (column == style).any()
+    }
+    for column, style in styles.items():
+        if used == {POINT, COMMA}:
+            wrong, problem = style >= COMMA, "has a decimal comma, but other numbers have points"
+        elif COMMA not in used:
+            wrong, problem = (
+                style == COMMA_OR_THOUSANDS,
+                "could have a decimal or a thousands comma",
+            )
+        else:
+            return
+        table.refuse(
+            wrong, column, lambda row: f"{texts(column)[row]!r} {problem}. Write numbers as 1234.5."
+        )  # noqa: B023
+
+
+def _check_length(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise TdlabError(f"The table has {rows:,} rows, and the limit is {MAX_ROWS:,}.")

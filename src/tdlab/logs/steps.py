@@ -1,0 +1,133 @@
+"""A log as arrays of steps, with the ends of its episodes made explicit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tdlab.engine.parts import Array
+from tdlab.errors import TdlabError, check_size, one_of
+from tdlab.files.headers import Wanted
+from tdlab.files.tables import BLANK, FLAG, NUMBER, Table, read_table
+from tdlab.files.transitions import flags_of
+
+KINDS = {
+    "state": "state",
+    "action": "action",
+    "reward": NUMBER,
+    "next_state": "state",
+    "terminated": FLAG,
+    "truncated": FLAG,
+    "episode": "episode",
+}
+# Rows count as a trajectory if this share of them start where the one before ended.
+CHAINED = 0.9
+
+
+@dataclass(frozen=True)
+class Steps:
+    """`last` flags the steps after which the log does not go on. `actions` is None for prediction."""
+
+    s: Array
+    a: Array
+    r: Array
+    s2: Array
+    terminated: Array
+    last: Array
+    states: list[Any]
+    actions: list[Any] | None
+    # Whether the rows form trajectories, and are not separate samples.
+    chained: bool
+    # Rows of cut-off episodes whose next state is not logged. They only say where a step led.
+    open_ended: int
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.actions) if self.actions else 1
+
+    @property
+    def firsts(self) -> Array:
+        return np.flatnonzero(np.append(True, self.last[:-1]))
+
+
+def read_steps(
+    source: Any, columns: Mapping[str, str] | None, ends: str | None, terminal: Any
+) -> Steps:
+    table = read_table(source, Wanted(KINDS, ("state", "reward"), columns or {}))
+    given = table.columns
+    for name in ("state", "action", "episode"):
+        if name in given:
+            table.refuse(given[name] == BLANK, name, "the cell is empty.")
+    if "next_state" not in given and "episode" not in given:
+        raise TdlabError(
+            f"{table.name} needs a next_state column, or else an episode column with a row for each "
+            "step in order. Map other names with columns= or --column."
+        )
+    for name in ("terminated", "truncated"):
+        if name in given and (given[name] == BLANK).all():
+            del given[name]
+    if "episode" in given and (np.diff(given["episode"]) < 0).any():
+        order, place = np.argsort(given["episode"], kind="stable"), table.place
+        table.columns = given = {name: column[order] for name, column in given.items()}
+        table.place = lambda row: place(int(order[row]))
+
+    s, states = given["state"], table.labels["state"]
+    closes = (
+        np.append(np.diff(given["episode"]) != 0, True)
+        if "episode" in given
+        else np.arange(len(s)) == len(s) - 1
+    )
+    truncated = given.get("truncated", np.zeros(len(s), np.int8)) == 1
+    terminated = _terminations(table, closes, truncated, ends, terminal is not None)
+    closes |= terminated | truncated
+    s2 = given["next_state"] if "next_state" in given else np.where(closes, BLANK, np.roll(s, -1))
+    terminated |= (s2 != BLANK) & flags_of(terminal, states)[s2]
+    closes |= terminated
+    table.refuse(
+        (s2 == BLANK) & ~closes, "next_state", "the cell is empty, but the episode goes on."
+    )
+
+    jumps = ~closes & (s2 != np.roll(s, -1))
+    chained = bool(jumps.sum() <= (1 - CHAINED) * (~closes).sum())
+    known = terminated | (s2 != BLANK)
+    if not known.any():
+        raise TdlabError(f"{table.name} has no step whose outcome is known.")
+    last = closes | jumps | ~np.roll(known, -1)
+    actions = table.labels.get("action")
+    check_size(len(states), len(actions or ()) + 1)
+    steps = (
+        s,
+        given.get("action", np.zeros_like(s)),
+        given["reward"],
+        np.where(s2 == BLANK, s, s2),
+        terminated,
+        last,
+    )
+    kept = steps if known.all() else (column[known] for column in steps)
+    return Steps(*kept, states, actions, chained, int((~known).sum()))  # type: ignore[call-arg, arg-type]
+
+
+def _terminations(
+    table: Table, closes: Array, truncated: Array, ends: str | None, named: bool
+) -> Array:
+    given = table.columns
+    if ends is not None:
+        one_of("ends", ends, ("terminated", "truncated"))
+        if "episode" not in given or "terminated" in given:
+            raise TdlabError("ends is for logs with an episode column and no terminated column.")
+        return closes & ~truncated & (ends == "terminated")
+    if "terminated" in given:
+        return given["terminated"] == 1
+    # The log itself may stop in the middle of its last episode.
+    unexplained = np.append(closes[:-1] & ~truncated[:-1], False)
+    if "truncated" in given:
+        return unexplained
+    if unexplained.any() and not named:
+        raise TdlabError(
+            f"{table.name} does not say whether its episodes ended or were cut off, and the values "
+            "depend on it. Pass ends='terminated' (--ends terminated) if nothing follows an "
+            "episode's last row, or ends='truncated' if only the logging stopped; or add a "
+            "terminated column."
+        )
+    return np.zeros(len(closes), bool)
