@@ -4,13 +4,33 @@ from typing import Any
 
 import numpy as np
 
+from tdlab.engine.compiler import kernel
 from tdlab.engine.parts import Array
+from tdlab.engine.primitives import either
 from tdlab.errors import TdlabError
 
 
 def greedy(values: Array, mask: Array | None) -> Array:
     """Return the first best allowed action along the last axis."""
     return (values if mask is None else np.where(mask, values, -np.inf)).argmax(axis=-1)
+
+
+def greedy_stack(tables: Array, mask: Array) -> Array:
+    """As `greedy` for a stack of tables, whose rows may be padded. NumPy is slow on short rows."""
+    policies = np.empty(tables.shape[:2], np.int64)
+    _first_best(tables, mask, policies)
+    return policies
+
+
+@kernel
+def _first_best(tables: Array, mask: Array, policies: Array) -> None:
+    for k in range(len(tables)):
+        for s in range(len(mask)):
+            top, best = -np.inf, 0
+            for a in range(mask.shape[1]):
+                value = tables[k, s, a] if mask[s, a] else -np.inf
+                best, top = either(value > top, a, best), max(top, value)
+            policies[k, s] = best
 
 
 def uniform(mask: Array) -> Array:

@@ -107,23 +107,36 @@ class Batch(Frames):
         super().__init__(loop)
         self.rows = self.rows.repeat(len(seeds), axis=0)
         self._values: dict[str, Array] = {}
-        stacks: dict[int, Array] = {}  # Two parts may hold the same array.
-        runs = np.arange(len(seeds))
-        for leaf in self.leaves:
-            column = self.rows[:, self.slots[leaf.path]]
-            if leaf.field.kind != "array":
-                self._values[leaf.path] = (
-                    column.view(float) if leaf.field.kind == "float" else column
-                )
-            elif leaf.is_state:
-                if id(leaf.value) not in stacks:
-                    stacks[id(leaf.value)] = aligned_copies(leaf.value, len(seeds))
-                stack = self._values[leaf.path] = stacks[id(leaf.value)]
-                column[:] = stack.ctypes.data + runs * stack.strides[0]
-            else:
-                self._values[leaf.path] = leaf.value[None]
-            if isinstance(leaf.owner, Random) and leaf.field.name == "counter":
-                column[:] = starting_points(seeds, leaf.owner.stream)
+        # Each array of the loop, and its stack of copies. Two parts may hold the same array.
+        self._stacks: dict[int, tuple[Array, Array]] = {}
+        self._streams: dict[str, int] = {}
+        for path, owner, field, value in self.leaves:
+            column = self.rows[:, self.slots[path]]
+            if field.kind != "array":
+                self._values[path] = column.view(float) if field.kind == "float" else column
+            elif value.flags.writeable:
+                if id(value) not in self._stacks:
+                    self._stacks[id(value)] = value, aligned_copies(value, len(seeds))
+                stack = self._values[path] = self._stacks[id(value)][1]
+                column[:] = stack.ctypes.data + np.arange(len(seeds)) * stack.strides[0]
+            if isinstance(owner, Random) and field.name == "counter":
+                self._streams[path] = owner.stream
+        self._fresh_rows = self.rows.copy()
+        self._seed(seeds)
+
+    def restart(self, seeds: Array) -> "Batch":
+        """Return a fresh batch for other seeds, in the same memory if there are as many."""
+        if len(seeds) != len(self.rows):
+            return Batch(self.loop, seeds)
+        self.rows[:] = self._fresh_rows
+        for fresh, stack in self._stacks.values():
+            stack[:] = fresh
+        self._seed(seeds)
+        return self
+
+    def _seed(self, seeds: Array) -> None:
+        for path, stream in self._streams.items():
+            self[path][:] = starting_points(seeds, stream)
 
     def __getitem__(self, path: str) -> Array:
         """Return a writable view of one leaf, with a first axis over runs."""

@@ -18,6 +18,9 @@ from tdlab.progress import waiting
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Users pass their own lists and arrays to its functions, so those count references.
+RANDOM = "tdlab.engine.random"
+
 _inlined: dict[str, Any] = {}
 _lock = threading.RLock()
 
@@ -43,7 +46,8 @@ def kernel(function: Function) -> Function:
 
 
 def entry_point(function: Any, args: tuple[Any, ...], variant: str = "", **replaced: Any) -> Any:
-    """Compile `function` for `args`, or load it from the cache. It runs without the GIL.
+    """Compile `function` for `args`, or load it from the cache. It runs without the GIL, and
+    cannot allocate: counting references to arrays would cost more than the work.
 
     `replaced` overrides globals, and `variant` must tell their values apart. Each version gets
     its own name and so its own cache file: Numba's shared index is not safe between processes.
@@ -54,7 +58,7 @@ def entry_point(function: Any, args: tuple[Any, ...], variant: str = "", **repla
         signature = tuple(numba.typeof(arg) for arg in args)
         name = fingerprint.digest(fingerprint.of_function(function), signature, variant)
         copy = _with_compiled_helpers(function, name, replaced)
-        compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(copy)
+        compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(copy)
         with contextlib.suppress(RuntimeError):  # No folder is writable: compile each time.
             compiled.enable_caching()
         try:
@@ -78,6 +82,7 @@ def inlined(function: Any) -> Any:
             no_cpython_wrapper=True,
             no_cfunc_wrapper=True,
             boundscheck=None if ours else True,
+            _nrt=not ours or function.__module__ == RANDOM,
             error_model="numpy" if ours else "python",
         )(_with_compiled_helpers(function, name, {}))
     return _inlined[name]

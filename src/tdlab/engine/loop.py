@@ -9,6 +9,7 @@ from typing import Any
 
 from tdlab.engine.curve import Curve
 from tdlab.engine.parts import Fixed, Part
+from tdlab.engine.primitives import rarely
 from tdlab.engine.stopping import Watch
 
 NEVER = 2**62
@@ -41,7 +42,7 @@ class Loop(Part):
         self.checks_indices = Fixed(False)
 
     def step(self) -> None:
-        if self.state == BETWEEN_EPISODES:
+        if rarely(self.state == BETWEEN_EPISODES):
             self.state = self.world.reset()
         s = self.state
         a = self.agent.decide(s)
@@ -51,7 +52,7 @@ class Loop(Part):
         self.steps += 1
         self.episode_return += r
         # One alarm stands for the time limit, the budget and the schedules.
-        if terminated or truncated or self.steps >= self.alarm:
+        if rarely(terminated) or rarely(truncated) or rarely(self.steps >= self.alarm):
             self.take_stock(terminated, truncated)
         if self.agent.crowded() or self.world.crowded():
             raise NeedsRoom
@@ -118,9 +119,9 @@ def advance(loops: Any, first: int, count: int, quota: int) -> int:
     while first < count and quota > 0:
         busy = 0
         for lane in range(LANES):
-            if lane == 0 or first + lane < count:
+            if lane == 0 or not rarely(first + lane >= count):
                 loop = loop_at(loops, first + lane)
-                if not loop.finished:
+                if not rarely(loop.finished):
                     loop.step()
                     busy += 1
         quota -= busy

@@ -78,6 +78,36 @@ def either(condition: bool, if_true: Any, if_false: Any) -> Any:
     return if_true if condition else if_false
 
 
+def _rarely(_: Any, condition: Any) -> Any:
+    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+        function_type = ir.FunctionType(args[0].type, [args[0].type] * 2)
+        expect = builder.module.declare_intrinsic("llvm.expect.i1", fnty=function_type)
+        return builder.call(expect, [args[0], cgutils.false_bit])
+
+    return types.boolean(types.boolean), generate
+
+
+@_compiles_to(_rarely)
+def rarely(condition: bool) -> bool:
+    """Keep the code for this case off the straight path."""
+    return condition
+
+
+def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+        function_type = ir.FunctionType(DOUBLE, [DOUBLE] * 3)
+        fused = builder.module.declare_intrinsic("llvm.fmuladd", [DOUBLE], function_type)
+        return builder.call(fused, args)
+
+    return types.float64(*[types.float64] * 3), generate
+
+
+@_compiles_to(_multiply_add)
+def multiply_add(a: float, b: float, c: float) -> float:
+    """One instruction where the processor has it, and then rounded once, not twice."""
+    return a * b + c
+
+
 def _clamped(_: Any, position: Any, last: Any) -> Any:
     def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
         position, last = args
@@ -117,7 +147,9 @@ def _write_and_rank(_: Any, table: Any, s: Any, a: Any, value: Any, allowed: Any
             builder.insert_element(row_type(ir.Undefined), value, LANE(0)), [0] * width
         )
         row = builder.select(lanes(builder.shl(INT(1), a)), repeated, row)
-        tagged(builder, builder.store(row, address, align=8), "float64 data")
+        # Given the same address, LLVM would write one lane by a masked store, which stalls reads.
+        opaque = ir.InlineAsm(ir.FunctionType(address.type, [address.type]), "", "=r,0")
+        tagged(builder, builder.store(row, builder.call(opaque, [address]), align=8), "float64 data")
         top = row = builder.select(lanes(allowed), row, row_type([-np.inf] * width))
         for level in range((width - 1).bit_length()):
             other = shuffled(top, [lane ^ 1 << level for lane in range(width)])

@@ -11,42 +11,42 @@ from tdlab.engine.primitives import clamped, scramble
 from tdlab.envs.coding import MAX_TILES, Axis, Coding
 from tdlab.errors import check_size
 
-LOW, HIGH, SCALE, SHIFT, LAST = range(5)
-SOURCE, STRIDE, FIRST_EDGE, END_EDGE = range(4)
+SCALE, SHIFT, LAST, CENTRE, RADIUS = range(5)
+STRIDE, FIRST_EDGE, END_EDGE = range(3)
 UNSEEN = -1
+# A value on the edge between two cells belongs to the upper one, whatever the rounding.
+NUDGE = 1e-9
 
 
 class Coder(Part):
-    """Finds the cell along each dimension that has more than one, and counts clipped values."""
+    """Finds the cell along each dimension, and counts clipped values.
+
+    Leading dimensions with a single cell are `skipped`, and d counts from there.
+    """
 
     def __init__(self, coding: Coding, sizes: list[int], resolution: int = 1) -> None:
-        self.used = [i for i, axis in enumerate(coding.axes) if axis.count > 1]
-        axes = [coding.axes[i] for i in self.used]
-        edge_ends = np.cumsum([0] + [len(axis.edges or ()) for axis in axes])
-        strides = [math.prod(sizes[i + 1 :]) % MAX_TILES for i in self.used] if sizes else 0
+        self.skipped = Fixed(next((i for i, a in enumerate(coding.axes) if a.count > 1), 0))
+        self.axes = axes = coding.axes[self.skipped :]
         self.n_axes = Fixed(len(axes))
-        self.scales = shared(
-            np.reshape([_scale(a, coding.nearest, resolution) for a in axes], (-1, 5))
-        )
-        self.wiring = np.zeros((len(axes), 4), np.int64)
-        self.wiring.T[:] = np.broadcast_arrays(self.used, strides, edge_ends[:-1], edge_ends[1:])
-        self.wiring = shared(self.wiring)
+        self.scales = shared([_scale(axis, coding.nearest, resolution) for axis in axes], float)
+        strides = [math.prod(sizes[self.skipped + d + 1 :]) % MAX_TILES for d in range(len(axes))]
+        edge_ends = np.cumsum([0] + [len(axis.edges or ()) for axis in axes])
+        self.wiring = shared(np.column_stack([strides, edge_ends[:-1], edge_ends[1:]]), np.int64)
         self.edges = shared([edge for axis in axes for edge in axis.edges or ()], float)
         self.has_edges = Fixed(len(self.edges) > 0)
         self.clips = Fixed(not all(axis.exact for axis in axes))
         self.clipped = np.zeros(len(axes), np.int64)
 
     def cell(self, observation: Array, d: int) -> int:
-        x = observation[self.wiring[d, SOURCE]]
+        x = observation[self.skipped + d]
         if self.has_edges and self.wiring[d, FIRST_EDGE] < self.wiring[d, END_EDGE]:
             below = 0
             for i in range(self.wiring[d, FIRST_EDGE], self.wiring[d, END_EDGE]):
                 below += int(self.edges[i] <= x)
             return below
-        position = (x - self.scales[d, LOW]) * self.scales[d, SCALE] + self.scales[d, SHIFT]
         if self.clips:
-            self.clipped[d] += (x < self.scales[d, LOW]) | (x > self.scales[d, HIGH])
-        return clamped(position, self.scales[d, LAST])
+            self.clipped[d] += abs(x - self.scales[d, CENTRE]) > self.scales[d, RADIUS]
+        return clamped(x * self.scales[d, SCALE] + self.scales[d, SHIFT], self.scales[d, LAST])
 
     def encode(self, observation: Array) -> int:
         raise NotImplementedError
@@ -66,13 +66,16 @@ class Coder(Part):
 
 
 def _scale(axis: Axis, nearest: bool, resolution: int) -> tuple[float, ...]:
+    if axis.count == 1 or axis.edges:
+        return 0.0, 0.0, 0.0, 0.0, math.inf
     if axis.exact:
         # Unbounded whole numbers are counted from -2**31, so that no sum loses precision.
         low = axis.low if axis.count < 2**52 else -(2.0**31)
-        return low, axis.high, resolution, 0.0, (axis.count - 1) * resolution
-    cells = axis.count * resolution
-    scale = (cells - nearest) / (axis.high - axis.low)
-    return axis.low, axis.high, scale, 0.5 * nearest, cells - 1
+        return resolution, -low * resolution, (axis.count - 1) * resolution, 0.0, math.inf
+    cells, radius = axis.count * resolution, (axis.high - axis.low) / 2
+    scale = (cells - nearest) / (2 * radius)
+    shift = nearest / 2 - axis.low * scale + NUDGE
+    return scale, shift, cells - 1, axis.low + radius, radius * (1 + 1e-6)
 
 
 class Bins(Coder):
@@ -93,7 +96,7 @@ class Numbering(Coder):
 
     def __init__(self, coding: Coding) -> None:
         super().__init__(coding, [])
-        self.raw = shared([coding.axes[i].exact for i in self.used], bool)
+        self.raw = shared([axis.exact for axis in self.axes], bool)
         self.key = np.zeros(self.n_axes, np.int64)
         self.keys = np.zeros((64, self.n_axes), np.int64)
         self.slots = np.full(2 * len(self.keys), UNSEEN)
@@ -103,7 +106,7 @@ class Numbering(Coder):
         for d in range(self.n_axes):
             is_raw = self.raw[d]
             self.key[d] = (
-                observation[self.wiring[d, SOURCE]] if is_raw else self.cell(observation, d)
+                observation[self.skipped + d] if is_raw else self.cell(observation, d)
             )
 
     def slot(self) -> int:
@@ -176,7 +179,7 @@ class Tiles(Coder):
         self.active = np.zeros((lookback + 2, self.tilings), np.int64)
         self.latest = 0
         tiling, per_tiling = np.arange(self.tilings), math.prod(coding.tiles_per_axis)
-        shifted = [not coding.axes[i].exact for i in self.used]
+        shifted = [axis.count > 1 and not axis.exact for axis in self.axes]
         shifts = np.outer((2 * np.cumsum(shifted) - 1) * shifted, tiling) % self.tilings
         self.shifts = shared(shifts, np.int64)
         if per_tiling * self.tilings > MAX_TILES:

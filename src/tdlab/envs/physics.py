@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar
 
 from tdlab.engine.parts import Array, shared
+from tdlab.engine.primitives import multiply_add as fma
 from tdlab.engine.random import Random
 from tdlab.envs.labels import Labels
 from tdlab.envs.observed import Dynamics
@@ -20,16 +21,11 @@ class Twin(Dynamics):
 
 
 def small_sine_cosine(x: float) -> tuple[float, float]:
-    """Taylor series, exact to rounding for |x| <= 0.21 and much quicker than the library's."""
+    """Taylor series, within 3e-12 for |x| <= 0.21 and much quicker than the library's."""
     x2 = x * x
-    x4 = x2 * x2
-    sine = (1 - x2 * (1 / 6)) + x4 * (
-        (1 / 120 - x2 * (1 / 5040)) + x4 * (1 / 362880 - x2 * (1 / 39916800))
-    )
-    cosine = (1 - x2 * 0.5) + x4 * (
-        (1 / 24 - x2 * (1 / 720)) + x4 * (1 / 40320 - x2 * (1 / 3628800))
-    )
-    return x * sine, cosine
+    sine = fma(fma(fma(-1 / 5040, x2, 1 / 120), x2, -1 / 6), x2 * x, x)
+    cosine = fma(fma(fma(fma(1 / 40320, x2, -1 / 720), x2, 1 / 24), x2, -1 / 2), x2, 1.0)
+    return sine, cosine
 
 
 def wrapped(angle: float) -> float:
@@ -42,6 +38,8 @@ def within(value: float, limit: float) -> float:
 
 
 FALLEN = 12 * 2 * math.pi / 360
+# The pole's mass times its half-length, over the total mass.
+POLE = 0.05 / 1.1
 
 
 class CartPole(Twin):
@@ -65,13 +63,15 @@ class CartPole(Twin):
             observation[3],
         )
         sine, cosine = small_sine_cosine(angle)
-        push = (20 * a - 10) * (1 / 1.1) + 0.05 / 1.1 * spin * spin * sine
-        turn = (9.8 * sine - cosine * push) * (1 / (2 / 3 - 0.05 / 1.1 * cosine * cosine))
-        observation[0] = position = position + 0.02 * speed
-        observation[1] = speed + 0.02 * (push - 0.05 / 1.1 * cosine * turn)
-        observation[2] = angle = angle + 0.02 * spin
-        observation[3] = spin + 0.02 * turn
-        return 1.0, (abs(position) > 2.4) | (abs(angle) > FALLEN), False
+        # The force enters last, so that the rest can be computed before the action is known.
+        inertia = 1 / fma(-POLE * cosine, cosine, 2 / 3)
+        push = fma(20 / 1.1, a, fma(POLE * sine, spin * spin, -10 / 1.1))
+        turn = fma(-cosine * inertia, push, 9.8 * sine * inertia)
+        observation[0] = position = fma(0.02, speed, position)
+        observation[1] = fma(0.02, fma(-POLE * cosine, turn, push), speed)
+        observation[2] = angle = fma(0.02, spin, angle)
+        observation[3] = fma(0.02, turn, spin)
+        return 1.0, abs(position) > 2.4 or abs(angle) > FALLEN, False
 
 
 class MountainCar(Twin):

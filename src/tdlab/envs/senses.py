@@ -88,7 +88,7 @@ class Senses(Part):
         firsts = [int(axis.low) if axis.exact else 0 for axis in axes]
         if isinstance(self.coder, Numbering):
             keys = np.tile(firsts, (self.coder.count, 1))
-            keys[:, self.coder.used] = self.coder.keys[: self.coder.count]
+            keys[:, self.coder.skipped :] = self.coder.keys[: self.coder.count]
             rows: list[Any] = keys.tolist()
         else:
             values = (range(first, first + a.count) for first, a in zip(firsts, axes, strict=True))
@@ -103,7 +103,7 @@ class Senses(Part):
 
     def clipped(self, observations: int) -> dict[int, float]:
         """Return, for each dimension that was clipped, the share of observations that were."""
-        counts = zip(self.coder.used, self.coder.clipped.tolist(), strict=True)
+        counts = enumerate(self.coder.clipped.tolist(), start=self.coder.skipped)
         return {d: count / observations for d, count in counts if count}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from tdlab.engine.parts import Array, shared
 from tdlab.envs.model import Model
 from tdlab.errors import TdlabError
-from tdlab.exact.components import DEFERRED, ENDS, VALUE, evaluate_chains
+from tdlab.exact.components import DEFERRED, ENDS, VALUE, evaluate_chains, workspace
 from tdlab.exact.sweeps import Backups
 
 # Large systems are solved until the Bellman residual is this small beside the largest value.
@@ -62,7 +62,8 @@ class Chain(NamedTuple):
         rows = np.atleast_2d(self.rows)
         results, status = np.zeros((*rows.shape, 2)), np.zeros(rows.shape, np.int32)
         roots = np.arange(rows.shape[1]) if roots is None else roots
-        evaluate_chains(*self.backups, self.ending, rows, roots, float(gamma), results, status)
+        outputs = results, status, *workspace(rows.shape[1])
+        evaluate_chains(*self.backups, self.ending, rows, roots, float(gamma), *outputs)
         for k in np.flatnonzero((status == DEFERRED).any(axis=1)):
             self._replace(rows=rows[k])._finish(gamma, status[k] == DEFERRED, results[k], guess)
         results = results.reshape(*self.rows.shape, 2)

@@ -15,6 +15,11 @@ VALUE, ENDS = range(2)
 UNSEEN, SOLVED, DEFERRED = 0, -1, -2
 
 
+def workspace(n_states: int) -> tuple[Array, Array, Array]:
+    side = min(n_states, LARGEST_DIRECT)
+    return np.empty((4, n_states), np.int64), np.empty((2, n_states)), np.empty((side, side + 2))
+
+
 @kernel
 def evaluate_chains(
     offsets: Array,
@@ -27,17 +32,16 @@ def evaluate_chains(
     gamma: float,
     all_results: Array,
     all_status: Array,
+    indices: Array,
+    mean: Array,
+    matrix: Array,
 ) -> None:
     """In chain k, state s has the outcomes of row `all_rows[k, s]`. Search from `roots` (Tarjan).
 
     Write each state's value and probability of ending. Components too large to solve here, and
-    the states that lead to them, are DEFERRED.
+    the states that lead to them, are DEFERRED. The last three arguments come from `workspace`.
     """
-    n_states = all_rows.shape[1]
-    stack, path = np.empty(n_states, np.int64), np.empty(n_states, np.int64)
-    cursor, low = np.empty(n_states, np.int64), np.empty(n_states, np.int64)
-    side = min(n_states, LARGEST_DIRECT)
-    matrix = np.empty((side, side + 2))
+    stack, path, cursor, low = indices[0], indices[1], indices[2], indices[3]
     for k in range(len(all_rows)):
         rows, results, status = all_rows[k], all_results[k], all_status[k]
         for root in roots:
@@ -62,7 +66,7 @@ def evaluate_chains(
                     if low[top] == status[top]:
                         first = status[top] - 1
                         chain = offsets, next_state, carry, reward, ending, rows
-                        _solve(chain, stack, first, size, gamma, matrix, results, status)
+                        _solve(chain, stack, first, size, gamma, mean, matrix, results, status)
                         size = first
                     else:
                         low[path[depth - 1]] = min(low[path[depth - 1]], low[top])
@@ -74,6 +78,7 @@ def _solve(
     first: int,
     size: int,
     gamma: float,
+    mean: Array,
     matrix: Array,
     results: Array,
     status: Array,
@@ -97,7 +102,7 @@ def _solve(
                     infinite += results[after, VALUE]
     endless = not leaves and gamma == 1
     if endless:
-        infinite = _sum_for_ever(chain, stack, first, size, status)
+        infinite = _sum_for_ever(chain, stack, first, size, status, mean)
 
     for column in range(2):
         is_known = (endless or infinite != 0) if column == VALUE else not (may_end and may_loop)
@@ -156,13 +161,13 @@ def _sum_for_ever(
     first: int,
     size: int,
     status: Array,
+    mean: Array,
 ) -> float:
     """Return the total reward in a loop that is never left: 0, infinite, or NaN if it has no sign.
 
     Averaging the rewards along the chain keeps their long-run mean, and ends with its sign.
     """
     offsets, next_state, carry, reward, _, rows = chain
-    mean = np.empty((2, size - first))
     for m in range(first, size):
         mean[0, m - first] = reward[rows[stack[m]]]
     noise = 0.0

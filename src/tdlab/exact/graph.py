@@ -24,8 +24,9 @@ class Graph:
         """
         model = self.model
         order, action = np.empty(model.n_states, np.int64), np.full(model.n_states, -1)
+        distance = np.full(model.n_states, model.n_states, np.int32)
         forward = model.offsets, model.next_state, model.carry, model.ending
-        found = _search(self.starts, self.pairs, *forward, usable, also, order, action)
+        found = _search(self.starts, self.pairs, *forward, usable, also, order, action, distance)
         return order[:found], action
 
     def closed_within(self, usable: Array) -> Array:
@@ -69,10 +70,10 @@ def _search(
     also: Array,
     order: Array,
     action: Array,
+    distance: Array,
 ) -> int:
     n_states = len(order)
     n_actions, found = np.uint32(len(usable) // n_states), 0
-    distance = np.full(n_states, n_states, np.int32)
     for pair in range(len(usable)):
         if ending[pair] > 0 or len(also):
             s = pair // n_actions

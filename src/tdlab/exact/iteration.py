@@ -70,7 +70,7 @@ def sweep_together(
     n_states = len(policy)
     firsts = np.arange(n_states) * (len(backups.reward) // n_states)
     v, out, before = backups.reward[firsts + policy], np.empty(n_states), np.zeros(n_states)
-    asleep_until, drift = np.zeros(len(backups.reward)), 0.0
+    ceiling, rise = backups.reward.copy(), 0.0  # Pairs' values while v was 0.
     reach, sweeps, chain, changed, spread = gamma / (1 - gamma), 0, None, n_states, float(np.ptp(v))
     enough = tolerance / reach if reach else math.inf
     while not evaluating or sweeps < _patience(n_states):
@@ -83,11 +83,11 @@ def sweep_together(
                 v, out, sweeps = out, v, sweeps + 1
                 if greatest - least <= goal:
                     break
-        moved = v - before
-        drift += gamma * _spread(moved.min(), moved.max(), can_end) + ROUNDING * np.abs(v).max()
+        growth = (v - before).max()
+        rise += gamma * (max(growth, 0.0) if can_end else growth) + ROUNDING * np.abs(v).max()
         before[:] = v
         least, greatest, changed = improve(
-            *backups, gamma, v, out, policy, 0.0, asleep_until, drift
+            *backups, gamma, v, out, policy, 0.0, ceiling, rise
         )
         v, out, spread = out, v, _spread(least, greatest, can_end)
         if spread <= max(enough, ROUNDING * np.abs(v).max()):

@@ -45,7 +45,7 @@ class Backups(NamedTuple):
 
 
 def expectation(offsets: Array, next_state: Array, carry: Array, pair: int, v: Array) -> float:
-    i, end = np.uint64(offsets[pair]), np.uint64(offsets[pair + 1])
+    i, end = np.uint64(offsets[pair]), np.uint64(offsets[np.uint64(pair) + np.uint64(1)])
     total = 0.0
     if end - i >= 16:  # Four sums, so that the additions of a long row overlap.
         b = c = d = 0.0
@@ -96,40 +96,34 @@ def improve(
     out: Array,
     policy: Array,
     margin: float,
-    asleep_until: Array,
-    drift: float,
+    ceiling: Array,
+    rise: float,
 ) -> tuple[float, float, int]:
     """Back up each state by its best action. The policy changes only for a gain above `margin`.
 
-    Return the least and greatest change of value, and the number of actions changed.
-    `asleep_until` may be empty. Otherwise a pair that trails its state's best by some gap is
-    skipped until `drift`, a running bound on how far any gap can have closed, has grown by that.
+    Return the least and greatest change of value, and the number of actions changed. Unless
+    `ceiling` is empty, `ceiling + rise` bounds each pair's value, and hopeless pairs are skipped.
     """
-    n_actions = len(reward) // len(v)
-    skipping, scratch = len(asleep_until) > 0, np.zeros(n_actions)
+    n_actions, skipping = len(reward) // len(v), len(ceiling) > 0
     least, greatest, changed = np.inf, -np.inf, 0
     for s in range(len(v)):
-        first = s * n_actions
-        best, best_action, kept, kept_action = -np.inf, 0, -np.inf, policy[s]
-        for a in range(n_actions):
-            if reward[first + a] == -np.inf or (skipping and asleep_until[first + a] > drift):
-                scratch[a] = -np.inf
-                continue
-            q = reward[first + a] + gamma * expectation(offsets, next_state, carry, first + a, v)
-            best_action = either(q > best, a, best_action)
-            best, kept = max(best, q), either(a == kept_action, q, kept)
-            if skipping:
-                scratch[a] = q
+        first = np.uint64(s * n_actions)
+        best_pair = kept_pair = first + np.uint64(policy[s])
+        best = kept = reward[kept_pair] + gamma * expectation(offsets, next_state, carry, kept_pair, v)
+        if skipping:
+            ceiling[kept_pair] = kept - rise
+        for pair in range(first, first + np.uint64(n_actions)):
+            if ceiling[pair] > best - rise if skipping else reward[pair] > -np.inf:
+                q = reward[pair] + gamma * expectation(offsets, next_state, carry, pair, v)
+                best_pair, best = either(q > best, pair, best_pair), max(best, q)
+                if skipping:
+                    ceiling[pair] = q - rise
         if best > -np.inf:
             switch = best > kept + margin
-            policy[s] = either(switch, best_action, kept_action)
+            policy[s] = either(switch, best_pair, kept_pair) - first
             changed += switch
             least, greatest = min(least, best - v[s]), max(greatest, best - v[s])
             out[s] = best
-        if skipping:
-            for a in range(n_actions):
-                until = asleep_until[first + a]
-                asleep_until[first + a] = either(until > drift, until, drift + (best - scratch[a]))
     return least, greatest, changed
 
 

@@ -47,7 +47,7 @@ def compare(
     stop: StopRule | None = None,
     seed: int | None = None,
     points: int | None = None,
-    roll_outs: int = 10,
+    roll_outs: int | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     scheduler: str | None = None,
@@ -57,7 +57,8 @@ def compare(
     """Train and grade each method on the same `runs` seeds.
 
     `methods` is a list, or a dict whose keys label them. Curves have at most `points` points.
-    Without a model, each final policy is graded over `roll_outs` episodes. The work goes to all
+    Without a model, each final policy is graded over `roll_outs` episodes (by default 20, and
+    fewer beyond 100 runs). The work goes to all
     cores, to any `executor`, or to the Dask `scheduler` at an address; the results are the same.
     With `save`, it is written there as it goes, and the same call picks up where it stopped.
     """
@@ -73,6 +74,8 @@ def compare(
     ]
     budget = plans[0].budget
     marks = _marks(budget.episodes, budget.steps, points, runs * len(plans))
+    if roll_outs is None:
+        roll_outs = min(20, -(-2000 // runs))
     trials = [Trial(plan, marks, whole("roll_outs", roll_outs, 1, 100_000)) for plan in plans]
     with progress.waiting("Solving"):
         arms = {
@@ -152,7 +155,8 @@ def _fill(
     total = sum(map(len, todo))
     batched = plan.compiled and not plan.env.live
     steps = plan.budget.steps or (plan.budget.episodes or 1) * ASSUMED_EPISODE
-    size = min(STEPS_PER_TASK // (steps if batched else 200 * steps), -(-total // (8 * workers)))
+    pieces_wanted = 1 if batched and workers == 1 else 8 * workers
+    size = min(STEPS_PER_TASK // (steps if batched else 200 * steps), -(-total // pieces_wanted))
     size = max(size // LANES * LANES, LANES if batched and total >= LANES * workers else 1)
     pieces = [
         (m, rows[i : i + size]) for m, rows in enumerate(todo) for i in range(0, len(rows), size)

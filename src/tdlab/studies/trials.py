@@ -16,7 +16,7 @@ from tdlab.envs.mdp import MDP
 from tdlab.errors import CompileError, DivergenceError
 from tdlab.exact.solution import look_ahead
 from tdlab.exact.yardsticks import Yardstick
-from tdlab.policies import greedy
+from tdlab.policies import greedy, greedy_stack
 from tdlab.runs.failures import explained
 from tdlab.runs.grading import root_mean_square
 from tdlab.runs.learned import V, ranking_path
@@ -84,13 +84,15 @@ class Trial:
         size = sum(np.asarray(value).nbytes for value in state_of(prototype).values())
         together = self.plan.compiled and not self.plan.env.live and size < 16 * BATCH_BYTES
         count = max(1, BATCH_BYTES // size // LANES) * LANES
+        batch: Batch | None = None
         for first in range(0, len(seeds), count):
             chosen = range(first, min(first + count, len(seeds)))
             rows = {name: column[first : chosen.stop] for name, column in results.items()}
             if together:
                 try:
                     some = seeds[first : chosen.stop]
-                    self._measure(Batch(prototype, some), some, rows, cancel)
+                    batch = batch.restart(some) if batch else Batch(prototype, some)
+                    self._measure(batch, some, rows, cancel)
                     continue
                 except CompileError:
                     raise
@@ -147,8 +149,7 @@ class Trial:
         env = self.plan.env
         assert isinstance(env, MDP)
         if path := ranking_path(runs):
-            mask = env.model.mask[: env.n_states] if env.model.is_masked else None
-            return greedy(runs[path][..., : env.n_actions], mask)
+            return greedy_stack(runs[path], env.model.mask[: env.n_states])
         return np.array(
             [greedy(look_ahead(env, env.gamma, env.lifted(v)), None) for v in runs[V][..., 0]]
         )
@@ -169,12 +170,8 @@ class Trial:
             played = Batch(loop, seeds)
             if path is not None:
                 played["agent.behaviour.store.weights"][:] = runs[path][..., : env.n_actions]
-            for known in played:
-                if (
-                    env.n_states is None
-                    and known.startswith(KNOWN_STATES)
-                    and played[known].flags.writeable
-                ):
+            for known in played if env.n_states is None else ():
+                if known.startswith(KNOWN_STATES):
                     played[known][:] = runs[known]
         with explained(loop):
             _finish(played.run(), cancel)
