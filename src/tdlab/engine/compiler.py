@@ -58,7 +58,9 @@ def entry_point(function: Any, args: tuple[Any, ...], variant: str = "", **repla
         signature = tuple(numba.typeof(arg) for arg in args)
         name = fingerprint.digest(fingerprint.of_function(function), signature, variant)
         copy = _with_compiled_helpers(function, name, replaced)
-        compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(copy)
+        compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(
+            copy
+        )
         with contextlib.suppress(RuntimeError):  # No folder is writable: compile each time.
             compiled.enable_caching()
         try:

@@ -105,9 +105,7 @@ class Numbering(Coder):
     def read(self, observation: Array) -> None:
         for d in range(self.n_axes):
             is_raw = self.raw[d]
-            self.key[d] = (
-                observation[self.skipped + d] if is_raw else self.cell(observation, d)
-            )
+            self.key[d] = observation[self.skipped + d] if is_raw else self.cell(observation, d)
 
     def slot(self) -> int:
         """Return the slot that holds `key`'s number, or the empty one where it belongs."""

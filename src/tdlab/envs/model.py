@@ -8,11 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdlab.engine.compiler import kernel
 from tdlab.engine.parts import Array, shared
+from tdlab.engine.primitives import scramble
 from tdlab.errors import TdlabError, check_size
 
 # Rows typed as 0.333333, or stored as float32, are near enough. They are then scaled to sum to 1.
 SUM_TOLERANCE = 1e-5
+LONG_ROW = 16
 
 Result = TypeVar("Result")
 
@@ -37,6 +40,9 @@ class Model:
     ending: Array
     # By outcome: the weight of its next state in a backup, which is 0 where the episode ends.
     carry: Array
+    # By pair, where rows are long: the first pair with the same next states and weights. In stock
+    # control, say, all the ways to reach one stock level are alike. Otherwise it is empty.
+    alike: Array
     _memory: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def remembered(self, key: Any, compute: Callable[[], Result]) -> Result:
@@ -134,9 +140,11 @@ def build_model(
     active = (next_state != pair // n_actions) | (reward != 0)
     ends = ends | ~np.logical_or.reduceat(active, offsets[:-1:n_actions])
     terminated = terminated | ends[next_state]
+    next_state = shared(next_state, np.uint32)
+    carry = shared(probability * ~terminated if terminated.any() else probability)
     return Model(
         shared(offsets),
-        shared(next_state, np.uint32),
+        next_state,
         shared(probability),
         shared(reward),
         shared(terminated),
@@ -144,8 +152,27 @@ def build_model(
         shared(allowed),
         expected_reward=shared(np.add.reduceat(probability * reward, offsets[:-1])),
         ending=shared(np.add.reduceat(probability * terminated, offsets[:-1])),
-        carry=shared(probability * ~terminated),
+        carry=carry,
+        alike=_alike(shared(offsets), next_state, carry),
     )
+
+
+def _alike(offsets: Array, next_state: Array, carry: Array) -> Array:
+    if len(carry) < LONG_ROW * len(offsets):
+        return shared([], np.uint32)
+    hashes = np.empty(len(offsets) - 1, np.int64)
+    _hash_rows(offsets, next_state, carry.view(np.int64), hashes)
+    _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
+    return shared(first[which], np.uint32)
+
+
+@kernel
+def _hash_rows(offsets: Array, next_state: Array, bits: Array, hashes: Array) -> None:
+    for pair in range(len(hashes)):
+        mixed = 0
+        for i in range(offsets[pair], offsets[pair + 1]):
+            mixed = scramble(mixed ^ scramble(scramble(next_state[i]) ^ int(bits[i])))
+        hashes[pair] = mixed
 
 
 def _kept(columns: list[Array], keep: Array) -> list[Array]:

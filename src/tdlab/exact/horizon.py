@@ -3,7 +3,6 @@
 import numpy as np
 
 from tdlab.engine.parts import Array
-from tdlab.exact.iteration import NO_SKIPPING
 from tdlab.exact.sweeps import Backups, improve
 
 
@@ -17,7 +16,7 @@ def backward_induction(
     v, later, policy = np.zeros(n_states), np.zeros(n_states), np.zeros(n_states, np.int64)
     for step in range(horizon - 1, -1, -1):
         v, later = later, v
-        least, greatest, _ = improve(*backups, gamma, later, v, policy, 0.0, NO_SKIPPING, 0.0)
+        least, greatest, _ = improve(*backups, gamma, later, v, policy, 0.0)
         settled = least == greatest == 0
         if policies is not None:
             policies[0 if settled else step : step + 1] = policy

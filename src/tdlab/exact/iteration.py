@@ -9,12 +9,11 @@ from tdlab.engine.parts import Array
 from tdlab.envs.model import Model
 from tdlab.errors import NoFiniteAnswerError
 from tdlab.exact.chains import Chain
-from tdlab.exact.sweeps import Backups, back_up, improve
+from tdlab.exact.sweeps import Backups, PolicyRows, back_up, challenge, improve
 
 ROUNDING = 4 * np.finfo(float).eps
 # Policy iteration ignores gains this small beside the largest value, so that ties cannot cycle.
 MARGIN = 1e-12
-NO_SKIPPING = np.zeros(0)
 MAX_EVALUATION_SWEEPS = 40
 
 
@@ -38,28 +37,27 @@ def sweep_in_order(
     backups = backups.rows((order[:, None] * n_actions + np.arange(n_actions)).ravel(), place)
     v, policy, firsts = v[order], policy[order], np.arange(n_states) * n_actions
     reach = gamma / (1 - gamma) if gamma < 1 else 0.0
-    sweeps, error, chain = 0, math.inf, None
+    sweeps, error, rows = 0, math.inf, PolicyRows(backups, firsts + policy)
     while sweeps < _patience(n_states):
         size = np.abs(v).max()
         margin = 0.0 if gamma < 1 else MARGIN * size
-        least, greatest, changed = improve(*backups, gamma, v, v, policy, margin, NO_SKIPPING, 0.0)
+        least, greatest, _ = improve(*backups, gamma, v, v, policy, margin)
         change = max(-least, greatest)
         enough = max(tolerance / reach if reach else 0.0, ROUNDING * size)
         if change <= enough:
             error = change * reach
             break
-        if changed or chain is None:
-            chain = backups.rows(firsts + policy)
+        rows.follow(firsts + policy)
         for _ in range(MAX_EVALUATION_SWEEPS // 4):
             sweeps += 1
-            least, greatest = back_up(*chain, gamma, v, v)
+            least, greatest = back_up(*rows.backups, gamma, v, v)
             if max(-least, greatest) <= max(enough / 2, change / 100):
                 break
     return Answer(v[place], policy[place], error)
 
 
 def sweep_together(
-    backups: Backups, gamma: float, policy: Array, tolerance: float, can_end: bool, evaluating: bool
+    model: Model, backups: Backups, gamma: float, policy: Array, tolerance: float, evaluating: bool
 ) -> Answer:
     """Value iteration or, if `evaluating`, modified policy iteration, with MacQueen's bounds.
 
@@ -67,34 +65,34 @@ def sweep_together(
     plus gamma / (1 - gamma) times the least and the greatest change. Where the chain mixes,
     those close up long before the values settle, however near gamma is to 1.
     """
-    n_states = len(policy)
-    firsts = np.arange(n_states) * (len(backups.reward) // n_states)
-    v, out, before = backups.reward[firsts + policy], np.empty(n_states), np.zeros(n_states)
-    ceiling, rise = backups.reward.copy(), 0.0  # Pairs' values while v was 0.
-    reach, sweeps, chain, changed, spread = gamma / (1 - gamma), 0, None, n_states, float(np.ptp(v))
+    n_states, n_actions, can_end = model.n_states, model.n_actions, model.can_end
+    chosen = np.arange(n_states) * n_actions + policy
+    rows = PolicyRows(backups, chosen)
+    v, out, before = backups.reward[chosen], np.empty(n_states), np.zeros(n_states)
+    ceiling, rise = backups.reward.copy(), 0.0  # Each pair's value while v was 0.
+    ceiling[chosen], hopeful = -np.inf, np.empty(len(ceiling) + 1, np.uint32)
+    reach, sweeps, changed, spread = gamma / (1 - gamma), 0, n_states, float(np.ptp(v))
     enough = tolerance / reach if reach else math.inf
     while not evaluating or sweeps < _patience(n_states):
-        if evaluating:
-            chain = backups.rows(firsts + policy) if changed else chain
-            # The fewer actions changed, the further it pays to follow this policy.
-            goal = max(enough / 2, spread * min(0.1, changed / n_states))
-            for _ in range(MAX_EVALUATION_SWEEPS):
-                least, greatest = back_up(*chain, gamma, v, out)  # type: ignore[misc]
-                v, out, sweeps = out, v, sweeps + 1
-                if greatest - least <= goal:
-                    break
-        growth = (v - before).max()
-        rise += gamma * (max(growth, 0.0) if can_end else growth) + ROUNDING * np.abs(v).max()
-        before[:] = v
-        least, greatest, changed = improve(
-            *backups, gamma, v, out, policy, 0.0, ceiling, rise
-        )
-        v, out, spread = out, v, _spread(least, greatest, can_end)
-        if spread <= max(enough, ROUNDING * np.abs(v).max()):
-            return Answer(
-                v if can_end else v + reach * (least + greatest) / 2, policy, spread * reach
-            )
-    return Answer(v, policy, math.inf)
+        # The fewer actions changed, the further it pays to follow this policy.
+        goal = max(enough / 2, spread * min(0.1, changed / n_states)) if evaluating else math.inf
+        for left in range(MAX_EVALUATION_SWEEPS, -1, -1):
+            least, greatest = back_up(*rows.backups, gamma, v, out)
+            sweeps += 1
+            if greatest - least <= goal or not left:
+                break
+            v, out = out, v
+        growth, size = (v - before).max(), np.abs(v).max()
+        rise += gamma * (max(growth, 0.0) if can_end else growth) + ROUNDING * size
+        onward = np.full(len(model.alike), np.nan)
+        challenge(*backups, gamma, v, out, chosen, ceiling, rise, hopeful, model.alike, onward)
+        change, changed = out - v, rows.follow(chosen)
+        least, greatest = change.min(), change.max()
+        v, out, before, spread = out, before, v, _spread(least, greatest, can_end)
+        if spread <= max(enough, ROUNDING * size):
+            middle = 0.0 if can_end else reach * (least + greatest) / 2
+            return Answer(v + middle, chosen % n_actions, spread * reach)
+    return Answer(v, chosen % n_actions, math.inf)
 
 
 def policy_iteration(
@@ -114,9 +112,7 @@ def policy_iteration(
             )
         guess = np.where(live, v, 0.0)
         improved, margin = policy.copy(), MARGIN * np.abs(guess).max()
-        _, gain, changed = improve(
-            *backups, gamma, guess, guess.copy(), improved, margin, NO_SKIPPING, 0.0
-        )
+        _, gain, changed = improve(*backups, gamma, guess, guess.copy(), improved, margin)
         tried.add(hash(policy.tobytes()))
         if not changed or hash(improved.tobytes()) in tried:
             return Answer(v, policy, max(gain, 0.0) / (1 - gamma if gamma < 1 else 1))

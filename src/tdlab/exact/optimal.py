@@ -31,9 +31,7 @@ def optimum(
             v, policy = np.full(len(policy), floor), np.where(action < 0, policy, action)
             answer = sweep_in_order(backups, gamma, v, policy, _completed(order, len(v)), tolerance)
         else:
-            answer = sweep_together(
-                backups, gamma, policy, tolerance, model.can_end, method == "auto"
-            )
+            answer = sweep_together(model, backups, gamma, policy, tolerance, method == "auto")
         if answer.error < np.inf:
             return answer
         guess, policy, _ = answer

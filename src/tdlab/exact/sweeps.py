@@ -29,19 +29,54 @@ class Backups(NamedTuple):
 
     def rows(self, pairs: Array, renumber: Array | None = None) -> "Backups":
         """Copy some pairs, in the order given, so that sweeps read memory front to back."""
-        offsets = np.zeros(len(pairs) + 1, np.uint32)
-        np.cumsum(self.offsets[1:][pairs] - self.offsets[pairs], out=offsets[1:])
-        next_state, carry = np.empty(offsets[-1], np.uint32), np.empty(offsets[-1])
-        _copy_rows(*self[:3], pairs, next_state, carry)
+        copy = PolicyRows(self, pairs, roomy=False)
         if renumber is not None:
-            next_state = renumber.take(next_state)
-        return Backups(*map(shared, (offsets, next_state, carry, self.reward[pairs])))
+            _renumber(copy.next_state, renumber)
+        return copy.backups
 
     def q(self, gamma: float, v: Array) -> Array:
         """Return every pair's backed-up value, with a row a state."""
         out = np.empty(len(self.reward))
         back_up(*self, gamma, v, out)
         return out.reshape(len(v), -1)
+
+
+class PolicyRows:
+    """A copy of one pair for each state, which follows a policy as that changes."""
+
+    def __init__(self, source: Backups, pairs: Array, roomy: bool = True) -> None:
+        self.source, self.roomy = source, roomy
+        self._lay_out(pairs)
+
+    def follow(self, pairs: Array) -> int:
+        """Return how many pairs changed."""
+        changed = np.flatnonzero(pairs != self.pairs)
+        if (self._widths(pairs[changed]) > self.room[changed]).any():
+            self._lay_out(pairs)
+        else:
+            self._write(pairs, changed)
+        return len(changed)
+
+    def _widths(self, pairs: Array) -> Array:
+        return self.source.offsets[1:][pairs] - self.source.offsets[pairs]
+
+    def _lay_out(self, pairs: Array) -> None:
+        self.room = self._widths(pairs)
+        if self.roomy and self.room.max() <= 1.5 * self.room.mean():
+            self.room[:] = self.room.max()
+        offsets = np.zeros(len(pairs) + 1, np.uint32)
+        np.cumsum(self.room, out=offsets[1:])
+        self.next_state, self.carry = np.empty(offsets[-1], np.uint32), np.empty(offsets[-1])
+        self.reward = np.empty(len(pairs))
+        self.backups = Backups(*map(shared, (offsets, self.next_state, self.carry, self.reward)))
+        self._write(pairs, np.arange(len(pairs)))
+
+    def _write(self, pairs: Array, rows: Array) -> None:
+        self.pairs = pairs.copy()
+        self.reward[rows] = self.source.reward[pairs[rows]]
+        overwrite_rows(
+            *self.source[:3], pairs, rows, self.backups.offsets, self.next_state, self.carry
+        )
 
 
 def expectation(offsets: Array, next_state: Array, carry: Array, pair: int, v: Array) -> float:
@@ -96,31 +131,24 @@ def improve(
     out: Array,
     policy: Array,
     margin: float,
-    ceiling: Array,
-    rise: float,
 ) -> tuple[float, float, int]:
     """Back up each state by its best action. The policy changes only for a gain above `margin`.
 
-    Return the least and greatest change of value, and the number of actions changed. Unless
-    `ceiling` is empty, `ceiling + rise` bounds each pair's value, and hopeless pairs are skipped.
+    Return the least and greatest change of value, and the number of actions changed.
     """
-    n_actions, skipping = len(reward) // len(v), len(ceiling) > 0
+    n_actions = len(reward) // len(v)
     least, greatest, changed = np.inf, -np.inf, 0
     for s in range(len(v)):
-        first = np.uint64(s * n_actions)
-        best_pair = kept_pair = first + np.uint64(policy[s])
-        best = kept = reward[kept_pair] + gamma * expectation(offsets, next_state, carry, kept_pair, v)
-        if skipping:
-            ceiling[kept_pair] = kept - rise
-        for pair in range(first, first + np.uint64(n_actions)):
-            if ceiling[pair] > best - rise if skipping else reward[pair] > -np.inf:
+        best, best_action, kept, kept_action = -np.inf, 0, -np.inf, policy[s]
+        for a in range(n_actions):
+            pair = np.uint64(s * n_actions + a)
+            if reward[pair] > -np.inf:
                 q = reward[pair] + gamma * expectation(offsets, next_state, carry, pair, v)
-                best_pair, best = either(q > best, pair, best_pair), max(best, q)
-                if skipping:
-                    ceiling[pair] = q - rise
+                best_action, best = either(q > best, a, best_action), max(best, q)
+                kept = either(a == kept_action, q, kept)
         if best > -np.inf:
             switch = best > kept + margin
-            policy[s] = either(switch, best_pair, kept_pair) - first
+            policy[s] = either(switch, best_action, kept_action)
             changed += switch
             least, greatest = min(least, best - v[s]), max(greatest, best - v[s])
             out[s] = best
@@ -128,11 +156,70 @@ def improve(
 
 
 @kernel
-def _copy_rows(
-    offsets: Array, next_state: Array, carry: Array, pairs: Array, new_next: Array, new_carry: Array
+def challenge(
+    offsets: Array,
+    next_state: Array,
+    carry: Array,
+    reward: Array,
+    gamma: float,
+    v: Array,
+    out: Array,
+    chosen: Array,
+    ceiling: Array,
+    rise: float,
+    hopeful: Array,
+    alike: Array,
+    onward: Array,
 ) -> None:
-    j = np.uint64(0)
-    for pair in pairs:
-        for i in range(offsets[pair], offsets[pair + 1]):
+    """As `improve`, where `out` already holds the backups of the `chosen` pairs.
+
+    Another pair is worth at most its `ceiling` plus `rise`, so most need no backup at all.
+    Pairs that are `alike` share one expectation, in `onward`, which starts as NaN.
+    """
+    n_actions, count = np.uint32(len(reward) // len(v)), np.uint64(0)
+    for s in range(len(v)):
+        bar = out[s] - rise
+        for pair in range(np.uint64(s * n_actions), np.uint64((s + 1) * n_actions)):
+            hopeful[count] = pair
+            count += np.uint64(ceiling[pair] > bar)
+    for pair in hopeful[:count]:
+        if not len(alike):
+            ceiling[pair] = reward[pair] + gamma * expectation(offsets, next_state, carry, pair, v)
+            continue
+        first = alike[pair]
+        if onward[first] != onward[first]:
+            onward[first] = expectation(offsets, next_state, carry, first, v)
+        ceiling[pair] = reward[pair] + gamma * onward[first]
+    for pair in hopeful[:count]:
+        s, q = np.uint32(pair) // n_actions, ceiling[pair]
+        ceiling[pair] = q - rise
+        if q > out[s]:
+            ceiling[chosen[s]], ceiling[pair] = out[s] - rise, -np.inf
+            chosen[s], out[s] = pair, q
+
+
+@kernel
+def _renumber(states: Array, numbers: Array) -> None:
+    for i in range(len(states)):
+        states[i] = numbers[states[i]]
+
+
+@kernel
+def overwrite_rows(
+    offsets: Array,
+    next_state: Array,
+    carry: Array,
+    pairs: Array,
+    rows: Array,
+    new_offsets: Array,
+    new_next: Array,
+    new_carry: Array,
+) -> None:
+    """Copy the outcomes of `pairs[row]` into each of `rows`, and blank the room that is left."""
+    for row in rows:
+        j = np.uint64(new_offsets[row])
+        for i in range(offsets[pairs[row]], offsets[pairs[row] + 1]):
             new_next[j], new_carry[j] = next_state[i], carry[i]
             j += np.uint64(1)
+        for spare in range(j, np.uint64(new_offsets[row + 1])):
+            new_next[spare], new_carry[spare] = 0, 0.0
