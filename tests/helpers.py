@@ -1,0 +1,63 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+import tdlab as td
+from tdlab.methods.catalogue import builtin_methods
+
+ROOT = Path(__file__).parent.parent
+METHODS = builtin_methods()
+
+
+def python(*arguments, **options):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
+
+
+def same_state(one, other):
+    ignored = ("alarm", "curve.sums", "step_goal", "episode_goal")
+    return np.array_equal(one.returns, other.returns) and all(
+        np.array_equal(value, other.state[path]) for path, value in one.state.items() if path not in ignored
+    )
+
+
+def random_arrays(seed, n_states=6, n_actions=3, ending=True):
+    """A sparse P and rewards by transition. If `ending`, the last state is terminal."""
+    rng = np.random.default_rng(seed)
+    P = np.zeros((n_states, n_actions, n_states))
+    for s, a in np.ndindex(n_states, n_actions):
+        np.add.at(P[s, a], rng.integers(n_states, size=2), rng.dirichlet([2, 2]))
+    R = rng.normal(size=P.shape)
+    if ending:
+        P[-1], R[-1] = np.eye(n_states)[-1], 0
+    return P, R
+
+
+def delayed_rewards(seed, scale=1.0, n_states=20):
+    """Only one state pays, so the best immediate reward is no guide."""
+    P, _ = random_arrays(seed, n_states, ending=False)
+    R = np.zeros(P.shape[:2])
+    R[P.sum(axis=(0, 1)).argsort()[n_states // 2]] = scale
+    return td.MDP.from_arrays(P, R, gamma=0.95)
+
+
+class Scripted(gym.Env):
+    """Plays back (observation, reward, terminated, truncated) tuples, and notes the actions."""
+
+    def __init__(self, first, steps, observation_space=None, action_space=None, info=None):
+        self.first, self.steps, self.info, self.sent = first, steps, info or {}, []
+        self.observation_space = observation_space or spaces.Discrete(3)
+        self.action_space = action_space or spaces.Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.first, self.info
+
+    def step(self, action):
+        self.sent.append(action)
+        self.t += 1
+        return *self.steps[(self.t - 1) % len(self.steps)], self.info
