@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from common import header, row
 from problems import delayed_rewards
 
 import tdlab as td
@@ -32,9 +33,21 @@ def trial(seed, samples, expert=False):
         a = draw(behaviour[s])
         s2 = draw(dense[s * N_ACTIONS + a])
         reward = R[s, a] + noise * rng.normal(size=len(s))
-        parts.append(pd.DataFrame({"state": s, "action": a, "reward": reward, "next_state": s2, "truncated": t == EPISODE - 1}))
+        parts.append(
+            pd.DataFrame(
+                {
+                    "state": s,
+                    "action": a,
+                    "reward": reward,
+                    "next_state": s2,
+                    "truncated": t == EPISODE - 1,
+                }
+            )
+        )
         s = s2
-    fit = td.fit(pd.concat(parts).rename_axis("episode").reset_index(), gamma=GAMMA, ends="truncated")
+    fit = td.fit(
+        pd.concat(parts).rename_axis("episode").reset_index(), gamma=GAMMA, ends="truncated"
+    )
 
     policy = behaviour.copy()
     for state in fit.states:
@@ -48,3 +61,24 @@ def trial(seed, samples, expert=False):
         "captured": gain / (best.value - logged) if best.value - logged > 1e-6 else np.nan,
         "above zero": low > 0,
     }
+
+
+if __name__ == "__main__":
+    header(
+        "Behaviour",
+        "Samples a pair",
+        "Interval covers",
+        "Worse than logged",
+        "Gain captured",
+        "Interval above 0",
+    )
+    for expert in (False, True):
+        for samples in (2, 5, 15, 50, 5000):
+            shares = pd.DataFrame(
+                [trial(1000 + seed, samples, expert) for seed in range(200)]
+            ).mean()
+            row(
+                "expert" if expert else "random",
+                f"{samples:,}",
+                *(f"{share:.1%}" for share in shares),
+            )

@@ -14,13 +14,21 @@ METHODS = builtin_methods()
 
 
 def python(*arguments, **options):
-    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        check=False,
+        **options,
+    )
 
 
 def same_state(one, other):
     ignored = ("alarm", "curve.sums", "step_goal", "episode_goal")
     return np.array_equal(one.returns, other.returns) and all(
-        np.array_equal(value, other.state[path]) for path, value in one.state.items() if path not in ignored
+        np.array_equal(value, other.state[path])
+        for path, value in one.state.items()
+        if path not in ignored
     )
 
 

@@ -55,7 +55,10 @@ def monte_carlo(episodes, q, first_visit, alpha, gamma, epsilon):
             s, a = steps[t][:2]
             if first_visit and (s, a) in [step[:2] for step in steps[:t]]:
                 continue
-            g = sum(gamma**k * step[2] for k, step in enumerate(steps[t:])) + gamma ** (len(steps) - t) * tail
+            g = (
+                sum(gamma**k * step[2] for k, step in enumerate(steps[t:]))
+                + gamma ** (len(steps) - t) * tail
+            )
             counts[s, a] += 1
             q[s, a] += (alpha or 1 / counts[s, a]) * (g - q[s, a])
     return q

@@ -44,11 +44,17 @@ def test_a_second_process_compiles_nothing():
     command = ("-m", "tdlab", "train", "Taxi-v4", "--steps", "1000", "--seed", "0")
     python(*command)
     again = python(*command, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"})
-    assert ("data loaded" in again.stdout, "data saved" in again.stdout, again.stderr) == (True, False, "")
+    assert ("data loaded" in again.stdout, "data saved" in again.stdout, again.stderr) == (
+        True,
+        False,
+        "",
+    )
 
 
 def test_train_is_the_library_s_train(tdlab):
-    got = tdlab("train cliff -o slip=0.1 -m Sarsa --alpha visits --epsilon linear:1:0.1 --set initial=2 --episodes 300 --seed 5 --json")
+    got = tdlab(
+        "train cliff -o slip=0.1 -m Sarsa --alpha visits --epsilon linear:1:0.1 --set initial=2 --episodes 300 --seed 5 --json"
+    )
     method = td.Sarsa(alpha=td.Visits(), epsilon=td.Linear(1, 0.1), initial=2)
     run = td.train(td.make("cliff", slip=0.1), method, episodes=300, seed=5)
     assert (got["v"], got["grade"]["best_value"]) == (list(run.v), run.grade().best_value)
@@ -76,7 +82,9 @@ def test_a_table_keeps_its_labels_through_a_saved_run(tdlab):
     assert "repair" in tdlab("solve --start new", MACHINE)
     tdlab("train --steps 1e6 --save run.tdlab", MACHINE)
     assert "--env" in tdlab("evaluate run.tdlab", status=2)
-    assert "operate" in tdlab("play run.tdlab --csv log.csv --epsilon 0.3 --episodes 9 --env", MACHINE)
+    assert "operate" in tdlab(
+        "play run.tdlab --csv log.csv --epsilon 0.3 --episodes 9 --env", MACHINE
+    )
     assert tdlab("fit log.csv --json")["gain"] > 0
 
 
@@ -133,13 +141,21 @@ def test_a_mistake_is_a_short_message(tdlab, line, words):
 
 
 def test_own_rule_and_environment_from_files(tdlab):
-    got = tdlab("train --steps 1e5 --json", f"{ROOT}/examples/stock.py:shop", "-m", f"{ROOT}/examples/own_method.py:Hysteretic")
+    got = tdlab(
+        "train --steps 1e5 --json",
+        f"{ROOT}/examples/stock.py:shop",
+        "-m",
+        f"{ROOT}/examples/own_method.py:Hysteretic",
+    )
     assert got["method"].startswith("Hysteretic")
 
 
 def test_labels_stay_text(tdlab):
     evil = "\x1b[2J<script>$\\frac{$[red]"
-    pd.DataFrame([[evil, "=1+1", evil, 1, 1]], columns=["state", "action", "next_state", "probability", "reward"]).to_csv("t.csv", index=False)
+    pd.DataFrame(
+        [[evil, "=1+1", evil, 1, 1]],
+        columns=["state", "action", "next_state", "probability", "reward"],
+    ).to_csv("t.csv", index=False)
     assert "\\x1b[2J<script>" in tdlab("solve t.csv --plot t.png --csv policy.csv")
     assert ",'=1+1," in Path("policy.csv").read_text()
     assert "<script>" not in td.solve("t.csv")._repr_html_()

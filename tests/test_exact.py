@@ -33,14 +33,20 @@ seeds = st.integers(0, 10**6)
 )
 def test_gymnasium_tables(name, options, undiscounted, discounted, limited, method):
     env = td.make(name, **options)
-    for gamma, horizon, expected in ((1, None, undiscounted), (None, None, discounted), (1, env.time_limit, limited)):
+    for gamma, horizon, expected in (
+        (1, None, undiscounted),
+        (None, None, discounted),
+        (1, env.time_limit, limited),
+    ):
         best = td.solve(env, gamma=gamma, horizon=horizon, method=method)
         assert best.value == pytest.approx(expected, abs=1e-6)
         earned = td.evaluate(env, best.policy, gamma=gamma, horizon=horizon)
         assert earned.value == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize(("name", "score"), [("FrozenLake-v1", 0.740165), ("FrozenLake8x8-v1", 0.862955)])
+@pytest.mark.parametrize(
+    ("name", "score"), [("FrozenLake-v1", 0.740165), ("FrozenLake8x8-v1", 0.862955)]
+)
 def test_the_discounted_optimum_scores_less_within_the_limit(name, score):
     earned = td.evaluate(name, td.solve(name).policy, gamma=1, horizon=td.make(name).time_limit)
     assert earned.value == pytest.approx(score, abs=1e-6)
@@ -66,16 +72,28 @@ def test_a_tie_with_a_wall_is_not_chosen(method):
     assert td.evaluate(env, best.q.argmax(axis=1)).value == 0
 
 
-@given(seeds, st.sampled_from([0, 0.5, 0.95]), st.booleans(), st.sampled_from(SOLVERS), st.sampled_from([3, 8, 60]), st.sampled_from([1e-9, 1, 1e9]))
+@given(
+    seeds,
+    st.sampled_from([0, 0.5, 0.95]),
+    st.booleans(),
+    st.sampled_from(SOLVERS),
+    st.sampled_from([3, 8, 60]),
+    st.sampled_from([1e-9, 1, 1e9]),
+)
 def test_discounted_answers_keep_their_guarantee(seed, gamma, ending, method, n_states, scale):
     P, R = random_arrays(seed, n_states, ending=ending)
     mask = np.random.default_rng(seed).random(P.shape[:2]) < 0.7
     mask[:, 1] = True
     env = td.MDP.from_arrays(P, scale * R, mask=mask, gamma=gamma)
-    best, truth = td.solve(env, method=method), scale * naive.value_iteration(P, R, gamma, mask, 700)
+    best, truth = (
+        td.solve(env, method=method),
+        scale * naive.value_iteration(P, R, gamma, mask, 700),
+    )
     assert best.error <= 1e-6 * scale
     assert_allclose(best.v, truth, rtol=0, atol=best.error + 1e-11 * scale)
-    assert_allclose(td.evaluate(env, best.policy).v, best.v, rtol=0, atol=best.error + 1e-11 * scale)
+    assert_allclose(
+        td.evaluate(env, best.policy).v, best.v, rtol=0, atol=best.error + 1e-11 * scale
+    )
     assert_allclose(best.q.max(axis=1), truth, rtol=0, atol=best.error + 1e-11 * scale)
     assert (np.isinf(best.q) == ~mask).all()
 
@@ -100,7 +118,11 @@ def test_gamma_1_against_every_policy(seed, method):
     rng = np.random.default_rng(seed)
     P = np.zeros((5, 2, 5))
     for s, a in np.ndindex(4, 2):
-        np.add.at(P[s, a], rng.integers(5, size=2) if rng.random() < 0.4 else rng.integers(5, size=1).repeat(2), 0.5)
+        np.add.at(
+            P[s, a],
+            rng.integers(5, size=2) if rng.random() < 0.4 else rng.integers(5, size=1).repeat(2),
+            0.5,
+        )
     P[4, :, 4] = 1
     R = rng.choice([0, 0, -1, -1, 0.37], (5, 2)) * (np.arange(5) < 4)[:, None]
     truth = np.max([long_run(*chain) for chain in every_policy(P, R)], axis=0)

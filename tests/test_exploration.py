@@ -31,7 +31,12 @@ CASES = [
     ([2, 1, 1], [0, 1, 1], {"epsilon": 0.1}, [0, 0.5, 0.5]),
     ([1000, 1001], None, {"temperature": 1}, [0.268941, 0.731059]),
     ([0, 9, 0], [1, 0, 1], {"temperature": 1}, [0.5, 0, 0.5]),
-    ([3, 0, 3, 9, *[0] * 7], [1, 1, 1, 0, *[1] * 7], {"epsilon": 0.5}, [0.3, 0.05, 0.3, 0, *[0.05] * 7]),
+    (
+        [3, 0, 3, 9, *[0] * 7],
+        [1, 1, 1, 0, *[1] * 7],
+        {"epsilon": 0.5},
+        [0.3, 0.05, 0.3, 0, *[0.05] * 7],
+    ),
 ]
 
 
@@ -66,8 +71,12 @@ def test_compiled_tables_equal_their_python_definition(n_actions):
     rng = np.random.default_rng(n_actions)
     mask = rng.random((5, n_actions)) < 0.7
     mask[:, 1] = True
-    env = td.MDP.from_arrays(rng.dirichlet(np.ones(5), (5, n_actions)), rng.integers(-1, 2, (5, n_actions)), mask=mask)
-    one, other = (td.train(env, steps=2000, seed=0, compiled=compiled) for compiled in (True, False))
+    env = td.MDP.from_arrays(
+        rng.dirichlet(np.ones(5), (5, n_actions)), rng.integers(-1, 2, (5, n_actions)), mask=mask
+    )
+    one, other = (
+        td.train(env, steps=2000, seed=0, compiled=compiled) for compiled in (True, False)
+    )
     assert_array_equal(one.q, other.q)
     assert_array_equal(np.isinf(one.q), ~mask)
     assert not one.visits[~mask].any()
@@ -129,7 +138,9 @@ def test_draws_follow_their_laws(draw, law):
     assert np.abs((sample[:, None] <= points).mean(axis=0) - law.cdf(points)).max() < 0.04
 
 
-@pytest.mark.parametrize("weights", [[0.8, 0.1, 0.1], np.random.default_rng(0).dirichlet(np.ones(40))])
+@pytest.mark.parametrize(
+    "weights", [[0.8, 0.1, 0.1], np.random.default_rng(0).dirichlet(np.ones(40))]
+)
 def test_outcomes_and_starts_are_sampled_in_proportion(weights):
     n = len(weights)
     by_step = td.MDP.from_arrays(np.tile(weights, (n, 1, 1)), np.ones((n, 1)))
@@ -171,4 +182,10 @@ def test_methods_are_immutable_values():
     with pytest.raises(AttributeError):
         method.alpha = 0.1
     assert method == td.Sarsa(alpha=0.5) != method.replace(alpha=0.1)
-    assert eval(repr(method.replace(epsilon=td.Linear(1, 0, over=0.5))), {n: getattr(td, n) for n in dir(td)}).epsilon.over == 0.5
+    assert (
+        eval(
+            repr(method.replace(epsilon=td.Linear(1, 0, over=0.5))),
+            {n: getattr(td, n) for n in dir(td)},
+        ).epsilon.over
+        == 0.5
+    )

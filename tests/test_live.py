@@ -65,14 +65,20 @@ def test_observation_spaces(space):
 
 
 def test_discrete_spaces_that_do_not_start_at_zero():
-    env = Scripted(-2, [(2, 1.0, True, False)], spaces.Discrete(5, start=-2), spaces.Discrete(5, start=-2))
+    env = Scripted(
+        -2, [(2, 1.0, True, False)], spaces.Discrete(5, start=-2), spaces.Discrete(5, start=-2)
+    )
     run = td.train(env, td.QLearning(alpha=1, epsilon=0, initial=np.eye(5) / 2), episodes=1)
     assert (env.sent, run.q[0, 0], run.act(-2), run.states[0]) == ([-2], 1, -2, -2)
 
 
 @pytest.mark.parametrize(
     ("space", "count"),
-    [(spaces.MultiDiscrete([2, 3], start=[1, 0]), 6), (spaces.Box(-1, 3, (2,)), 9), (spaces.MultiBinary(2), 4)],
+    [
+        (spaces.MultiDiscrete([2, 3], start=[1, 0]), 6),
+        (spaces.Box(-1, 3, (2,)), 9),
+        (spaces.MultiBinary(2), 4),
+    ],
 )
 def test_action_spaces(space, count):
     env = Scripted(0, [(0, 0.0, True, False)], action_space=space)
@@ -149,11 +155,17 @@ class OldReset(Scripted):
 @pytest.mark.parametrize(
     ("env", "words"),
     [
-        (Scripted(0, [(3, 0.0, False, False)]), "dimension 0 is 3, and must be a whole number from 0 to 2"),
+        (
+            Scripted(0, [(3, 0.0, False, False)]),
+            "dimension 0 is 3, and must be a whole number from 0 to 2",
+        ),
         (Scripted(-1, []), "dimension 0 is -1"),
         (Scripted(0, [(0.5, 0.0, False, False)]), "dimension 0 is 0.5"),
         (Scripted(0, [("a", 0.0, False, False)]), "does not fit"),
-        (Scripted(np.zeros(2), [(np.array([0, np.nan]), 0.0, False, False)], BOX), "dimension 1 is nan"),
+        (
+            Scripted(np.zeros(2), [(np.array([0, np.nan]), 0.0, False, False)], BOX),
+            "dimension 1 is nan",
+        ),
         (Scripted(np.zeros(2), [(np.array([7.0, 0]), 0.0, False, False)], BOX), "dimension 0 is 7"),
         (Scripted(np.zeros(2), [(np.zeros(1), 0.0, False, False)], BOX), r"shape is \(1,\)"),
         (Scripted(0, [(0, math.nan, False, False)]), "reward that is NaN"),
@@ -179,10 +191,16 @@ def test_twins_step_as_gymnasium_does(name):
         twin.reset(mine, rng)
         starts.append((mine.copy(), real.reset(seed=episode)[0]))
         for _ in range(300):
-            hidden = [vars(twin)[angle] for angle in ("angle", "shoulder", "elbow") if angle in vars(twin)]
+            hidden = [
+                vars(twin)[angle] for angle in ("angle", "shoulder", "elbow") if angle in vars(twin)
+            ]
             real.state = np.array([*hidden, *mine[2 * len(hidden) :]])
             # Pushing with the motion reaches the goals, the walls and the speed limits.
-            a = rng.integers(env.n_actions) if episode % 2 else (env.n_actions - 1) * int(mine[-1] > 0)
+            a = (
+                rng.integers(env.n_actions)
+                if episode % 2
+                else (env.n_actions - 1) * int(mine[-1] > 0)
+            )
             theirs, their_reward, their_end, _, _ = real.step(env.actions[a])
             reward, terminated, _ = twin.step(mine, a, rng)
             assert_allclose(mine, theirs, rtol=1e-6, atol=1e-6)
@@ -209,7 +227,9 @@ def test_a_twin_stands_in_only_for_the_unmodified_environment():
 
 
 def state_of(x, **options):
-    env = Scripted(np.array([x]), [(np.array([x]), 0.0, True, False)], spaces.Box(-10, 10, (1,), float))
+    env = Scripted(
+        np.array([x]), [(np.array([x]), 0.0, True, False)], spaces.Box(-10, 10, (1,), float)
+    )
     run = td.train(td.make(env, **options), steps=1, compiled=False)
     return run.visits.argmax(), run.clipped
 
@@ -233,7 +253,9 @@ def test_infinite_bounds_are_found_or_named():
 
 
 def test_a_step_on_tiles_moves_the_estimate_by_alpha_and_its_neighbours_less():
-    agent = td.Agent(td.QLearning(alpha=0.5, epsilon=0, initial=1), spaces.Box(0, 1, (1,)), 1, tiles=4, tilings=8)
+    agent = td.Agent(
+        td.QLearning(alpha=0.5, epsilon=0, initial=1), spaces.Box(0, 1, (1,)), 1, tiles=4, tilings=8
+    )
     agent.learn([0.5], 0, 9.0, [0.5], terminated=True)
     assert_allclose([agent.values([x])[0] for x in (0.5, 0.625, 0.75, 0.1)], [5, 3, 1, 1])
 

@@ -31,7 +31,9 @@ def test_batch_td_is_where_repeated_td_updates_settle():
         means = (steps.reward + going * v[steps.next_state]).groupby(steps.state).mean()
         v[means.index] = means
         best = np.where(steps.terminated, 0, q.max(axis=1)[steps.next_state])
-        for pair, mean in (steps.reward + 0.9 * best).groupby([steps.state, steps.action]).mean().items():
+        for pair, mean in (
+            (steps.reward + 0.9 * best).groupby([steps.state, steps.action]).mean().items()
+        ):
             q[pair] = mean
     assert_allclose(fit.v, v[fit.states], atol=1e-9)
     assert_allclose(fit.best_v, np.nan_to_num(q.max(axis=1), neginf=0)[fit.states], atol=1e-6)
@@ -44,12 +46,18 @@ def test_it_asks_whether_episodes_ended():
     ended = td.fit(steps, gamma=0.5, ends="terminated")
     assert by_state(ended) == by_state(ended, "monte_carlo") == {"A": 2.5, "B": 3}
     cut = td.fit(steps, gamma=0.5, ends="truncated")
-    assert (by_state(cut), cut.open_ended, by_state(cut, "status")["B"]) == ({"A": 1, "B": 0}, 2, "unknown")
+    assert (by_state(cut), cut.open_ended, by_state(cut, "status")["B"]) == (
+        {"A": 1, "B": 0},
+        2,
+        "unknown",
+    )
 
 
 def test_an_unfinished_last_episode_is_truncated():
     columns = "episode state reward next_state terminated"
-    steps = log((1, "A", 0, "B", False), (1, "B", 8, "end", True), (2, "A", 0, "B", False), columns=columns)
+    steps = log(
+        (1, "A", 0, "B", False), (1, "B", 8, "end", True), (2, "A", 0, "B", False), columns=columns
+    )
     assert by_state(td.fit(steps, gamma=1)) == {"A": 8, "B": 8, "end": 0}
     assert by_state(td.fit(steps.drop(columns="next_state"), gamma=1)) == {"A": 8, "B": 8}
 
@@ -64,7 +72,11 @@ def test_a_state_that_is_never_left_is_unknown_and_not_a_free_exit():
 
 
 def test_only_supported_actions_are_recommended_with_their_count():
-    rows = [("A", "usual", 0, "end")] * 60 + [("A", "good", 1, "end")] * 40 + [("A", "lucky", 2, "end")] * 3
+    rows = (
+        [("A", "usual", 0, "end")] * 60
+        + [("A", "good", 1, "end")] * 40
+        + [("A", "lucky", 2, "end")] * 3
+    )
     fit = td.fit(log(*rows, *[("B", "only", 1, "end")] * 30), gamma=1, terminal="end")
     frame = fit.to_frame().set_index("state")
     assert list(frame.loc["A", ["action", "count", "best_action"]]) == ["good", 40, "lucky"]
@@ -77,7 +89,9 @@ def test_noise_is_not_a_gain():
     for seed in range(40):
         rng = np.random.default_rng(seed)
         columns = {name: rng.integers(8, size=1500) for name in ("state", "action", "next_state")}
-        offered += td.fit(pd.DataFrame(columns | {"reward": rng.normal(size=1500)}), gamma=0.9).gain > 0
+        offered += (
+            td.fit(pd.DataFrame(columns | {"reward": rng.normal(size=1500)}), gamma=0.9).gain > 0
+        )
     assert offered <= 6  # Judged on the data that chose it, every one of these would be offered.
 
 

@@ -39,8 +39,12 @@ def test_falls():
 
 
 def test_slips_walls_and_rewards():
-    env = td.gridworld(3, 3, walls=[(0, 1)], goals=(1, 2), slip=0.2, goal_reward=5, rewards={(2, 1): -7})
-    assert outcomes(env, 4, UP) == pytest.approx({(7, 5, True): 0.8, (4, -1, False): 0.1, (5, -7, False): 0.1})
+    env = td.gridworld(
+        3, 3, walls=[(0, 1)], goals=(1, 2), slip=0.2, goal_reward=5, rewards={(2, 1): -7}
+    )
+    assert outcomes(env, 4, UP) == pytest.approx(
+        {(7, 5, True): 0.8, (4, -1, False): 0.1, (5, -7, False): 0.1}
+    )
     assert np.count_nonzero(env.model.start) == 7
     assert outcomes(td.gridworld(["G", "#", ".", "S"], wind=[3]), 0, UP) == {(1, -1, False): 1}
 
@@ -56,7 +60,9 @@ def test_slips_walls_and_rewards():
 )
 def test_maps_as_people_type_them(text):
     Path("map.txt").write_bytes(text.encode())
-    by_hand = td.gridworld(4, 2, start=(0, 1), goals=[(3, 1)], walls=[(2, 1)], cliffs=[(1, 0)], wind=[0, 0, 1, 0])
+    by_hand = td.gridworld(
+        4, 2, start=(0, 1), goals=[(3, 1)], walls=[(2, 1)], cliffs=[(1, 0)], wind=[0, 0, 1, 0]
+    )
     env = td.make("map.txt")
     assert all(outcomes(env, s, a) == outcomes(by_hand, s, a) for s in range(8) for a in range(4))
     assert env.model.start[4] == 1
@@ -91,8 +97,16 @@ def broken(where, value, reward=False):
         (lambda: td.MDP.from_arrays(*random_arrays(0), start=[1, 0]), "distribution over the 6"),
         (lambda: td.MDP.from_arrays(*random_arrays(0), mask=np.zeros((6, 3))), "state 0 no action"),
         (lambda: td.MDP.from_arrays(sparse.coo_array((10**10, 10**8)), []), "too large for memory"),
-        (lambda: td.MDP.from_outcomes(lambda s, a: [(1, s + 1, 0)], start=0, actions=[0], max_states=99), "More than 99"),
-        (lambda: td.MDP.from_outcomes(lambda s, a: [(0.5, s, 0)], start="x", actions=["y"]), "state 'x', action 'y'"),
+        (
+            lambda: td.MDP.from_outcomes(
+                lambda s, a: [(1, s + 1, 0)], start=0, actions=[0], max_states=99
+            ),
+            "More than 99",
+        ),
+        (
+            lambda: td.MDP.from_outcomes(lambda s, a: [(0.5, s, 0)], start="x", actions=["y"]),
+            "state 'x', action 'y'",
+        ),
     ],
 )
 def test_bad_models_are_refused_with_the_place(make, words):
@@ -164,7 +178,10 @@ def test_exports_pass_gymnasium_s_checker(name):
 
 @pytest.mark.parametrize("options", [{}, {"sab": False, "natural": True}])
 def test_blackjack_s_model_against_real_games(options):
-    env, real = td.make("Blackjack-v1", gamma=1, **options), td.make("Blackjack-v1", gamma=1, live=True, **options)
+    env, real = (
+        td.make("Blackjack-v1", gamma=1, **options),
+        td.make("Blackjack-v1", gamma=1, live=True, **options),
+    )
     policy = td.solve(env).policy
     played = td.evaluate(real, policy, episodes=40_000)
     assert played.value == pytest.approx(td.evaluate(env, policy).value, abs=0.02)

@@ -30,7 +30,13 @@ def walk(place, action, rng):
 
 @pytest.mark.parametrize("compiled", [True, False])
 def test_a_simulator_keeps_the_user_s_labels(compiled):
-    env = td.simulator(walk, start=[Place(0, False), Place(-1, True)], actions=["left", "right"], gamma=0.9, compiled=compiled)
+    env = td.simulator(
+        walk,
+        start=[Place(0, False), Place(-1, True)],
+        actions=["left", "right"],
+        gamma=0.9,
+        compiled=compiled,
+    )
     run = td.train(env, steps=20_000, seed=0)
     assert run.act(Place(-1, True)) == "right"
     assert run.values((0, False)) == pytest.approx([0.9**3 * 5, 0.9 * 5], abs=0.01)
@@ -44,7 +50,9 @@ def test_plain_python_takes_any_label():
 
     with pytest.raises(CompileError, match="compiled=False"):
         td.simulator(step, start="new", actions=[0])
-    run = td.train(td.simulator(step, start="new", actions=[0], gamma=0.5, compiled=False), steps=2000)
+    run = td.train(
+        td.simulator(step, start="new", actions=[0], gamma=0.5, compiled=False), steps=2000
+    )
     assert dict(zip(run.states, run.v, strict=True)) == pytest.approx({"new": 4 / 3, "worn": 2 / 3})
 
 
@@ -52,7 +60,9 @@ def test_a_growing_simulator_resumes_and_compares_exactly():
     def step(x, a, rng):
         return x + rng.integers(-20, 21) + a, -abs(x) / 100, False
 
-    env = td.simulator(step, start=0, actions=range(3), allowed=lambda x, a: a != x % 3, time_limit=50)
+    env = td.simulator(
+        step, start=0, actions=range(3), allowed=lambda x, a: a != x % 3, time_limit=50
+    )
     method = td.SarsaLambda(alpha=0.1, epsilon=0.1)
     row = td.compare(env, method, runs=5, steps=5000, seed=0).to_frame().iloc[4]
     whole = td.train(env, method, steps=5000, seed=row.seed)
@@ -68,7 +78,11 @@ TABLE, LOOKUP = np.zeros(2), {0: 1.0}
 @pytest.mark.parametrize(
     ("step", "error", "words"),
     [
-        (lambda s, a, rng: (s, LOOKUP[s], False), CompileError, r"(?s)LOOKUP.*test_own_code.py.*compiled=False"),
+        (
+            lambda s, a, rng: (s, LOOKUP[s], False),
+            CompileError,
+            r"(?s)LOOKUP.*test_own_code.py.*compiled=False",
+        ),
         (lambda s, a, rng: (s, rng.gumbel(), False), CompileError, "gumbel"),
         (lambda s, a, rng: (s, random.random(), False), td.TdlabError, "a seed cannot control"),
         (lambda s, a, rng: (s, np.random.rand(), False), td.TdlabError, "a seed cannot control"),  # noqa: NPY002
@@ -93,10 +107,15 @@ class Mine(td.ControlMethod):
 def test_a_user_s_rule_works_everywhere():
     built_in = td.train("cliff", td.QLearning(), episodes=200, seed=0)
     for compiled in (True, False):
-        assert_array_equal(td.train("cliff", Mine(), episodes=200, seed=0, compiled=compiled).q, built_in.q)
+        assert_array_equal(
+            td.train("cliff", Mine(), episodes=200, seed=0, compiled=compiled).q, built_in.q
+        )
     frame = td.compare("cliff", [Mine(), td.QLearning()], episodes=50, runs=8).to_frame()
     assert_array_equal(frame.mean_return[:8], frame.mean_return[8:])
-    assert td.tune("cliff", Mine, space={"bonus": [0, 1000]}, episodes=500, runs=4, seed=0).best == Mine()
+    assert (
+        td.tune("cliff", Mine, space={"bonus": [0, 1000]}, episodes=500, runs=4, seed=0).best
+        == Mine()
+    )
 
     td.train("cliff", Mine(bonus=td.Linear(1, 0)), episodes=9).save("run.tdlab")
     with pytest.raises(td.TdlabError, match="method="):
@@ -132,15 +151,35 @@ def test_an_edited_rule_never_runs_stale_code_in_one_process(monkeypatch):
 
 
 def test_the_disk_cache_is_shared_safely_and_follows_edits(tmp_path):
-    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_DEBUG_CACHE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    variables = os.environ | {
+        "NUMBA_CACHE_DIR": str(tmp_path / "cache"),
+        "NUMBA_DEBUG_CACHE": "1",
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
     Path("knobs.py").write_text("SHIFT = 0")
     for factor in (1, 2, 3):
-        Path(f"rule{factor}.py").write_text(RULE.format(scale=1, factor=factor, offset=0) + "print(value())")
-    together = [subprocess.Popen([sys.executable, f"rule{k}.py"], env=variables, stdout=subprocess.PIPE, text=True) for k in (1, 2, 3, 3)]
-    assert [process.communicate()[0].split()[-1] for process in together] == ["-1.0", "-2.0", "-3.0", "-3.0"]
+        Path(f"rule{factor}.py").write_text(
+            RULE.format(scale=1, factor=factor, offset=0) + "print(value())"
+        )
+    together = [
+        subprocess.Popen(
+            [sys.executable, f"rule{k}.py"], env=variables, stdout=subprocess.PIPE, text=True
+        )
+        for k in (1, 2, 3, 3)
+    ]
+    assert [process.communicate()[0].split()[-1] for process in together] == [
+        "-1.0",
+        "-2.0",
+        "-3.0",
+        "-3.0",
+    ]
     for factor in (1, 2):
         again = python(f"rule{factor}.py", env=variables).stdout
-        assert ("data loaded" in again, "data saved" in again, float(again.split()[-1])) == (True, False, -factor)
+        assert ("data loaded" in again, "data saved" in again, float(again.split()[-1])) == (
+            True,
+            False,
+            -factor,
+        )
     Path("knobs.py").write_text("SHIFT = -5")
     assert python("rule1.py", env=variables).stdout.split()[-1] == "-6.0"
 
@@ -165,7 +204,9 @@ def test_mistakes_in_a_rule():
         def act(self, s):
             return 99
 
-    with pytest.raises(CompileError, match=r"(?s)Did you mean 'alpha'.*self.q\[s, a\] \+= self.alpah"):
+    with pytest.raises(
+        CompileError, match=r"(?s)Did you mean 'alpha'.*self.q\[s, a\] \+= self.alpah"
+    ):
         td.train("cliff", Typo(), steps=1)
     with pytest.raises(CompileError, match="start it as a float"):
         td.train("cliff", Rounding(), steps=1)
@@ -176,9 +217,16 @@ def test_mistakes_in_a_rule():
 
 @pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if not cls.average_reward])
 def test_the_step_wise_agent_follows_the_same_rules(cls):
-    steps = [(1, 1.0, False, False), (0, -2.0, False, False), (1, 0.5, False, False), (2, 3.0, False, True)]
+    steps = [
+        (1, 1.0, False, False),
+        (0, -2.0, False, False),
+        (1, 0.5, False, False),
+        (2, 3.0, False, True),
+    ]
     for last in (steps[-1], (2, 3.0, True, False)):
-        env = Scripted(0, [*steps[:-1], last], action_space=td.make("cliff").to_gymnasium().action_space)
+        env = Scripted(
+            0, [*steps[:-1], last], action_space=td.make("cliff").to_gymnasium().action_space
+        )
         run = td.train(env, cls(), episodes=10, seed=7, compiled=False)
         agent = td.Agent(cls(), 3, 4, episodes=10, seed=7)
         for _ in range(10):
@@ -196,4 +244,8 @@ def test_the_step_wise_agent_with_labels_and_masks():
     agent = td.Agent(td.QLearning(alpha=1, epsilon=0), None, ["stay", "go"], gamma=0.5)
     for i in range(200):
         agent.learn(f"room {i}", agent.act(f"room {i}", mask=[0, 1]), i, "out", terminated=True)
-    assert (agent.act("room 150", explore=False), agent.values("room 150")[1], len(agent.q)) == ("go", 150, 201)
+    assert (agent.act("room 150", explore=False), agent.values("room 150")[1], len(agent.q)) == (
+        "go",
+        150,
+        201,
+    )

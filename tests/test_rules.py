@@ -38,7 +38,11 @@ def learned(method, env=EPISODIC, episodes=60):
     list(batch.run(loop, compiled=False))
     if method.average_reward:
         tape[-1][-1][-1] = loop.agent.committed
-    tape = [[(*each[:5], 0 if method.predicts else each[5]) for each in steps] for steps in tape if steps]
+    tape = [
+        [(*each[:5], 0 if method.predicts else each[5]) for each in steps]
+        for steps in tape
+        if steps
+    ]
     if env is EPISODIC:
         assert {bool(steps[-1][4]) for steps in tape} == {True, False}, "needs ends and cut-offs"
     return td.train(env, method, episodes=episodes, seed=3), tape
@@ -81,24 +85,36 @@ def test_tree_backup(n):
 
 @pytest.mark.parametrize("first_visit", [True, False])
 @pytest.mark.parametrize("alpha", [ALPHA, None])
-@pytest.mark.parametrize("base", [td.MonteCarlo(**CONTROL), td.MonteCarloPrediction(**PREDICTION)], ids=repr)
+@pytest.mark.parametrize(
+    "base", [td.MonteCarlo(**CONTROL), td.MonteCarloPrediction(**PREDICTION)], ids=repr
+)
 def test_monte_carlo(base, alpha, first_visit):
     run, tape = learned(base.replace(alpha=alpha or td.Visits(power=1), first_visit=first_visit))
-    assert_allclose(table(run), naive.monte_carlo(tape, start(base), first_visit, alpha, GAMMA, EPSILON))
+    assert_allclose(
+        table(run), naive.monte_carlo(tape, start(base), first_visit, alpha, GAMMA, EPSILON)
+    )
 
 
 @pytest.mark.parametrize("trace", ["replacing", "accumulating"])
 @pytest.mark.parametrize(
     ("base", "kind"),
-    [(td.TDLambda(**PREDICTION), "taken"), (td.SarsaLambda(**CONTROL), "taken"), (td.QLambda(**CONTROL), "max")],
+    [
+        (td.TDLambda(**PREDICTION), "taken"),
+        (td.SarsaLambda(**CONTROL), "taken"),
+        (td.QLambda(**CONTROL), "max"),
+    ],
     ids=repr,
 )
 def test_traces(base, kind, trace):
     run, tape = learned(base.replace(lam=0.8, cutoff=0, trace=trace))
-    assert_allclose(table(run), naive.traced(tape, start(base), kind, 0.8, trace == "replacing", ALPHA, GAMMA))
+    assert_allclose(
+        table(run), naive.traced(tape, start(base), kind, 0.8, trace == "replacing", ALPHA, GAMMA)
+    )
 
 
-@pytest.mark.parametrize("base", [td.TrueOnlineTDLambda(**PREDICTION), td.TrueOnlineSarsaLambda(**CONTROL)], ids=repr)
+@pytest.mark.parametrize(
+    "base", [td.TrueOnlineTDLambda(**PREDICTION), td.TrueOnlineSarsaLambda(**CONTROL)], ids=repr
+)
 def test_true_online_equals_the_forward_view(base):
     run, tape = learned(base.replace(lam=0.8, cutoff=0))
     assert_allclose(table(run), naive.online_lambda_return(tape, start(base), 0.8, ALPHA, GAMMA))
@@ -108,15 +124,30 @@ def test_true_online_equals_the_forward_view(base):
 @pytest.mark.parametrize("trace", [None, "replacing", "accumulating"])
 def test_actor_critic(actor, trace):
     settings = {"alpha": ALPHA, "beta": 0.2, "actor": actor}
-    method = td.ActorCriticLambda(lam=0.7, cutoff=0, trace=trace, **settings) if trace else td.ActorCritic(**settings)
+    method = (
+        td.ActorCriticLambda(lam=0.7, cutoff=0, trace=trace, **settings)
+        if trace
+        else td.ActorCritic(**settings)
+    )
     run, tape = learned(method)
-    v, p = naive.actor_critic(tape, SHAPE, actor == "gradient", 0.7 if trace else 0, trace == "replacing", ALPHA, 0.2, GAMMA)
+    v, p = naive.actor_critic(
+        tape,
+        SHAPE,
+        actor == "gradient",
+        0.7 if trace else 0,
+        trace == "replacing",
+        ALPHA,
+        0.2,
+        GAMMA,
+    )
     assert_allclose(run.v, v)
     assert_allclose(run.preferences, p)
     assert run.q is None
 
 
-@pytest.mark.parametrize(("cls", "kind"), [(td.DifferentialQLearning, "max"), (td.DifferentialSarsa, "taken")])
+@pytest.mark.parametrize(
+    ("cls", "kind"), [(td.DifferentialQLearning, "max"), (td.DifferentialSarsa, "taken")]
+)
 def test_differential_is_never_reset(cls, kind):
     run, tape = learned(method := cls(beta=0.05, **CONTROL), ENDLESS)
     q, rate = naive.differential(tape, start(method), kind, ALPHA, 0.05)
@@ -142,7 +173,10 @@ def test_double_q_updates_one_table_by_the_other():
     agent.learn = checked
     list(batch.run(loop, compiled=False))
     assert 150 < sum(chosen) < 250
-    assert_allclose(td.train(EPISODIC, method, steps=400, seed=3).q, (agent.q1.weights + agent.q2.weights)[:, :3] / 2)
+    assert_allclose(
+        td.train(EPISODIC, method, steps=400, seed=3).q,
+        (agent.q1.weights + agent.q2.weights)[:, :3] / 2,
+    )
 
 
 def counted_model_values(tape):
@@ -159,13 +193,17 @@ def counted_model_values(tape):
 
 
 def test_prioritised_sweeping_solves_the_counted_model():
-    run, tape = learned(td.PrioritisedSweeping(epsilon=0.5, initial=0.5, planning=2000, threshold=1e-9), episodes=25)
+    run, tape = learned(
+        td.PrioritisedSweeping(epsilon=0.5, initial=0.5, planning=2000, threshold=1e-9), episodes=25
+    )
     assert_allclose(run.q, counted_model_values(tape), atol=1e-6)
 
 
 def test_dyna_samples_outcomes_as_often_as_they_were_seen():
     # A model that kept only the last outcome would give 0 or 10.
-    lottery = td.MDP.from_outcomes(lambda s, a: [(0.2, "won", 10, True), (0.8, "lost", 0, True)], start="go", actions=[0])
+    lottery = td.MDP.from_outcomes(
+        lambda s, a: [(0.2, "won", 10, True), (0.8, "lost", 0, True)], start="go", actions=[0]
+    )
     for seed in range(10):
         run = td.train(lottery, td.DynaQ(alpha=0.0005, planning=2000), episodes=300, seed=seed)
         assert run.values("go")[0] == pytest.approx(run.returns.mean(), abs=0.3)
@@ -214,15 +252,22 @@ def test_n_1_and_lambda_0_are_the_one_step_methods(general, special):
 
 
 @pytest.mark.parametrize("cls", [td.QLearning, td.Sarsa, td.ExpectedSarsa])
-@pytest.mark.parametrize(("terminated", "truncated", "expected"), [(0, 1, 12), (1, 0, 3), (1, 1, 3)])
+@pytest.mark.parametrize(
+    ("terminated", "truncated", "expected"), [(0, 1, 12), (1, 0, 3), (1, 1, 3)]
+)
 def test_only_termination_drops_the_bootstrap(cls, terminated, truncated, expected):
     env = Scripted(0, [(1, 1.0, terminated, truncated)])
-    run = td.train(env, cls(alpha=0.5, epsilon=0.1, initial=[[5], [20], [0]]), gamma=0.9, episodes=1)
+    run = td.train(
+        env, cls(alpha=0.5, epsilon=0.1, initial=[[5], [20], [0]]), gamma=0.9, episodes=1
+    )
     assert run.q[0, 0] == pytest.approx(expected)
 
 
 def test_greedy_sarsa_has_q_learning_s_target():
-    agents = [td.Agent(cls(alpha=0.5, epsilon=0, initial=[[1, 2], [7, 3]]), 2, 2) for cls in (td.Sarsa, td.QLearning)]
+    agents = [
+        td.Agent(cls(alpha=0.5, epsilon=0, initial=[[1, 2], [7, 3]]), 2, 2)
+        for cls in (td.Sarsa, td.QLearning)
+    ]
     for agent in agents:
         agent.learn(0, 0, 1.0, 1)
     assert agents[0].q[0, 0] == agents[1].q[0, 0] == 1 + 0.5 * (1 + 0.99 * 7 - 1)
@@ -231,7 +276,10 @@ def test_greedy_sarsa_has_q_learning_s_target():
 @pytest.mark.parametrize(("first_visit", "expected"), [(True, 2), (False, 1.5)])
 def test_first_and_every_visit(first_visit, expected):
     env = Scripted(0, [(0, 1, False, False), (1, 1, True, False)])
-    assert td.train(env, td.MonteCarloPrediction(first_visit=first_visit), gamma=1, episodes=1).v[0] == expected
+    assert (
+        td.train(env, td.MonteCarloPrediction(first_visit=first_visit), gamma=1, episodes=1).v[0]
+        == expected
+    )
 
 
 def test_traces_are_dropped_so_a_step_does_not_cost_the_table():

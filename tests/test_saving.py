@@ -41,13 +41,18 @@ def edited(change=lambda header: None, **members):
 )
 def test_a_loaded_run_grades_and_resumes_without_its_source(source, options):
     Path("map.txt").write_text("S..\n.#G")
-    env, method = td.make(source, gamma=0.9, **options), td.SarsaLambda(alpha=0.1, epsilon=td.Linear(1, 0.1, steps=4000))
+    env, method = (
+        td.make(source, gamma=0.9, **options),
+        td.SarsaLambda(alpha=0.1, epsilon=td.Linear(1, 0.1, steps=4000)),
+    )
     first = td.train(env, method, steps=2500, seed=0, save="run.tdlab")
     Path("map.txt").unlink()
     loaded = td.load("run.tdlab")
     assert (repr(loaded), loaded.grade()) == (repr(first), first.grade())
     loaded.save("again.tdlab")
-    assert same_state(td.load("again.tdlab").resume(steps=2500), td.train(env, method, steps=5000, seed=0))
+    assert same_state(
+        td.load("again.tdlab").resume(steps=2500), td.train(env, method, steps=5000, seed=0)
+    )
     assert first.steps == 2500
 
 
@@ -66,7 +71,9 @@ def test_version_1_files_open_whole():
     run = td.load(FIXTURES / "run-v1.tdlab")
     assert (run.episodes, run.seed, run.grade().value, run.act(0)) == (500, 1, -13, 0)
     assert run.method == td.QLearning(alpha=0.5, epsilon=td.Linear(0.3, 0.1, episodes=800))
-    assert same_state(run.resume(episodes=500), td.train("cliff", run.method, episodes=1000, seed=1))
+    assert same_state(
+        run.resume(episodes=500), td.train("cliff", run.method, episodes=1000, seed=1)
+    )
     tiled = td.load(FIXTURES / "tiles-v1.tdlab")
     assert tiled.resume(steps=100).steps == 50_100
     assert tiled.grade().score > -200
@@ -83,7 +90,12 @@ def test_bad_files(saved):
     Path("short.tdlab").write_bytes(saved[: len(saved) // 2])
     Path("text.tdlab").write_text("hello")
     np.savez("other.npz", q=[1])
-    for path in ("short.tdlab", "text.tdlab", "other.npz", edited(**{"learned/q": np.array([print], object)})):
+    for path in (
+        "short.tdlab",
+        "text.tdlab",
+        "other.npz",
+        edited(**{"learned/q": np.array([print], object)}),
+    ):
         with pytest.raises(td.TdlabError, match="not a file that tdlab saved"):
             td.load(path)
     with pytest.raises(td.TdlabError, match="newer"):

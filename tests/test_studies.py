@@ -41,7 +41,9 @@ def test_a_row_is_train_with_its_seed(env, method):
     for i, row in study.to_frame().iterrows():
         run = td.train(env, method, episodes=40, seed=row.seed)
         grade = run.grade(episodes=20)
-        assert (row.steps, row.mean_return, row.value) == pytest.approx((run.steps, run.returns.mean(), grade.value))
+        assert (row.steps, row.mean_return, row.value) == pytest.approx(
+            (run.steps, run.returns.mean(), grade.value)
+        )
         assert_allclose(study.curve(row.method)[i], run.returns)
         assert row.get("error") == pytest.approx(grade.rms_error)
 
@@ -55,7 +57,9 @@ def test_curves_over_steps():
 
 def test_results_do_not_depend_on_the_workers():
     def study(env, **where):
-        return td.compare(env, PAIR, runs=21, episodes=20, time_limit=50, seed=0, **where).to_frame()
+        return td.compare(
+            env, PAIR, runs=21, episodes=20, time_limit=50, seed=0, **where
+        ).to_frame()
 
     class Drifting(gym.RewardWrapper):
         count = 0
@@ -86,15 +90,32 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result():
         def learn(self, s, a, r, s2, terminated):
             self.q[s, a] += self.alpha * (r + (0 if terminated else self.q.max(s2)) - self.q[s, a])
 
-    settings = {"env": "cliff", "methods": [Mine(), PAIR[0]], "runs": 200, "steps": 10**6, "seed": 0}
+    settings = {
+        "env": "cliff",
+        "methods": [Mine(), PAIR[0]],
+        "runs": 200,
+        "steps": 10**6,
+        "seed": 0,
+    }
     local = td.compare(**settings).to_frame()
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "worker_dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
         victim, killed = next(iter(client.run(os.getpid).values())), []
 
         def kill_midway():
             for _ in range(6000):
-                finished = sum(prefix.state_counts["memory"] for prefix in list(cluster.scheduler.task_prefixes.values()))
+                finished = sum(
+                    prefix.state_counts["memory"]
+                    for prefix in list(cluster.scheduler.task_prefixes.values())
+                )
                 if finished >= 3:
                     os.kill(victim, signal.SIGKILL)
                     killed.append(finished)
@@ -110,10 +131,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result():
 
 
 def test_intervals_cover_the_truth_95_times_in_100():
-    truth, methods = td.evaluate("gridworld", "random").value, [td.QLearning(alpha=0.1, epsilon=1), td.Sarsa(alpha=0.1, epsilon=1)]
+    truth, methods = (
+        td.evaluate("gridworld", "random").value,
+        [td.QLearning(alpha=0.1, epsilon=1), td.Sarsa(alpha=0.1, epsilon=1)],
+    )
     covered, curve_covered, false_alarms = [], [], []
     for seed in range(600):
-        study = td.compare("gridworld", methods, runs=6, episodes=30, points=1, seed=seed, workers=1)
+        study = td.compare(
+            "gridworld", methods, runs=6, episodes=30, points=1, seed=seed, workers=1
+        )
         row, curve = study.arms["QLearning"].summary(), study.curves().iloc[0]
         covered.append(row["mean_return_low"] <= truth <= row["mean_return_high"])
         curve_covered.append(curve.low <= truth <= curve.high)
@@ -135,7 +161,9 @@ def test_the_summary_keeps_learning_apart_from_the_final_policy():
     study.to_json("study.json")
     study.to_csv("study.csv")
     study.save("study.tdlab")
-    assert len(json.loads(Path("study.json").read_text(), parse_constant=pytest.fail)["runs"]) == 400
+    assert (
+        len(json.loads(Path("study.json").read_text(), parse_constant=pytest.fail)["runs"]) == 400
+    )
     assert list(pd.read_csv("study.csv").seed) == list(study.to_frame().seed)
     assert repr(td.load("study.tdlab")) == repr(study)
 
@@ -147,13 +175,19 @@ def test_failed_and_diverged_runs_are_counted():
                 raise RuntimeError("boom")
             return super().step(action)
 
-    study = td.compare(Flaky(0, [(0, 1.0, True, False)]), "sarsa", runs=40, episodes=10, workers=1, seed=0)
+    study = td.compare(
+        Flaky(0, [(0, 1.0, True, False)]), "sarsa", runs=40, episodes=10, workers=1, seed=0
+    )
     row = study.summary().iloc[0]
     assert (row.runs, 0 < row.failed < 40, row.mean_return) == (40, True, 1)
     assert "boom" in repr(study)
 
-    rare = td.MDP.from_outcomes(lambda s, a: [(0.9, 0, 0), (0.1, 0, 1e308)], start=0, actions=[0], time_limit=10)
-    frame = td.compare(rare, td.QLearning(alpha=1), runs=40, episodes=1, seed=0, gamma=0.9).to_frame()
+    rare = td.MDP.from_outcomes(
+        lambda s, a: [(0.9, 0, 0), (0.1, 0, 1e308)], start=0, actions=[0], time_limit=10
+    )
+    frame = td.compare(
+        rare, td.QLearning(alpha=1), runs=40, episodes=1, seed=0, gamma=0.9
+    ).to_frame()
     assert len(frame) == 40
     assert 0 < (frame.status == "diverged").sum() < 40
 
@@ -184,14 +218,26 @@ def test_a_killed_study_does_not_redo_finished_runs(monkeypatch):
     partial, redone, run = td.load("work.tdlab"), [], Trial.run
     with pytest.raises(td.TdlabError, match="other unfinished work"):
         td.compare("windy", "sarsa", save="work.tdlab")
-    monkeypatch.setattr(Trial, "run", lambda self, seeds, *rest: redone.extend(seeds) or run(self, seeds, *rest))
+    monkeypatch.setattr(
+        Trial, "run", lambda self, seeds, *rest: redone.extend(seeds) or run(self, seeds, *rest)
+    )
     finished = eval(call).to_frame()
     assert len(redone) == 400 - len(partial.to_frame()) < 400
-    assert_frame_equal(finished, td.compare("cliff", "sarsa", runs=400, steps=400_000, seed=partial.seed).to_frame())
+    assert_frame_equal(
+        finished,
+        td.compare("cliff", "sarsa", runs=400, steps=400_000, seed=partial.seed).to_frame(),
+    )
 
 
 def test_tuning_drops_weak_settings_and_measures_the_winner_afresh():
-    tuning = td.tune("windy", td.Sarsa(epsilon=0.1), space={"alpha": (1e-4, 1.0)}, candidates=18, episodes=300, seed=0)
+    tuning = td.tune(
+        "windy",
+        td.Sarsa(epsilon=0.1),
+        space={"alpha": (1e-4, 1.0)},
+        candidates=18,
+        episodes=300,
+        seed=0,
+    )
     frame = tuning.to_frame()
     assert 0.1 < tuning.best.alpha <= 1
     assert tuning.best.epsilon == 0.1

@@ -43,7 +43,9 @@ def solved(text, name="table.csv", **options):
         CLEAN.replace("true", "Yes").replace("false", "0"),
         CLEAN.replace(",false", ""),
         CLEAN.replace("0.25", "1/4").replace("0.75", "75%").replace("-1", "\u22121"),
-        "".join('"' + line.replace(",", '","') + '","a\nnote"\n' for line in CLEAN.splitlines()[1:]).join([CLEAN.splitlines()[0] + ",note\n", ""]),
+        "".join(
+            '"' + line.replace(",", '","') + '","a\nnote"\n' for line in CLEAN.splitlines()[1:]
+        ).join([CLEAN.splitlines()[0] + ",note\n", ""]),
     ],
 )
 def test_files_as_people_save_them(text):
@@ -57,15 +59,24 @@ def test_files_as_people_save_them(text):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (CLEAN.replace("go,NA,", "go,Na,"), r"line 2, column next_state: 'Na' has no rows.*Did you mean 'NA'"),
-        ("Title\n\n" + CLEAN.replace("\nNA", "\n\nNA").replace("10", "ten"), "line 8, column reward: 'ten' is not"),
+        (
+            CLEAN.replace("go,NA,", "go,Na,"),
+            r"line 2, column next_state: 'Na' has no rows.*Did you mean 'NA'",
+        ),
+        (
+            "Title\n\n" + CLEAN.replace("\nNA", "\n\nNA").replace("10", "ten"),
+            "line 8, column reward: 'ten' is not",
+        ),
         (CLEAN.replace("10", "nan"), "line 5, column reward"),
         (CLEAN.replace(",2,", ",,"), "line 4, column reward: the cell is empty"),
         (CLEAN.replace("quit", ""), "line 4, column action"),
         (CLEAN.replace("1,10,true", "1,10,maybe"), "line 5, column terminated: 'maybe'"),
         (CLEAN.replace("1,2,true", "1,2,true,extra,cells"), "Line: 4"),
         (CLEAN.replace("007,quit,out,1,2,true", "007,quit"), "line 4"),
-        (CLEAN.replace("0.75", "0.7"), r"state '007', action 'go' \(from line 2\), the probabilities sum to 0.95"),
+        (
+            CLEAN.replace("0.75", "0.7"),
+            r"state '007', action 'go' \(from line 2\), the probabilities sum to 0.95",
+        ),
         (CLEAN.replace("0.25", "25"), "line 2, column probability"),
         (CLEAN.replace("10", '"1,000"'), "'1,000' could have a decimal or a thousands comma"),
         (CLEAN.replace("1.5", '"1,5"'), "decimal comma, but other numbers have points"),
@@ -82,8 +93,16 @@ def test_faults_are_named_by_line_and_column(text, words):
 
 
 def test_options():
-    text = "\n".join(line.rpartition(",")[0] for line in CLEAN.replace("reward", "profit").splitlines())
-    best = solved(text, "a [b]*'s.csv", columns={"reward": "Profit"}, terminal="out", start={"007": 0.5, "NA": 0.5})
+    text = "\n".join(
+        line.rpartition(",")[0] for line in CLEAN.replace("reward", "profit").splitlines()
+    )
+    best = solved(
+        text,
+        "a [b]*'s.csv",
+        columns={"reward": "Profit"},
+        terminal="out",
+        start={"007": 0.5, "NA": 0.5},
+    )
     assert best.value == pytest.approx(6)
     with pytest.raises(td.TdlabError, match="no state 'Out'. Did you mean 'out'"):
         solved(CLEAN, terminal=["Out"])
@@ -91,7 +110,9 @@ def test_options():
 
 def test_taxi_as_a_table():
     taxi = gym.make("Taxi-v4").unwrapped
-    rows = [(s, a, s2, p, r, end) for s in taxi.P for a in taxi.P[s] for p, s2, r, end in taxi.P[s][a]]
+    rows = [
+        (s, a, s2, p, r, end) for s in taxi.P for a in taxi.P[s] for p, s2, r, end in taxi.P[s][a]
+    ]
     frame = pd.DataFrame(rows, columns=CLEAN.split()[0].split(","))
     frame.to_csv("taxi.csv", index=False)
     duckdb.from_df(frame).write_parquet("taxi.parquet")
@@ -101,14 +122,22 @@ def test_taxi_as_a_table():
     assert td.train(env, steps=5 * 10**6, seed=0).grade().optimal
 
 
-labels = st.text(st.characters(exclude_categories=["Cs", "Cc", "Zs"]) | st.sampled_from(',;"\n \'=+@'), min_size=1, max_size=8)
+labels = st.text(
+    st.characters(exclude_categories=["Cs", "Cc", "Zs"]) | st.sampled_from(",;\"\n '=+@"),
+    min_size=1,
+    max_size=8,
+)
 
 
 @settings(max_examples=40)
-@given(st.lists(labels.filter(lambda text: text == text.strip()), min_size=2, max_size=4, unique=True))
+@given(
+    st.lists(labels.filter(lambda text: text == text.strip()), min_size=2, max_size=4, unique=True)
+)
 def test_labels_come_back_as_typed_and_stay_text(names):
     with open("table.csv", "w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([CLEAN.split()[0].split(",")[:5], *([name, name, names[0], 1, 1] for name in names)])
+        csv.writer(file).writerows(
+            [CLEAN.split()[0].split(",")[:5], *([name, name, names[0], 1, 1] for name in names)]
+        )
     best = td.solve("table.csv")
     assert list(best.to_frame().state) == list(best.to_frame().action) == names
     best.to_csv("policy.csv")

@@ -29,7 +29,9 @@ def test_an_episode_with_no_limit_is_capped_and_counted():
     assert "no finite optimum" in run.grade().verdict
 
 
-@pytest.mark.parametrize(("rule", "episodes"), [(td.Streak(3, 1), 7), (td.MeanReturn(3, 2), 5), (td.Streak(4, 1), 20)])
+@pytest.mark.parametrize(
+    ("rule", "episodes"), [(td.Streak(3, 1), 7), (td.MeanReturn(3, 2), 5), (td.Streak(4, 1), 20)]
+)
 def test_stopping(rule, episodes):
     class Returns(Scripted):
         def step(self, action):
@@ -57,7 +59,9 @@ def test_long_curves_are_binned(monkeypatch):
     binned = td.train(**settings)
     width = binned.episodes_per_point
     assert width > 1
-    assert_allclose(binned.returns, [full.returns[i : i + width].mean() for i in range(0, full.episodes, width)])
+    assert_allclose(
+        binned.returns, [full.returns[i : i + width].mean() for i in range(0, full.episodes, width)]
+    )
 
 
 def test_ctrl_c_keeps_what_was_learned():
@@ -85,7 +89,9 @@ def test_random_starts_change_training_only():
 def test_taxi_with_no_settings():
     run = td.train("Taxi-v4", seed=0)
     grade = run.grade()
-    assert (grade.value, grade.best_value, grade.score, grade.ends) == pytest.approx((6.327464, 6.327464, 7.93, 1))
+    assert (grade.value, grade.best_value, grade.score, grade.ends) == pytest.approx(
+        (6.327464, 6.327464, 7.93, 1)
+    )
     assert grade.verdict == "optimal"
     assert np.isinf(run.q[0, 1])
 
@@ -107,17 +113,26 @@ def test_right_values_with_a_policy_that_never_ends():
 @pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if cls.predicts])
 def test_prediction_of_a_given_policy(cls):
     policy = np.random.default_rng(0).dirichlet(np.full(4, 5), 16)
-    run, exact = td.train("gridworld", cls(policy=policy), steps=3 * 10**6, seed=0), td.evaluate("gridworld", policy).v
+    run, exact = (
+        td.train("gridworld", cls(policy=policy), steps=3 * 10**6, seed=0),
+        td.evaluate("gridworld", policy).v,
+    )
     assert run.q is None
     assert run.grade().error == pytest.approx(np.abs(run.v - exact).max())
-    assert run.grade().error < 0.06 * np.abs(exact).max() < np.abs(exact - td.evaluate("gridworld", "random").v).max()
+    assert (
+        run.grade().error
+        < 0.06 * np.abs(exact).max()
+        < np.abs(exact - td.evaluate("gridworld", "random").v).max()
+    )
 
 
 @pytest.mark.parametrize("cls", CONTROL)
 def test_defaults_learn_delayed_rewards_at_any_scale(cls):
     gaps = []
     for seed in range(9):
-        study = td.compare(delayed_rewards(seed, 1000.0 ** (seed % 3 - 1)), cls(), runs=2, steps=10**6, seed=seed)
+        study = td.compare(
+            delayed_rewards(seed, 1000.0 ** (seed % 3 - 1)), cls(), runs=2, steps=10**6, seed=seed
+        )
         row = study.summary().iloc[0]
         gaps.append((row.best_value - row.value) / (row.best_value - row.random_value))
     assert np.mean(gaps) < 0.03

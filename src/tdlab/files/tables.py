@@ -113,7 +113,7 @@ def _from_text(connection: Any, path: Path, wanted: Wanted) -> Table:
 
 def _from_parquet(connection: Any, path: Path, wanted: Wanted) -> Table:
     raw = connection.read_parquet(glob.escape(str(path)), hive_partitioning=False)
-    _check_length(raw.count("*").fetchone()[0])
+    _check_length(len(raw))
     rows = raw.project(", ".join(f"#{i + 1} AS c{i}" for i in range(len(raw.columns))))
     table = Table(path.name, lambda row: f"row {row + 1}")
     return _fill(table, rows, wanted.places(raw.columns, path.name), wanted)

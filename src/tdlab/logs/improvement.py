@@ -16,8 +16,8 @@ from tdlab.logs.empirical import AS_LOGGED, Outcomes, Tally
 from tdlab.logs.steps import Steps
 
 FOLDS = 5
-# Whole episodes are held out if there are this many. Otherwise blocks of steps are.
-ENOUGH_EPISODES, BLOCKS = 100, 500
+# Whole episodes are held out, unless one is over this share of the log. Then blocks of steps are.
+LONG_EPISODE, BLOCKS = 0.02, 500
 # An action is charged this many standard errors of its value for replacing the logged behaviour.
 CAUTION = 0.5
 # The policy is offered only if its gain is above zero with this confidence.
@@ -118,6 +118,6 @@ def _units(steps: Steps) -> Array:
     rows = np.arange(len(steps.s))
     if not steps.chained:
         return rows
-    if steps.last.sum() >= ENOUGH_EPISODES:
+    if np.diff(steps.firsts, append=len(rows)).max() <= LONG_EPISODE * len(rows):
         return np.append(0, steps.last[:-1].cumsum())
     return rows // max(1, len(rows) // BLOCKS)

@@ -8,12 +8,14 @@ from typing import Any, ClassVar, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 
+from tdlab.engine import fingerprint
 from tdlab.engine.parts import Fixed, Part
 from tdlab.engine.primitives import assign
 from tdlab.engine.random import AGENT, Random
 from tdlab.errors import TdlabError, number, suggestion
 from tdlab.methods.dials import Decay, Tally, Timetable
 from tdlab.methods.schedules import Budget, Schedule, Visits
+from tdlab.stores.base import Offers
 from tdlab.stores.task import Task
 
 # Users give a number, a schedule, or None for the default. Inside a rule it is always a float.
@@ -43,7 +45,7 @@ class Method(Part):
     counts_states: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
-        for name, value in vars(cls).items():
+        for name, value in list(vars(cls).items()):
             is_setting = name in cls.dials or type(value) in (float, int)
             if is_setting and name not in inspect.get_annotations(cls):
                 cls.__annotations__[name] = "Setting"  # `alpha = 0.1` means `alpha: Setting = 0.1`.
@@ -171,6 +173,8 @@ class Method(Part):
         self.rng: Random
         self.gamma = task.gamma
         self.committed = UNDECIDED
+        self.offers = Offers(task.n_actions, task.mask)
+        self.acts_its_own_way = Fixed(not fingerprint.is_ours(type(self).act))
         self.visits = Tally(task.n_indices, task.n_actions)
         self.by_state = Fixed(self.counts_states)
         self.alpha_decay = Decay(getattr(self, "alpha", None))
@@ -190,8 +194,13 @@ class Method(Part):
     def decide(self, s: int) -> int:
         a = self.committed
         if a == UNDECIDED:
-            return self.act(s)
-        self.committed = UNDECIDED
+            a = self.act(s)
+        else:
+            self.committed = UNDECIDED
+        if self.acts_its_own_way and not (
+            0 <= a < self.offers.n_actions and self.offers.allows(s, a)
+        ):
+            raise IndexError("act returned an action that the state does not offer")
         return a
 
     def experience(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:

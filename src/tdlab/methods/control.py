@@ -34,7 +34,7 @@ class ControlMethod(Method):
     def defaults(self, task: Task) -> dict[str, Any]:
         if task.tiled:
             return {"alpha": Linear(0.2, 0.0), "epsilon": Linear(0.05, 0.0)}
-        return {"alpha": Visits(), "epsilon": Linear(1.0, 0.1, over=0.5)}
+        return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(1.0, 0.1, over=0.5)}
 
     def resolved(self, task: Task) -> Any:
         if self.temperature is None:
@@ -73,5 +73,5 @@ class OnPolicyMethod(ControlMethod):
     """Learns the values of its own behaviour, so by default its exploration fades out."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
-        fading = {} if task.tiled else {"epsilon": Exponential(1.0, 0.01)}
+        fading = {} if task.tiled else {"epsilon": Exponential(0.3, 0.01)}
         return super().defaults(task) | fading

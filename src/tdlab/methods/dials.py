@@ -49,16 +49,18 @@ class Decay(Part):
     def __init__(self, schedule: object) -> None:
         self.active = Fixed(isinstance(schedule, Visits))
         visits = schedule if isinstance(schedule, Visits) else Visits()
-        self.start, self.end = visits.start, visits.end
+        self.factor, self.end = visits.start * visits.scale**visits.power, visits.end
+        self.head_start = visits.scale - 1
         self.harmonic = visits.power == 1
         self.powers, self.halvings = _powers(visits.power)
 
     def at(self, count: int) -> float:
+        count += self.head_start
         if self.harmonic:  # Exact, since this one computes averages.
-            return max(self.start / max(count, 1), self.end)
+            return max(self.factor / max(count, 1), self.end)
         # A power costs more than the rest of a step. Beyond 4,096 this is within 0.05%.
         shift = bit_length(count >> EXACT_BITS)
-        return max(self.start * self.powers[count >> shift] * self.halvings[shift], self.end)
+        return max(self.factor * self.powers[count >> shift] * self.halvings[shift], self.end)
 
 
 @functools.cache

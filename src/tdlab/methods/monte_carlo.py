@@ -7,7 +7,7 @@ from tdlab.methods.control import OnPolicyMethod
 from tdlab.methods.dials import Tally
 from tdlab.methods.history import History
 from tdlab.methods.prediction import PredictionMethod
-from tdlab.methods.schedules import Visits
+from tdlab.methods.schedules import Linear, Visits
 from tdlab.stores.task import Task
 
 AVERAGE = Visits(power=1.0)
@@ -84,6 +84,11 @@ class MonteCarloPrediction(WholeReturns, PredictionMethod):
 
 class MonteCarlo(WholeReturns, OnPolicyMethod):
     """On-policy control from whole returns (section 5.4)."""
+
+    def defaults(self, task: Task) -> dict[str, Any]:
+        # Returns are noisy, so they need more exploring and smaller steps than TD targets do.
+        patient = {"alpha": Visits(power=0.7), "epsilon": Linear(1.0, 0.1, over=0.5)}
+        return super().defaults(task) | ({} if task.tiled else patient)
 
     def tail(self, last: int) -> float:
         return self.expected(last)

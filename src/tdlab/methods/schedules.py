@@ -132,7 +132,7 @@ class Logarithmic(Schedule):
 
 @dataclass(frozen=True, repr=False)
 class Visits(Schedule):
-    """On the n-th visit, `start * n ** -power`, and at least `end`.
+    """On the n-th visit, `start * (1 + (n - 1) / scale) ** -power`, and at least `end`.
 
     Step sizes of action values count visits to the state and action. Exploration, and the
     settings of methods that learn state values, count visits to the state.
@@ -142,10 +142,12 @@ class Visits(Schedule):
     end: float = 0.0
     _: KW_ONLY
     power: float = 0.55
+    scale: int = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
         number("power", self.power, 0, 1)
+        object.__setattr__(self, "scale", whole("scale", self.scale, 1, 10**9))
         number("A visit schedule's end", self.end, 0, self.start)
 
 

@@ -99,6 +99,6 @@ def default_budget(task: Task, live: bool, compiled: bool, share: float, effort:
     elif task.numbered:
         steps = 20_000_000 / effort
     else:
-        steps = max(min(400_000 * pairs, 80_000_000), min(2_000 * pairs, 2_000_000_000)) / effort
+        steps = max(min(400_000 * pairs, 60_000_000), min(2_000 * pairs, 2_000_000_000)) / effort
     steps = max(steps * share, min(steps, 200_000))
     return Budget(steps=int(float(f"{steps:.2g}")))
