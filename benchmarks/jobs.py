@@ -91,8 +91,8 @@ def small(folder):
         NUMBA_CACHE_DIR=f"{folder}/cache",
     )
     job("500 cliff episodes in plain Python, ungraded", "-c", PLAIN_CLIFF)
-    calls = "min(timeit.repeat(lambda: td.train('cliff', steps=1), number=200, repeat=5)) / 200"
-    script("A warm `td.train` of one step", f"print(f'{{1000 * {calls}:.2f}} ms a call')")
+    calls = "min(timeit.repeat(lambda: td.train(cliff, steps=1), number=200, repeat=5)) / 200"
+    script("A warm `td.train` of one step", f"cliff = 'cliff'; print(f'{{1000 * {calls}:.2f}} ms a call')")
     command("solve Taxi-v4")
     command("train Taxi-v4")
     command("compare cliff -m sarsa -m q-learning --episodes 500 --runs 1000")

@@ -95,9 +95,16 @@ def _with_compiled_helpers(function: Any, name: str, replaced: dict[str, Any]) -
     code = function.__code__
     closure = tuple(CellType(outer[variable]) for variable in code.co_freevars)
     scope = function.__globals__ | outer | replaced
+    if "float" in code.co_names and not fingerprint.is_ours(function):
+        scope.setdefault("float", inlined(_any_float))
     copy = FunctionType(code, scope, function.__name__, function.__defaults__, closure)
     copy.__qualname__ = f"{function.__name__}_{name}"
     return copy
+
+
+def _any_float(value: Any) -> float:
+    """Users write rewards as `float(won)`, and Numba's own float refuses a boolean."""
+    return value * 1.0
 
 
 def _compilable(value: Any) -> Any:

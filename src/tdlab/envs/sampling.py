@@ -19,11 +19,12 @@ class Starts(Part):
         if anywhere:
             inside = ~model.terminal | (model.start > 0)
             distribution = inside / inside.sum()
-        self.states = shared(np.flatnonzero(distribution))
-        self.lottery = Lotteries(np.array([0, len(self.states)]), distribution[self.states])
+        states = np.flatnonzero(distribution)
+        self.lottery = Lotteries(np.array([0, len(states)]), distribution[states], states)
+        self.only = int(states[0]) if len(states) == 1 else -1
 
     def draw(self, rng: Random) -> int:
-        return int(self.states[self.lottery.draw(0, rng) if len(self.states) > 1 else 0])
+        return self.only if self.only >= 0 else self.lottery.draw(0, rng)[1]
 
 
 class Outcomes(Part):
@@ -31,13 +32,12 @@ class Outcomes(Part):
 
     def __init__(self, model: Model) -> None:
         self.n_actions = model.n_actions
-        self.lotteries = Lotteries(model.offsets, model.probability)
-        self.next_state, self.reward = model.next_state, model.reward
-        self.terminated = model.terminated
+        self.lotteries = Lotteries(model.offsets, model.probability, model.next_state)
+        self.reward, self.terminated = model.reward, model.terminated
 
     def draw(self, s: int, a: int, rng: Random) -> tuple[int, float, bool]:
-        i = self.lotteries.draw(s * self.n_actions + a, rng)
-        return int(self.next_state[i]), self.reward[i], self.terminated[i]
+        i, s2 = self.lotteries.draw(s * self.n_actions + a, rng)
+        return s2, self.reward[i], self.terminated[i]
 
 
 class Dice(Part):

@@ -157,7 +157,7 @@ def _compiled(
         def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
             state, reward, terminated = step(read(observation), choices[a], rng)
             write(observation, state)
-            return float(reward), bool(terminated), False
+            return reward * 1.0, bool(terminated), False
 
         def offers(self, observation: Array, a: int) -> bool:
             return bool(allowed(read(observation), choices[a]))

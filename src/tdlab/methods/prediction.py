@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.engine.lotteries import Lotteries
-from tdlab.engine.parts import Array, Part, shared
+from tdlab.engine.parts import Array, Part
 from tdlab.engine.random import Random
 from tdlab.errors import TdlabError
 from tdlab.methods.base import Method, Setting
@@ -37,11 +37,11 @@ class GivenPolicy(Part):
         else:
             states, actions = np.nonzero(policy)
             probability = policy[states, actions]
-        self.actions = shared(actions)
-        self.lotteries = Lotteries(np.searchsorted(states, np.arange(len(policy) + 1)), probability)
+        offsets = np.searchsorted(states, np.arange(len(policy) + 1))
+        self.lotteries = Lotteries(offsets, probability, actions)
 
     def sample(self, s: int, rng: Random) -> int:
-        return int(self.actions[self.lotteries.draw(s, rng)])
+        return self.lotteries.draw(s, rng)[1]
 
 
 class PredictionMethod(Method):
