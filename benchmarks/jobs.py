@@ -92,7 +92,10 @@ def small(folder):
     )
     job("500 cliff episodes in plain Python, ungraded", "-c", PLAIN_CLIFF)
     calls = "min(timeit.repeat(lambda: td.train(cliff, steps=1), number=200, repeat=5)) / 200"
-    script("A warm `td.train` of one step", f"cliff = 'cliff'; print(f'{{1000 * {calls}:.2f}} ms a call')")
+    script(
+        "A warm `td.train` of one step",
+        f"cliff = 'cliff'; print(f'{{1000 * {calls}:.2f}} ms a call')",
+    )
     command("solve Taxi-v4")
     command("train Taxi-v4")
     command("compare cliff -m sarsa -m q-learning --episodes 500 --runs 1000")

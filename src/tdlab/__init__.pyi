@@ -25,8 +25,8 @@ from .methods.one_step import QLearning as QLearning
 from .methods.one_step import Sarsa as Sarsa
 from .methods.planning import DynaQ as DynaQ
 from .methods.planning import PrioritisedSweeping as PrioritisedSweeping
-from .methods.prediction import PredictionMethod as PredictionMethod
 from .methods.prediction import TD0 as TD0
+from .methods.prediction import PredictionMethod as PredictionMethod
 from .methods.schedules import Exponential as Exponential
 from .methods.schedules import Linear as Linear
 from .methods.schedules import Logarithmic as Logarithmic

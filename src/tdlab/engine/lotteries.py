@@ -7,7 +7,6 @@ from tdlab.engine.parts import Array, Part, shared
 from tdlab.engine.primitives import either
 from tdlab.engine.random import Random
 
-
 KEEP, ALIAS, PRIZE, ALIAS_PRIZE = range(4)
 
 

@@ -48,7 +48,6 @@ class Chain(NamedTuple):
         offsets, next_state, carry, _ = self.backups.rows(self.rows)
         shape = (len(self.rows),) * 2
         matrix = sparse.csr_array((carry, next_state, offsets), shape, copy=True)
-        matrix.sum_duplicates()
         matrix.eliminate_zeros()
         return matrix
 

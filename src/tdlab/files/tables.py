@@ -5,7 +5,10 @@ No text from the file goes into a query.
 """
 
 import glob
+import itertools
 import re
+import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -21,6 +24,7 @@ from tdlab.errors import TdlabError
 from tdlab.files.headers import Wanted, find_header
 
 MAX_BYTES, MAX_ROWS = 8 * 2**30, 100_000_000
+FIRST_ROWS = 200_000
 BLANK = -1
 # Columns of one of these kinds share a numbering of their labels. Episodes' are not kept.
 LABELS = ("state", "action", "episode")
@@ -83,32 +87,41 @@ def _from_text(connection: Any, path: Path, wanted: Wanted) -> Table:
     cells = [f"c{i}" for i in range(len(dialect.header))]
     table = Table(path.name, lambda row: f"line {dialect.line_of(row)}")
 
-    def read(parallel: bool) -> Table:
+    def read(file: Path, parallel: bool) -> Table:
         raw = connection.sql(
-            "FROM read_csv($path, auto_detect = false, header = false, skip = $skip, delim = $separator,"
-            " quote = '\"', escape = '\"', columns = $columns, null_padding = true, strict_mode = true,"
-            " hive_partitioning = false, parallel = $parallel)",
+            "FROM read_csv($path, auto_detect = false, header = false, skip = $skip, "
+            "delim = $separator, quote = '\"', escape = '\"', columns = $columns, "
+            "null_padding = true, strict_mode = true, hive_partitioning = false, "
+            "parallel = $parallel)",
             params={
-                "path": glob.escape(str(path)),
+                "path": glob.escape(str(file)),
                 "skip": dialect.line,
                 "separator": dialect.separator,
                 "columns": dict.fromkeys(cells, "VARCHAR"),
                 "parallel": parallel,
             },
         )
-        rows = raw.project(
-            ", ".join(f"nullif(trim({cell}, ' \t\u00a0'), '') AS {cell}" for cell in cells)
+        # Trimming is slow, so only the cells that need it are trimmed.
+        padded = "{0} < '!' OR suffix({0}, ' ') OR suffix({0}, '\u00a0')"
+        trim = (
+            f"CASE WHEN {padded} THEN nullif(trim({{0}}, ' \t\u00a0'), '') ELSE {{0}} END AS {{0}}"
         )
+        rows = raw.project(", ".join(map(trim.format, cells)))
         return _fill(
             table, rows.filter(f"coalesce({', '.join(cells)}) IS NOT NULL"), places, wanted
         )
 
     try:
-        return read(parallel=True)
+        return read(path, parallel=True)
     except duckdb.Error as error:
-        if "parallel" not in str(error):
+        if not re.search("parallel|invalid state", str(error)):
             raise
-        return read(parallel=False)  # It has line breaks inside quotes.
+    # It has line breaks inside quotes, or lines that end in different ways.
+    with tempfile.TemporaryDirectory() as folder:
+        even = Path(folder, "table.csv")
+        with path.open(encoding="utf-8") as source, even.open("w", encoding="utf-8") as copy:
+            shutil.copyfileobj(source, copy)
+        return read(even, parallel=False)
 
 
 def _from_parquet(connection: Any, path: Path, wanted: Wanted) -> Table:
@@ -158,9 +171,11 @@ def _fill(table: Table, rows: Any, places: dict[str, int], wanted: Wanted) -> Ta
 
     for kind in LABELS:
         if columns := [column for column in cells if wanted.kinds[column] == kind]:
-            names = {} if kind == "episode" else _names(rows, [cells[c] for c in columns], types)
             keys = {c: pd.Series(pd.arrays.IntegerArray(got[c], got.pop(c) == 0)) for c in columns}
-            _number(table, kind, keys, names.get)
+            _number(table, kind, keys, lambda key: key)
+            table.labels[kind] = _names(
+                table.labels[kind], rows, [cells[c] for c in columns], types
+            )
     for column in got.keys() & cells.keys():
         table.columns[column] = got[column]
         if wanted.kinds[column] == FLAG:
@@ -168,7 +183,7 @@ def _fill(table: Table, rows: Any, places: dict[str, int], wanted: Wanted) -> Ta
                 got[column] == UNREADABLE,
                 column,
                 lambda row: f"{texts(column)[row]!r} is not true or false.",
-            )  # noqa: B023
+            )
         elif not np.isfinite(got[column]).all():
             table.columns[column] = _by_hand(table, column, got[column], texts(column))
     _check_commas(table, {c: got[f"{c}_style"] for c in cells if f"{c}_style" in got}, texts)
@@ -201,15 +216,16 @@ def _key(cell: str, sql_type: str) -> str:
     return f"CASE WHEN {cell} IS NULL THEN 0 ELSE hash({text}) END"
 
 
-def _names(rows: Any, cells: list[str], types: dict[str, str]) -> dict[int, Any]:
+def _names(keys: list[int], rows: Any, cells: list[str], types: dict[str, str]) -> list[Any]:
+    """Look the hashed labels up. The first rows usually hold them all."""
     names: dict[int, Any] = {}
-    for cell in cells:
-        distinct = rows.project(cell).distinct().project(f"{_key(cell, types[cell])}, {cell}")
-        names = dict(distinct.fetchall()) | names
-    return {
-        key: tuple(name) if isinstance(name, list) else _whole_as_int(name)
-        for key, name in names.items()
-    }
+    for some, cell in itertools.product((rows.limit(FIRST_ROWS), rows), cells):
+        if not all(key in names for key in keys):
+            distinct = some.project(cell).distinct().project(f"{_key(cell, types[cell])}, {cell}")
+            names = dict(distinct.fetchall()) | names
+    return [
+        tuple(names[k]) if isinstance(names[k], list) else _whole_as_int(names[k]) for k in keys
+    ]
 
 
 def _number(
@@ -260,7 +276,7 @@ def _check_commas(table: Table, styles: dict[str, Array], texts: Callable[[str],
             return
         table.refuse(
             wrong, column, lambda row: f"{texts(column)[row]!r} {problem}. Write numbers as 1234.5."
-        )  # noqa: B023
+        )
 
 
 def _check_length(rows: int) -> None:

@@ -1,12 +1,13 @@
 """The model that a log implies. Its exact values are those that batch TD converges to."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from tdlab.engine.parts import Array
-from tdlab.envs.model import Model, build_model
+from tdlab.engine.parts import Array, shared
+from tdlab.envs.model import Model
 from tdlab.logs.steps import Steps
 
 # Action 0 of an empirical model does what the log did; logged action a is action a + 1.
@@ -24,7 +25,24 @@ class Outcomes:
         )
         self.terminated = keys % 2 == 1
         self.pair, self.next_state = np.divmod(keys // 2, self.shape[0])
+        self.firsts = np.flatnonzero(np.diff(self.pair, prepend=-1))
         self.rewards = steps.r
+        self._lay_out_model(keys % (2 * self.shape[0]))
+
+    def _lay_out_model(self, result: Array) -> None:
+        """Every tally's model has the same outcomes, in `order`: those of doing as logged, into
+        which these are `merged`; these themselves; and an end for each pair, in case it has no steps.
+        """
+        n_states, width = self.shape[0], self.shape[1] + 1
+        s = self.pair // self.shape[1]
+        self.merged, keys = pd.factorize(s * 2 * n_states + result, sort=True)
+        logged_state, logged_result = np.divmod(keys, 2 * n_states)
+        every_pair = np.arange(n_states * width)
+        pair = np.concatenate([logged_state * width + AS_LOGGED, self.pair + s + 1, every_pair])
+        self.order = np.argsort(pair, kind="stable")
+        result = np.concatenate([logged_result, result, every_pair // width * 2 + 1])[self.order]
+        self.offsets = shared(np.append(0, np.bincount(pair).cumsum()), np.uint32)
+        self.leads_to, self.ends = shared(result // 2, np.uint32), shared(result % 2, bool)
 
     def tally(self, rows: Array | slice = slice(None)) -> "Tally":
         which, rewards, size = self.of_step[rows], self.rewards[rows], len(self.pair)
@@ -51,10 +69,13 @@ class Tally:
         )
 
     def by_pair(self, values: Array) -> Array:
-        shape = self.outcomes.shape
-        return np.bincount(self.outcomes.pair, values, shape[0] * shape[1]).reshape(shape)
+        sums = np.zeros(self.outcomes.shape)
+        sums.flat[self.outcomes.pair[self.outcomes.firsts]] = np.add.reduceat(
+            values, self.outcomes.firsts
+        )
+        return sums
 
-    @property
+    @cached_property
     def support(self) -> Array:
         """The steps behind each action of the model."""
         counts = self.by_pair(self.count).astype(np.int64)
@@ -63,7 +84,7 @@ class Tally:
     def standard_errors(self, gamma: float, v: Array) -> Array:
         """Return how well each logged action's value is known, given the next states' values."""
         onward = gamma * v[self.outcomes.next_state] * ~self.outcomes.terminated
-        count = np.maximum(self.by_pair(self.count), 1)
+        count = np.maximum(self.support[:, 1:], 1)
         mean = self.by_pair(self.reward + self.count * onward) / count
         square = (
             self.by_pair(self.square + 2 * self.reward * onward + self.count * onward**2) / count
@@ -72,20 +93,31 @@ class Tally:
 
     def model(self, unknown_value: Array, min_count: int = 1, as_logged: bool = True) -> Model:
         """A state with no steps ends at once, and pays its `unknown_value`."""
-        outcomes, support, seen = self.outcomes, self.support, self.count > 0
-        width = support.shape[1]
-        s, a = np.divmod(outcomes.pair[seen], width - 1)
-        unknown = np.flatnonzero(support[:, AS_LOGGED] == 0)
-        pair = np.concatenate([s * width + AS_LOGGED, s * width + a + 1])
-        count = np.tile(self.count[seen], 2)
+        outcomes, support = self.outcomes, self.support
+        unknown = support[:, AS_LOGGED] == 0
         mask = support >= min_count
-        mask[:, AS_LOGGED] = as_logged | (support[:, AS_LOGGED] == 0)
-        return build_model(
-            support.shape,
-            np.append(pair, unknown * width + AS_LOGGED),
-            np.append(np.tile(outcomes.next_state[seen], 2), unknown),
-            np.append(count / support.ravel()[pair], np.ones(len(unknown))),
-            np.append(np.tile(self.reward[seen], 2) / count, unknown_value[unknown]),
-            np.append(np.tile(outcomes.terminated[seen], 2), np.ones(len(unknown), bool)),
-            mask=mask,
+        mask[:, AS_LOGGED] = as_logged | unknown
+        total, widths = np.maximum(support, 1).ravel(), np.diff(outcomes.offsets)
+        counts = np.concatenate(
+            [np.bincount(outcomes.merged, self.count), self.count, support.ravel() == 0]
+        )
+        probability = counts[outcomes.order] / total.repeat(widths)
+        sums = self.by_pair(self.reward)
+        reward = (
+            np.column_stack([np.where(unknown, unknown_value, sums.sum(axis=1)), sums]).ravel()
+            / total
+        )
+        ending = probability * outcomes.ends
+        return Model(
+            outcomes.offsets,
+            outcomes.leads_to,
+            shared(probability),
+            shared(reward.repeat(widths)),
+            outcomes.ends,
+            start=shared(np.zeros(len(mask))),
+            mask=shared(mask),
+            expected_reward=shared(reward),
+            ending=shared(np.add.reduceat(ending, outcomes.offsets[:-1])),
+            carry=shared(probability - ending),
+            alike=shared([], np.uint32),
         )

@@ -1,6 +1,7 @@
 """A cautious policy from a log, and an honest estimate of what it gains."""
 
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -79,15 +80,19 @@ class Problem:
         unit, support = _units(self.steps), tally.support
         n_units = int(unit[-1]) + 1
         fold = (np.random.default_rng(0).permutation(n_units) % FOLDS).astype(np.int8)[unit]
-        influence, estimate = np.zeros(n_units), 0.0
-        for k in range(FOLDS):
+
+        def judge(k: int) -> tuple[float, Array]:
             rows = np.flatnonzero(fold == k)
             before, after = self.improve(tally - self.outcomes.tally(rows), logged.v)
             errors = self._weighted_errors(rows, after, support) - self._weighted_errors(
                 rows, before, support
             )
-            influence += np.bincount(unit[rows], errors, n_units)
-            estimate += self.start @ (after.v - before.v) / FOLDS + errors.sum()
+            return self.start @ (after.v - before.v), np.bincount(unit[rows], errors, n_units)
+
+        with ThreadPoolExecutor(2) as pool:  # More would take too much memory.
+            claims, corrections = zip(*pool.map(judge, range(FOLDS)), strict=True)
+        influence = np.sum(corrections, axis=0)
+        estimate = np.mean(claims) + influence.sum()
 
         by_start = final.v - logged.v
         hoped = self.start @ by_start
