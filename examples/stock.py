@@ -1,4 +1,4 @@
-"""Stock control: learn how much to order from a simulator, and check it against the exact answer."""
+"""Stock control: learn what to order from a simulator, and check it against the exact answer."""
 
 import math
 

@@ -78,7 +78,7 @@ def traced(episodes, q, kind, lam, replacing, alpha, gamma):
 
 
 def online_lambda_return(episodes, q, lam, alpha, gamma):
-    """The forward view, redone from the episode's start at every step. True online must equal it."""
+    """The forward view, redone from the episode's start at every step."""
     for steps in episodes:
         at_start, bootstraps = q.copy(), []
         for horizon, (*_, s2, terminated, a2) in enumerate(steps, start=1):

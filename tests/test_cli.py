@@ -1,6 +1,7 @@
 """The command line, and what it draws."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -39,8 +40,6 @@ def test_help_imports_nothing_heavy():
 
 
 def test_a_second_process_compiles_nothing():
-    import os
-
     command = ("-m", "tdlab", "train", "Taxi-v4", "--steps", "1000", "--seed", "0")
     python(*command)
     again = python(*command, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"})
@@ -53,7 +52,8 @@ def test_a_second_process_compiles_nothing():
 
 def test_train_is_the_library_s_train(tdlab):
     got = tdlab(
-        "train cliff -o slip=0.1 -m Sarsa --alpha visits --epsilon linear:1:0.1 --set initial=2 --episodes 300 --seed 5 --json"
+        "train cliff -o slip=0.1 -m Sarsa --alpha visits --epsilon linear:1:0.1 "
+        "--set initial=2 --episodes 300 --seed 5 --json"
     )
     method = td.Sarsa(alpha=td.Visits(), epsilon=td.Linear(1, 0.1), initial=2)
     run = td.train(td.make("cliff", slip=0.1), method, episodes=300, seed=5)

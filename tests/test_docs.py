@@ -28,7 +28,9 @@ def test_page(page):
     assert [link for link in links if not Path(page.parent, link).exists()] == []
 
 
-@pytest.mark.parametrize(("name", "printed"), [("stock", "optimal one"), ("own_method", "Hysteretic")])
+@pytest.mark.parametrize(
+    ("name", "printed"), [("stock", "optimal one"), ("own_method", "Hysteretic")]
+)
 def test_script(name, printed, capsys):
     runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")
     assert printed in capsys.readouterr().out
@@ -37,7 +39,12 @@ def test_script(name, printed, capsys):
 def test_notebook():
     notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
     nbclient.execute(notebook)
-    shown = [output["data"] for cell in notebook.cells for output in cell.get("outputs", []) if "data" in output]
+    shown = [
+        output["data"]
+        for cell in notebook.cells
+        for output in cell.get("outputs", [])
+        if "data" in output
+    ]
     pages = [data.get("text/html", "") for data in shown]
     assert sum("image/png" in data for data in shown) == 2
     assert sum('<input type="range"' in page for page in pages) == 2

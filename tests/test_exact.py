@@ -99,7 +99,7 @@ def test_discounted_answers_keep_their_guarantee(seed, gamma, ending, method, n_
 
 
 def long_run(P, r, power=2**22):
-    """The total reward of a chain over very many steps, made aperiodic by staying put half the time."""
+    """A chain's total reward over very many steps. Staying put half the time ends periodicity."""
     n = len(r)
     lazy = np.block([[(np.eye(n) + P) / 2, r[:, None] / 2], [np.zeros((1, n)), np.ones((1, 1))]])
     return np.linalg.matrix_power(lazy, power)[:n, n]

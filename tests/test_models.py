@@ -168,7 +168,7 @@ def test_a_third_party_table_is_checked_against_step():
             td.MDP.from_gymnasium(env)
 
 
-@pytest.mark.filterwarnings("ignore:.*(spec|infinity|Box)")
+@pytest.mark.filterwarnings("ignore:.*(spec|infinity|Box|unwrapped)")
 @pytest.mark.parametrize("name", ["cliff", "gambler", "access-control", "maximisation-bias"])
 def test_exports_pass_gymnasium_s_checker(name):
     exported = td.make(name).to_gymnasium()

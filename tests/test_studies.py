@@ -69,7 +69,7 @@ def test_results_do_not_depend_on_the_workers():
             return reward + self.count / 1000
 
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as spawned:
-        for env in ("cliff", Drifting(gym.make("CliffWalking-v1"))):
+        for env in ("cliff", Drifting(gym.make("CliffWalking-v1", max_episode_steps=50))):
             alone = study(env, workers=1)
             assert_frame_equal(alone, study(env, workers=2), check_exact=True)
             assert_frame_equal(alone, study(env, executor=spawned), check_exact=True)
@@ -78,7 +78,8 @@ def test_results_do_not_depend_on_the_workers():
 def test_a_script_needs_no_main_guard():
     Path("script.py").write_text(
         "import tdlab as td\n"
-        "print(len(td.compare(td.make('FrozenLake-v1', live=True), 'sarsa', runs=4, steps=99, workers=2).to_frame()))"
+        "env = td.make('FrozenLake-v1', live=True)\n"
+        "print(len(td.compare(env, 'sarsa', runs=4, steps=99, workers=2).to_frame()))"
     )
     assert python("script.py").stdout == "4\n"
 

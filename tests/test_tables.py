@@ -105,7 +105,7 @@ def test_options():
         start={"007": 0.5, "NA": 0.5},
     )
     assert best.value == pytest.approx(6)
-    with pytest.raises(td.TdlabError, match="no state 'Out'. Did you mean 'out'"):
+    with pytest.raises(td.TdlabError, match=r"no state 'Out'\. Did you mean 'out'"):
         solved(CLEAN, terminal=["Out"])
 
 

@@ -88,7 +88,7 @@ def solve(
     start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
     horizon: Annotated[int | None, typer.Option(help="Plan for this many steps.")] = None,
     average: Annotated[bool, typer.Option("--average", help="Maximise reward per step.")] = False,
-    method: Annotated[str, typer.Option(help="auto, value-iteration or policy-iteration.")] = "auto",
+    method: Annotated[str, typer.Option(help="Or value-iteration, policy-iteration.")] = "auto",
     json: o.Json = False, plot: o.Plot = None, csv: o.Csv = None,
 ) -> None:
     """Find the exact optimal values and policy."""

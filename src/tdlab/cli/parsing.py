@@ -89,7 +89,7 @@ def saved(path: Path, given: dict[str, Any], source: str | None, method: str | N
 
 
 def check_outputs(given: dict[str, Any], *inputs: Any) -> None:
-    """Refuse a bad output path before any work, and one that would overwrite another file in use."""
+    """Before any work, refuse a bad output path, or one that would overwrite a file in use."""
     used = [
         Path(str(each).partition(".py:")[0] + ".py" * (".py:" in str(each)))
         for each in inputs

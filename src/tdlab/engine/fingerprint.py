@@ -4,6 +4,7 @@ A hash covers a function's bytecode and everything that compiling would freeze i
 constants, defaults, globals, closures and the helpers that it calls.
 """
 
+import dis
 import enum
 import functools
 import hashlib
@@ -58,9 +59,16 @@ def names_used(code: CodeType) -> tuple[str, ...]:
 def outer_values(function: FunctionType) -> dict[str, Any]:
     """Return the globals and closure variables that a function may read."""
     code, scope = function.__code__, function.__globals__
-    values = {name: scope[name] for name in names_used(code) if name in scope}
+    values = {name: scope[name] for name in _globals_read(code) if name in scope}
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     return values | {name: cell.cell_contents for name, cell in cells}
+
+
+@functools.cache
+def _globals_read(code: CodeType) -> tuple[str, ...]:
+    own = (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    inner = (_globals_read(const) for const in code.co_consts if isinstance(const, CodeType))
+    return sum(inner, tuple(own))
 
 
 def _package(thing: Any) -> str:

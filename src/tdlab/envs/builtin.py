@@ -17,25 +17,27 @@ Outcome = tuple[float, Any, float, bool]
 
 def corners(**options: Any) -> MDP:
     """A 4 x 4 grid with goals in two corners; any other cell is a start."""
-    return gridworld(4, 4, **{"goals": [(0, 3), (3, 0)]} | options)
+    layout: Any = {"goals": [(0, 3), (3, 0)]}
+    return gridworld(4, 4, **layout | options)
 
 
 def cliff(**options: Any) -> MDP:
     """A 12 x 4 grid whose shortest path runs along a cliff."""
-    layout = {"start": (0, 0), "goals": [(11, 0)], "cliffs": [(x, 0) for x in range(1, 11)]}
+    layout: Any = {"start": (0, 0), "goals": [(11, 0)], "cliffs": [(x, 0) for x in range(1, 11)]}
     return gridworld(12, 4, **layout | options)
 
 
 def windy(**options: Any) -> MDP:
     """A 10 x 7 grid with a crosswind."""
-    layout = {"start": (0, 3), "goals": [(7, 3)], "wind": [0, 0, 0, 1, 1, 1, 2, 2, 1, 0]}
+    layout: Any = {"start": (0, 3), "goals": [(7, 3)], "wind": [0, 0, 0, 1, 1, 1, 2, 2, 1, 0]}
     return gridworld(10, 7, **layout | options)
 
 
 def maze(**options: Any) -> MDP:
     """A 9 x 6 maze in which only the goal pays (Figure 8.2)."""
     rows = [".......#G", "..#....#.", "S.#....#.", "..#......", ".....#...", "........."]
-    return gridworld(rows, **{"step_reward": 0, "goal_reward": 1, "gamma": 0.95} | options)
+    pay: Any = {"step_reward": 0, "goal_reward": 1, "gamma": 0.95}
+    return gridworld(rows, **pay | options)
 
 
 def jumps() -> MDP:

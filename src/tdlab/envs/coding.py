@@ -63,8 +63,11 @@ class Coding:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Coding":
-        pieces = [Piece(**piece) for piece in saved["pieces"]]
-        return cls(**saved | {"pieces": pieces, "axes": [Axis(**axis) for axis in saved["axes"]]})
+        parts: dict[str, Any] = {
+            "pieces": [Piece(**piece) for piece in saved["pieces"]],
+            "axes": [Axis(**axis) for axis in saved["axes"]],
+        }
+        return cls(**saved | parts)
 
 
 def plan_coding(

@@ -26,7 +26,7 @@ def exported(mdp: "MDP", render_mode: str | None) -> gymnasium.Env[Any, Any]:
     return limited(ModelEnv(mdp, render_mode), mdp.time_limit)
 
 
-class ModelEnv(gymnasium.Env[int, int]):
+class ModelEnv(gymnasium.Env[Any, Any]):
     """States and actions are their numbers. Masks are in `info["action_mask"]`.
 
     Gymnasium requires that any action can be sent, so a masked one acts as the first allowed.

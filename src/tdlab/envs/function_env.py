@@ -43,7 +43,7 @@ class FunctionEnv(gymnasium.Env[Any, Any]):
         return {MASK_KEY: np.array(flags, np.int8)}
 
 
-class _Numbered(gymnasium.Wrapper[Any, int, Any, Any]):
+class _Numbered(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Gives it real spaces: actions by number, and numeric states as vectors."""
 
     def __init__(self, env: FunctionEnv, pieces: Sequence[Piece]) -> None:

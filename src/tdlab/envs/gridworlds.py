@@ -54,9 +54,8 @@ def gridworld(
         if start is None or (isinstance(start, str) and one_of("start", start, ["random"]))
         else start
     )
-    for symbol, what, places in (
-        (WALL, "wall", walls), (CLIFF, "cliff", cliffs), (GOAL, "goal", goals), (START, "start", starts)
-    ):  # fmt: skip
+    features = {"wall": walls, "cliff": cliffs, "goal": goals, "start": starts}
+    for symbol, (what, places) in zip((WALL, CLIFF, GOAL, START), features.items(), strict=True):
         for x, y in _cells_of(what, places, cells.shape):
             if cells[y, x] not in (FREE, symbol):
                 raise TdlabError(
@@ -88,7 +87,7 @@ def gridworld(
             column.repeat(copies)
             for column in (pair, landing, probability / copies, reward_column, fell)
         )
-        landing[fell] = np.resize(np.flatnonzero(first), fell.sum())
+        np.place(landing, fell, np.flatnonzero(first))
     model = build_model(
         (symbols.size, len(moves)),
         pair,
@@ -155,7 +154,7 @@ def _transitions(
 
 def _landings(cells: Array, wind: Array, move: Cell) -> Array:
     height, width = cells.shape
-    y, x = np.indices(cells.shape, np.int32)
+    y, x = map(np.array, np.indices(cells.shape, np.int32))
     gust, walls = wind[x], cells == WALL
 
     def shift(dx: Any, dy: Any) -> None:

@@ -47,7 +47,7 @@ def from_gymnasium(
 ) -> Environment:
     """`options` that are not about coding observations go to the environment's constructor."""
     coding_options = {name: options.pop(name) for name in coding.OPTIONS if name in options}
-    owns = isinstance(source, str) or isinstance(source, type) or not hasattr(source, "step")
+    owns = isinstance(source, (str, type)) or not hasattr(source, "step")
     if isinstance(source, str):
         limit = {} if time_limit is None else {"max_episode_steps": time_limit}
         open_env: Callable[..., Any] = functools.partial(_make, source, **options | limit)
@@ -61,7 +61,7 @@ def from_gymnasium(
     own_limit = min(_time_limits(env), default=None)
 
     kind = None if live else _unmodified_kind(env)
-    made = None if coding_options or levels else _exact(env, kind, mask)
+    made: Any = None if coding_options or levels else _exact(env, kind, mask)
     if made is None:
         made = _observed(env, kind, open_env, owns, mask, levels, coding_options)
         if made.live and own_limit and time_limit and time_limit > own_limit:

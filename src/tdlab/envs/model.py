@@ -206,7 +206,7 @@ def _with_idle_outcomes(columns: list[Array], unused: Array, n_actions: int) -> 
     if not len(unused):
         return columns
     places = np.searchsorted(columns[0], unused)
-    idle = (unused, unused // n_actions, 1.0, 0.0, True)
+    idle: tuple[Any, ...] = (unused, unused // n_actions, 1.0, 0.0, True)
     return [np.insert(column, places, fill) for column, fill in zip(columns, idle, strict=True)]
 
 

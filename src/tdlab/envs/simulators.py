@@ -62,7 +62,7 @@ def simulator(
     if compiled:
         if pieces is None:
             raise CompileError(
-                f"A compiled state is a number or a tuple of numbers, not {example!r}. {PLAIN_PYTHON}"
+                f"A compiled state is a number or a tuple of them, not {example!r}. {PLAIN_PYTHON}"
             )
         for function in (step, begin, allowed):
             _refuse_global_randomness(function, set())

@@ -47,6 +47,7 @@ def _reference_states(chain: Chain) -> Array:
     from scipy.sparse import csgraph
 
     matrix = chain.matrix()
+    matrix.sum_duplicates()  # SciPy's search can hang on an entry that is listed twice.
     _, component = csgraph.connected_components(matrix, connection="strong")
     source, target = (component[states] for states in matrix.nonzero())
     closed = ~np.isin(component, source[source != target])

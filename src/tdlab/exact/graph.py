@@ -76,7 +76,7 @@ def _search(
     n_actions, found = np.uint32(len(usable) // n_states), 0
     for pair in range(len(usable)):
         if ending[pair] > 0 or len(also):
-            s = pair // n_actions
+            s = int(pair // n_actions)
             if distance[s] and ((usable[pair] and ending[pair] > 0) or (len(also) and also[s])):
                 distance[s], order[found] = 0, s
                 found += 1

@@ -46,7 +46,7 @@ def _undiscounted(model: Model, method: str) -> Answer:
     """
     graph, allowed = Graph(model), model.mask.ravel()
     idle = graph.closed_within(allowed & (model.expected_reward == 0)).reshape(model.mask.shape)
-    rests = idle.any(axis=1)
+    rests = idle.sum(axis=1) > 0
     usable = allowed
     while True:
         order, action = graph.toward_ends(usable, rests)

@@ -1,6 +1,6 @@
 """Bellman backups over a whole model: the inner loops of every solver."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,7 +79,7 @@ class PolicyRows:
         )
 
 
-def expectation(offsets: Array, next_state: Array, carry: Array, pair: int, v: Array) -> float:
+def expectation(offsets: Array, next_state: Array, carry: Array, pair: Any, v: Array) -> float:
     i, end = np.uint64(offsets[pair]), np.uint64(offsets[np.uint64(pair) + np.uint64(1)])
     total = 0.0
     if end - i >= 16:  # Four sums, so that the additions of a long row overlap.
@@ -191,7 +191,7 @@ def challenge(
             onward[first] = expectation(offsets, next_state, carry, first, v)
         ceiling[pair] = reward[pair] + gamma * onward[first]
     for pair in hopeful[:count]:
-        s, q = np.uint32(pair) // n_actions, ceiling[pair]
+        s, q = pair // n_actions, ceiling[pair]
         ceiling[pair] = q - rise
         if q > out[s]:
             ceiling[chosen[s]], ceiling[pair] = out[s] - rise, -np.inf

@@ -29,7 +29,7 @@ class Yardstick:
     average: bool = False
 
     def worth(self, policies: Array) -> tuple[Any, Any]:
-        """Return the value and the probability of ending, of a policy or a stack of action arrays."""
+        """Return the value and the chance of ending, of a policy or a stack of action arrays."""
         model = self.mdp.model
         is_table = policies.dtype.kind == "f"
         policies = self.mdp.lifted(policies, axis=0 if is_table else -1)
@@ -45,10 +45,13 @@ class Yardstick:
     def _optimum(self) -> tuple[float, Array | None]:
         def solve() -> tuple[float, Array | None]:
             try:
-                v, *rest = best_rate(model) if self.average else optimum(model, self.gamma)
+                if self.average:
+                    v, _, policy = best_rate(model)
+                else:
+                    v, policy, _ = optimum(model, self.gamma)
             except NoFiniteAnswerError:
                 return math.nan, None
-            return float(model.from_start(v)), rest[1 if self.average else 0]
+            return float(model.from_start(v)), policy
 
         model = self.mdp.model
         return model.remembered(("optimum", self.gamma, self.average), solve)
@@ -92,7 +95,7 @@ class Yardstick:
         return model.remembered(("score", limit), lambda: self._within(Backups.of(model), limit))
 
     def true_values(self, policy: Array | None) -> tuple[Array, Array]:
-        """Return the states in which a policy (by default the random one) acts, and their values."""
+        """Return the states in which a policy (or the random one) acts, and their values."""
         mdp, model = self.mdp, self.mdp.model
         policy = uniform(model.mask) if policy is None else mdp.lifted(mdp.policy_array(policy))
         chain = Chain.of(model, policy)
@@ -106,7 +109,7 @@ class Yardstick:
         """Count the states that some policy can reach, but in which the learner never acted."""
         model = self.mdp.model
         acting = reachable(model.offsets, model.next_state, model.carry, model.start)
-        return int((acting & ~model.terminal & ~self.mdp.lifted(visits.any(axis=1))).sum())
+        return int((acting & ~model.terminal & ~self.mdp.lifted(visits.sum(axis=1) > 0)).sum())
 
     def _within(self, backups: Backups, limit: int) -> float:
         model = self.mdp.model

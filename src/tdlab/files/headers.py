@@ -44,7 +44,7 @@ class Wanted:
 
     def places(self, header: Sequence[object], source: str) -> dict[str, int]:
         found = self.matches(header)
-        others = [name for i, name in enumerate(header) if name and [i] not in found.values()]
+        others = [str(name) for i, name in enumerate(header) if name and [i] not in found.values()]
         for column in (*self.required, *self.names):
             if column not in found:
                 name = self.names.get(column, column)
@@ -61,7 +61,8 @@ class Wanted:
             if _letters(name) in ALIASES.get(column, ()) or _is_typo(_letters(name), column):
                 raise TdlabError(
                     f"{source} has a column {name!r} but no {column!r}. If they are the same, pass "
-                    f"columns={{{column!r}: {name!r}}} or --column {column}={name}; if not, rename it."
+                    f"columns={{{column!r}: {name!r}}} or --column {column}={name}. "
+                    "If not, rename it."
                 )
         return {column: places[0] for column, places in found.items()}
 

@@ -176,14 +176,12 @@ def _fill(table: Table, rows: Any, places: dict[str, int], wanted: Wanted) -> Ta
             table.labels[kind] = _names(
                 table.labels[kind], rows, [cells[c] for c in columns], types
             )
-    for column in got.keys() & cells.keys():
+    for column in filter(got.__contains__, cells):
         table.columns[column] = got[column]
         if wanted.kinds[column] == FLAG:
-            table.refuse(
-                got[column] == UNREADABLE,
-                column,
-                lambda row: f"{texts(column)[row]!r} is not true or false.",
-            )
+            if (wrong := got[column] == UNREADABLE).any():
+                said = texts(column)[wrong.argmax()]
+                table.refuse(wrong, column, f"{said!r} is not true or false.")
         elif not np.isfinite(got[column]).all():
             table.columns[column] = _by_hand(table, column, got[column], texts(column))
     _check_commas(table, {c: got[f"{c}_style"] for c in cells if f"{c}_style" in got}, texts)
@@ -196,7 +194,8 @@ def _parsing(column: str, cell: str, kind: str, sql_type: str) -> list[str]:
         return [f"{_key(cell, sql_type)} AS {column}"]
     if kind == FLAG:
         word = f"lower({text})" if sql_type == "VARCHAR" else f"({cell}::DOUBLE)::VARCHAR"
-        cases = f"WHEN {cell} IS NULL THEN {BLANK} WHEN {word} IN ({FALSE}) THEN 0 WHEN {word} IN ({TRUE}) THEN 1"
+        cases = f"WHEN {word} IN ({FALSE}) THEN 0 WHEN {word} IN ({TRUE}) THEN 1"
+        cases += f" WHEN {cell} IS NULL THEN {BLANK}"
         return [f"(CASE {cases} ELSE {UNREADABLE} END)::TINYINT AS {column}"]
     if sql_type != "VARCHAR":
         return [f"coalesce(try_cast({cell} AS DOUBLE), 'nan') AS {column}"]
@@ -274,9 +273,9 @@ def _check_commas(table: Table, styles: dict[str, Array], texts: Callable[[str],
             )
         else:
             return
-        table.refuse(
-            wrong, column, lambda row: f"{texts(column)[row]!r} {problem}. Write numbers as 1234.5."
-        )
+        if wrong.any():
+            said = texts(column)[wrong.argmax()]
+            table.refuse(wrong, column, f"{said!r} {problem}. Write numbers as 1234.5.")
 
 
 def _check_length(rows: int) -> None:

@@ -31,7 +31,7 @@ class Outcomes:
 
     def _lay_out_model(self, result: Array) -> None:
         """Every tally's model has the same outcomes, in `order`: those of doing as logged, into
-        which these are `merged`; these themselves; and an end for each pair, in case it has no steps.
+        which these are `merged`; these themselves; and an end for each pair that has no steps.
         """
         n_states, width = self.shape[0], self.shape[1] + 1
         s = self.pair // self.shape[1]

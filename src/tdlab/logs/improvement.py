@@ -52,7 +52,8 @@ class Problem:
         v, _ = chain.values(self.gamma)
         for s in np.flatnonzero(~np.isfinite(v))[:1]:
             raise NoFiniteAnswerError(
-                f"At gamma = 1 the log never ends from state {self.steps.states[s]!r}. Use gamma < 1."
+                f"At gamma = 1 the log never ends from state {self.steps.states[s]!r}. "
+                "Use gamma < 1."
             )
         return Valued(policy, v, chain.occupancy(self.gamma, self.start))
 

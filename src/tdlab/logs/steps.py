@@ -27,7 +27,7 @@ CHAINED = 0.9
 
 @dataclass(frozen=True)
 class Steps:
-    """`last` flags the steps after which the log does not go on. `actions` is None for prediction."""
+    """`last` flags the steps after which the log does not go on. `actions` may be None."""
 
     s: Array
     a: Array
@@ -61,7 +61,7 @@ def read_steps(
             table.refuse(given[name] == BLANK, name, "the cell is empty.")
     if "next_state" not in given and "episode" not in given:
         raise TdlabError(
-            f"{table.name} needs a next_state column, or else an episode column with a row for each "
+            f"{table.name} needs a next_state column, or an episode column with a row for each "
             "step in order. Map other names with columns= or --column."
         )
     for name in ("terminated", "truncated"):
@@ -105,7 +105,7 @@ def read_steps(
         last,
     )
     kept = steps if known.all() else (column[known] for column in steps)
-    return Steps(*kept, states, actions, chained, int((~known).sum()))  # type: ignore[call-arg, arg-type]
+    return Steps(*kept, states, actions, chained, int((~known).sum()))  # type: ignore[call-arg]
 
 
 def _terminations(

@@ -95,7 +95,7 @@ class Method(Part):
         return {
             field.name: value
             for field in dataclasses.fields(self)
-            if not np.array_equal(value := getattr(self, field.name), field.default)
+            if isinstance(value := getattr(self, field.name), np.ndarray) or value != field.default
         }
 
     def replace(self, **changes: Any) -> Self:
@@ -111,7 +111,7 @@ class Method(Part):
         return {}
 
     def effort(self) -> float:
-        """Return the rough cost of a step, where Q-learning's is 1. It scales the default budget."""
+        """Return a step's rough cost, where Q-learning's is 1. It scales the default budget."""
         return 1.0
 
     def lookback(self, time_limit: int) -> int:
@@ -142,6 +142,7 @@ class Method(Part):
 
     def commit(self, s: int) -> int:
         """Choose the next action now, if it is not chosen yet. The loop will take it."""
+        self.committed: int
         if self.committed == UNDECIDED:
             self.committed = self.act(s)
         return self.committed

@@ -15,7 +15,7 @@ def run(report: Report) -> None:
     report.near("Exact optimal reward per step", best.value, 2.7476, 1e-4)
     report.near("Exact reward per step of the learned policy", learner.grade().value, 2.7476, 0.1)
     report.say(
-        f"The learner's own estimate, which is noisy and includes exploring, is {learner.reward_rate:.2f}."
+        f"The learner's own noisy estimate, exploring included, is {learner.reward_rate:.2f}."
     )
 
     *maps, values = report.panels(3, width=4.5, height=3.4)

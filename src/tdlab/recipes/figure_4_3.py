@@ -14,8 +14,8 @@ def run(report: Report) -> None:
     values.plot(capital, best.v[1:100])
     values.set(xlabel="capital", ylabel="chance of winning")
     ties = best.q[1:100] > best.v[1:100, None] - 1e-9
-    held, stake = ties.nonzero()
+    rows, columns = ties.nonzero()
     stakes.bar(capital, ties.argmax(axis=1) + 1, label="smallest optimal stake")
-    stakes.plot(held + 1, stake + 1, ".", color="C1", markersize=3, label="all optimal stakes")
+    stakes.plot(rows + 1, columns + 1, ".", color="C1", markersize=3, label="all optimal stakes")
     stakes.set(xlabel="capital", ylabel="stake")
     stakes.legend(frameon=False)

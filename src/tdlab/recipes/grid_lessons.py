@@ -1,4 +1,4 @@
-"""What the three grid recipes share: learn many seeds, and show a typical one beside the optimum."""
+"""What the grid recipes share: learn many seeds, and show a typical one beside the optimum."""
 
 from typing import Any, NamedTuple
 

@@ -6,7 +6,7 @@ from tdlab.recipes.report import Report
 
 
 def run(report: Report) -> None:
-    env, panels = td.make("windy"), report.panels(3, 2, width=4.8, height=3.4)
+    env, panels = td.make("windy"), report.panels(3, 2, width=4.8, height=3.9)
     show(report, panels[0], env, td.solve(env), "Exact optimum")
     tuned = td.ActorCritic(alpha=0.05, beta=0.05)
     lessons = {

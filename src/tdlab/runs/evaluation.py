@@ -56,8 +56,8 @@ def evaluate(
         tables = tables or {"policy": None if is_random else policy}
         loop = playing_loop(env, count, checked_seed(seed), time_limit=horizon, **tables)
         returns, _ = play(loop)
-        ends = 1 - loop.cut_offs / count
-        return Evaluation(float(returns.mean()), env.gamma, ends, mean_interval(returns))
+        ended = 1 - loop.cut_offs / count
+        return Evaluation(float(returns.mean()), env.gamma, ended, mean_interval(returns))
 
     model, ends = env.model, None
     if (steps := _one_a_step(env, policy, horizon)) is not None:

@@ -18,8 +18,8 @@ def explained(loop: Loop) -> Iterator[None]:
         raise TdlabError(senses.complaint(senses.observation)) from None
     except DivergenceError:
         raise DivergenceError(
-            f"A value became NaN or infinite at step {loop.steps + 1:,}: {type(loop.agent).__name__} "
-            "diverged. Lower the step size or gamma, or scale the rewards down."
+            f"A value became NaN or infinite at step {loop.steps + 1:,}: "
+            f"{type(loop.agent).__name__} diverged. Lower alpha or gamma, or scale rewards down."
         ) from None
     finally:
         loop.world.close()

@@ -70,7 +70,7 @@ def plan_run(
         if method.average_reward:
             require_endless(env.model)
         if method.predicts and getattr(method, "policy", None) is not None:
-            method = method.replace(policy=env.policy_array(method.policy))  # type: ignore[attr-defined]
+            method = method.replace(policy=env.policy_array(method.policy))
     method = method.resolved(task)
     effort = method.effort() if share == 1 else 1.0  # A study gives all methods the same steps.
     budget = Budget(episodes, steps) or default_budget(task, env.live, compiled, share, effort)

@@ -183,7 +183,7 @@ class Run(PolicyDisplay):
         if ranking is None:
             raise TdlabError("A prediction method has no policy of its own without a model.")
         allowed = None if mask is None else flat_mask(mask, len(self.actions))
-        return self.actions[greedy(ranking[rows].sum(axis=0), allowed)]
+        return self.actions[int(greedy(ranking[rows].sum(axis=0), allowed))]
 
     def grade(self, episodes: int = ROLL_OUTS, seed: int | None = None) -> Grade:
         """Measure the greedy policy: exactly with a model, and otherwise over `episodes`."""
@@ -223,7 +223,7 @@ class Run(PolicyDisplay):
     def resume(
         self, episodes: int | None = None, steps: int | None = None, *, save: FilePath | None = None
     ) -> "Run":
-        """Return a longer run: by so many `episodes` or `steps`, or else to the end of the budget."""
+        """Return a longer run: by so many `episodes` or `steps`, or to the end of the budget."""
         plan, more = self._need_plan(), Budget(episodes, steps)
         if not more and not self.interrupted:
             raise TdlabError("This run has used its budget. Give more episodes or steps.")

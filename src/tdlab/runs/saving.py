@@ -125,7 +125,7 @@ def read_run(
     settings, states = header["settings"], header["states"]
     state = header["numbers"] | group("state")
     if "coding" in states:
-        senses: Senses | Labels = Senses(Coding.from_json(states["coding"]))
+        senses: Any = Senses(Coding.from_json(states["coding"]))
         inside = "world.senses."
         restore(senses, {path.removeprefix(inside): value for path, value in state.items()})
         senses.names.update({plain(name): i for i, name in enumerate(states["numbered"])})

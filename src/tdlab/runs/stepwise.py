@@ -98,7 +98,7 @@ class Agent:
         if store is None:
             raise TdlabError("A prediction method has no greedy action.")
         ranking = store.weights[self._senses.rows(observation)].sum(axis=0)
-        return self.actions[greedy(ranking, self._mask(observation, mask))]
+        return self.actions[int(greedy(ranking, self._mask(observation, mask)))]
 
     def learn(
         self,

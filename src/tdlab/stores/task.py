@@ -43,7 +43,7 @@ class Task:
         return self.numbered or (self.mask is not None and self.mask.flags.writeable)
 
     def action_values(self, initial: Any = 0.0, remembering: bool = True) -> ActionValues:
-        """Return a new store, indexed `[s, a]`. Unless `remembering`, Python may write its weights."""
+        """Return a new store, indexed `[s, a]`. Python may write one that is not `remembering`."""
         shape = self.n_states, self.n_actions
         return self._store(self.n_actions, self.mask, initial, shape, remembering)
 

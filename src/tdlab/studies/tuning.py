@@ -71,9 +71,9 @@ class Tuning(Display):
             | {"runs": len(losses), "loss": losses.mean()}
             for method, losses in self.losses.items()
         ]
-        return pd.DataFrame(rows).sort_values(
-            ["runs", "loss"], ascending=[False, True], ignore_index=True
-        )
+        frame = pd.DataFrame(rows).assign(best=[method == self.best for method in self.losses])
+        order: Any = {"by": ["best", "runs", "loss"], "ascending": [False, False, True]}
+        return frame.sort_values(**order, ignore_index=True)
 
     def to_csv(self, path: FilePath) -> None:
         write_csv(self.to_frame(), path)
@@ -123,7 +123,7 @@ def tune(
     field = search.candidates(base, space, whole("candidates", candidates, 1, 100_000), seed)
     losses: dict[Method, Array] = {}
     round_seeds, count, name = iter(seeds_for_runs(seed, 64).tolist()), FIRST_RUNS, ""
-    searching = options | {"points": 1, "save": None}
+    searching: dict[str, Any] = options | {"points": 1, "save": None}
     while len(field) > 1 or not losses:
         study = compare(
             env, dict(enumerate(field)), runs=count, seed=next(round_seeds), **searching
@@ -153,7 +153,7 @@ def _loss(arm: Arm, objective: str) -> tuple[str, Array]:
     elif "errors" in results:
         name, loss = "root-mean-square error", results["error"]
     elif "best_value" in known:
-        # Half for missing the optimum at all, and half for how far: a loop must not weigh infinitely.
+        # Half for missing the optimum, and half for how far: a loop must not weigh infinitely.
         best = known["best_value"]
         span = min(filter(None, (abs(best), abs(best - known["random_value"]))), default=1.0)
         gap = np.nan_to_num(np.minimum((best - results["value"]) / span, 1), nan=1.0)

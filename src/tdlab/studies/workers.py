@@ -85,12 +85,14 @@ def run_packed(packed: bytes, seeds: Array) -> Outcome:
     trial = _unpacked(packed)
     if not trial.plan.env.live:
         return trial.run(seeds)
-    results, messages = trial.blank(len(seeds)), {}
+    results = trial.blank(len(seeds))
+    messages: dict[int, str] = {}
     for i in range(len(seeds)):  # A wrapper may keep state, which must not pass between runs.
         row, message = pickle.loads(packed).run(seeds[i : i + 1])
         for name, column in row.items():
             results[name][i] = column[0]
-        messages |= {i: text for text in message.values()}
+        if message:
+            messages[i] = message[0]
     return results, messages
 
 

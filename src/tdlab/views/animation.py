@@ -18,11 +18,15 @@ from tdlab.errors import TdlabError
 from tdlab.files.output import FilePath, replacing, writable
 
 MAX_STEPS, MAX_GRID_STEPS, MAX_FPS = 1000, 300, 25
-PLAYER = """<div id="{id}"><img style="max-width:100%;display:block" alt="The agent playing" src="{first}">
-<button>Pause</button> <input type="range" min="0" max="{last}" value="0" style="width:50%"> <span></span>
-</div><script>(() => {{
+PLAYER = """<div id="{id}">
+<img style="max-width:100%;display:block" alt="The agent playing" src="{first}">
+<button>Pause</button> <input type="range" min="0" max="{last}" value="0" style="width:50%">
+<span></span></div><script>(() => {{
 const frames = {frames}, [image, button, slider, label] = document.getElementById("{id}").children;
-const show = () => {{ image.src = frames[slider.value]; label.textContent = slider.value + " / {last}"; }};
+const show = () => {{
+  image.src = frames[slider.value];
+  label.textContent = slider.value + " / {last}";
+}};
 let playing = true;
 const play = on => {{ playing = on; button.textContent = on ? "Pause" : "Play"; }};
 button.onclick = () => play(!playing);

@@ -11,7 +11,7 @@ from tdlab.views.layout import printable
 
 
 def literal(label: Any) -> str:
-    """Keep Matplotlib from reading a user's label as mathematics, or hiding it for its first letter."""
+    """Keep Matplotlib from reading a user's label as mathematics, or hiding it for a first _."""
     text = printable(label).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
 

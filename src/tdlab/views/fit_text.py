@@ -11,13 +11,15 @@ from tdlab.views.text import MAX_LISTED, span
 def fit_text(fit: Any) -> str:
     actions = f", {counted(len(fit.actions), 'action')}" if fit.actions else ""
     lines = [
-        f"{counted(fit.steps, 'step')}, {counted(len(fit.states), 'state')}{actions}, gamma {fit.gamma:g}",
+        f"{counted(fit.steps, 'step')}, {counted(len(fit.states), 'state')}{actions}, "
+        f"gamma {fit.gamma:g}",
         f"Value of the logged behaviour from the start: {figure(fit.value)}",
     ]
     changed = int((fit.policy >= 0).sum())
     if changed:
         lines.append(
-            f"The policy changes {counted(changed, 'state')}. Estimated gain: {figure(fit.gain, 4)} "
+            f"The policy changes {counted(changed, 'state')}. "
+            f"Estimated gain: {figure(fit.gain, 4)} "
             f"(95% interval {span(*fit.interval)})"
         )
     elif fit.withheld:

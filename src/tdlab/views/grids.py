@@ -36,7 +36,8 @@ def value_format(values: Array) -> str:
     size = np.abs(finite).max(initial=0)
     if size >= 1e6 or 0 < size < 0.01:
         return "z.2g"
-    return f"z.{0 if np.allclose(finite, finite.round()) else 2 - int(np.log10(max(size, 1)).clip(0, 2))}f"
+    is_whole = np.allclose(finite, finite.round())
+    return "z.0f" if is_whole or size >= 100 else "z.1f" if size >= 10 else "z.2f"
 
 
 def values_text(grid: Grid, v: Array) -> str:
@@ -52,7 +53,7 @@ def values_and_policy(grid: Grid, v: Array, policy: Array | None, title: str = "
 
 
 def likeliest_path(mdp: Any, policy: Array) -> list[int]:
-    """Follow the policy from the likeliest start, by its likeliest outcomes that lead anywhere new."""
+    """Follow the policy from the likeliest start, by its likeliest outcomes to new states."""
     model = mdp.model
     path = {int(model.start.argmax()): None}
     s = next(iter(path))

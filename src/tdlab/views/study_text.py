@@ -56,8 +56,9 @@ def study_text(study: Any) -> str:
 def tuning_text(tuning: Any) -> str:
     searched = sum(map(len, tuning.losses.values()))
     return (
-        f"Searched {counted(len(tuning.losses), 'candidate')} in {searched:,} runs, seed {tuning.seed}. "
-        f"Best: {printable(repr(tuning.best))}\n\nMeasured again on fresh seeds:\n{tuning.study!r}\n\n"
+        f"Searched {counted(len(tuning.losses), 'candidate')} in {searched:,} runs, "
+        f"seed {tuning.seed}. Best: {printable(repr(tuning.best))}\n\n"
+        f"Measured again on fresh seeds:\n{tuning.study!r}\n\n"
         f"To use it:\n{printable(tuning.command)}"
     )
 
