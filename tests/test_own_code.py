@@ -16,7 +16,7 @@ import tdlab as td
 from tdlab.errors import CompileError
 
 Place = namedtuple("Place", "x lit")
-PAY = [1, 5]
+PAY = [0.5, 5]
 
 
 def clipped(x):
@@ -25,7 +25,7 @@ def clipped(x):
 
 def walk(place, action, rng):
     x = clipped(place.x + (1 if action == "right" else -1))
-    return Place(x, rng.random() < 0.5), PAY[x > 0] * (abs(x) == 2), abs(x) == 2
+    return Place(x, rng.random() < 0.5), PAY[int(x > 0)] * float(abs(x) == 2), abs(x) == 2
 
 
 @pytest.mark.parametrize("compiled", [True, False])

@@ -109,7 +109,9 @@ def _any_float(value: Any) -> float:
 
 def _compilable(value: Any) -> Any:
     if isinstance(value, list):
-        return tuple(_compilable(item) for item in value)
+        # Numba freezes no lists, and indexes only tuples whose items are of one type.
+        is_mixed = {type(item) for item in value} == {int, float}
+        return tuple(float(item) if is_mixed else _compilable(item) for item in value)
     if not callable(value):
         return value
     if hasattr(value, "intrinsic"):
