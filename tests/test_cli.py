@@ -148,6 +148,17 @@ def test_own_rule_and_environment_from_files(tdlab):
         f"{ROOT}/examples/own_method.py:Hysteretic",
     )
     assert got["method"].startswith("Hysteretic")
+    from_the_cache = python(
+        "-m",
+        "tdlab",
+        "train",
+        "--steps",
+        "9",
+        f"{ROOT}/examples/stock.py:shop",
+        "-m",
+        f"{ROOT}/examples/own_method.py:Hysteretic",
+    )
+    assert from_the_cache.stderr == ""
 
 
 def test_labels_stay_text(tdlab):

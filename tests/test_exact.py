@@ -194,6 +194,24 @@ def test_alike_rows_are_shared_and_others_are_not():
     assert_allclose(td.solve(env).v, naive.value_iteration(P, R, 0.95), atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("gamma", "expected"), [(1, 5), (0.99999, 0.0005 / (1 - 0.99999 * 0.9999))]
+)
+def test_a_huge_penalty_elsewhere_hides_no_gain(gamma, expected):
+    P = np.zeros((3, 2, 3))
+    P[0], P[1:, :, 2] = [[0, 0, 1], [0.9999, 0, 0.0001]], 1
+    env = td.MDP.from_arrays(P, [[1, 0.0005], [-1e9, -1e9], [0, 0]], 0, gamma=gamma)
+    assert td.solve(env).value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("p", "win", "loss"), [(0.1, 9, -1), (0.7, 3, -7), (0.3, 7, -3)])
+def test_a_fair_bet_is_worth_nothing_whatever_the_rounding(p, win, loss):
+    env = td.MDP.from_outcomes(
+        lambda s, a: [(p, 0, win), (1 - p, 0, loss)], start=0, actions=1, gamma=1
+    )
+    assert td.solve(env).value == 0
+
+
 def test_a_looping_policy_is_valued_and_not_an_error():
     result = td.evaluate("cliff", np.zeros(48, int))
     assert (result.value, result.ends) == (-np.inf, 0)

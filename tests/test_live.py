@@ -244,6 +244,13 @@ def test_bins(x):
     assert bool(clipped) == (abs(x) > 2)
 
 
+def test_a_run_is_evaluated_in_its_own_coding():
+    run = td.train(td.make("CartPole-v1", bins=(1, 1, 6, 3)), steps=10**6, seed=0)
+    assert td.evaluate("CartPole-v1", run) == td.evaluate(run.env, run)
+    with pytest.raises(td.TdlabError, match="differ"):
+        td.evaluate("MountainCar-v0", run)
+
+
 def test_infinite_bounds_are_found_or_named():
     axes = td.make("CartPole-v1", bins=(1, 1, 6, 3)).coding.axes
     assert (axes[1].high, 2 < axes[3].high < 4) == (math.inf, True)

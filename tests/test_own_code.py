@@ -87,7 +87,7 @@ TABLE, LOOKUP = np.zeros(2), {0: 1.0}
         (lambda s, a, rng: (s, random.random(), False), td.TdlabError, "a seed cannot control"),
         (lambda s, a, rng: (s, np.random.rand(), False), td.TdlabError, "a seed cannot control"),  # noqa: NPY002
         (lambda s, a, rng: (s, 1.0), td.TdlabError, "must return"),
-        (lambda s, a, rng: (s + 0.5, 0.0, False), td.TdlabError, "0.5, and must be a whole number"),
+        (lambda s, a, rng: (s + 0.5, 0.0, False), td.TdlabError, "start with a float"),
         (lambda s, a, rng: (s + 1, TABLE[s], False), IndexError, "out of bounds"),
     ],
 )
@@ -182,6 +182,57 @@ def test_the_disk_cache_is_shared_safely_and_follows_edits(tmp_path):
         )
     Path("knobs.py").write_text("SHIFT = -5")
     assert python("rule1.py", env=variables).stdout.split()[-1] == "-6.0"
+
+
+def test_helpers_in_a_module_and_choice_by_number():
+    library = type(sys)("library")
+    exec("import numba\nK = 1.0\n@numba.njit\ndef pay():\n    return K", vars(library))
+
+    def step(s, a, rng):
+        return s, library.pay() * rng.choice(3, p=(0.0, 0.0, 1.0)), True
+
+    for library.K in (1.0, 2.0):
+        assert (
+            td.train(td.simulator(step, start=0, actions=[0]), steps=1).returns[0] == 2 * library.K
+        )
+
+
+def test_a_start_that_is_changed_in_place():
+    def step(state, action, rng):
+        state["t"] += 1
+        return state, 1.0, state["t"] == 3
+
+    env = td.simulator(step, start={"t": 0}, actions=[0], compiled=False)
+    assert list(td.train(env, episodes=3).returns) == [3, 3, 3]
+
+
+def test_what_a_rule_must_not_do():
+    class Clash(Mine):
+        def setup(self, task):
+            self.visits = task.action_values()
+
+    class Forgetful(Mine):
+        def setup(self, task):
+            self.seen = {}
+
+    class Unseeded(Mine):
+        def act(self, s):
+            return random.randrange(4)
+
+    with pytest.raises(td.TdlabError, match="another name"):
+        td.train("cliff", Clash(), steps=1)
+    with pytest.raises(td.TdlabError, match="cannot go on"):
+        td.train("cliff", Forgetful(), steps=1, compiled=False).resume(steps=1)
+    with pytest.raises(td.TdlabError, match="a seed cannot control"):
+        td.train("cliff", Unseeded(), steps=1)
+
+
+def test_the_step_wise_agent_remembers_masks():
+    agent = td.Agent(td.QLearning(alpha=1, epsilon=0), 3, 2, gamma=1)
+    for _ in range(2):
+        agent.learn(0, agent.act(0, mask=[1, 0]), 0, 1)
+        agent.learn(1, agent.act(1, mask=[0, 1]), -5, 2, terminated=True)
+    assert (agent.q[0, 0], agent.act(1, explore=False)) == (-5, 1)
 
 
 def test_mistakes_in_a_rule():

@@ -48,6 +48,12 @@ def test_a_row_is_train_with_its_seed(env, method):
         assert row.get("error") == pytest.approx(grade.rms_error)
 
 
+def test_a_prediction_study_stops_at_whichever_budget_comes_first():
+    assert set(
+        td.compare("cliff", td.TD0(), episodes=1000, steps=500, runs=4).to_frame().steps
+    ) == {500}
+
+
 def test_curves_over_steps():
     study = td.compare("cliff", PAIR[0], runs=1, steps=5000, points=5, seed=0)
     run = td.train("cliff", PAIR[0], steps=5000, seed=study.seeds[0])

@@ -11,6 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tdlab as td
+from tdlab.files.headers import Wanted
+from tdlab.files.tables import read_table
+from tdlab.files.transitions import KINDS
 
 CLEAN = """state,action,next_state,probability,reward,terminated
 007,go,NA,0.25,1.5,false
@@ -91,6 +94,30 @@ def test_files_as_people_save_them(text):
 def test_faults_are_named_by_line_and_column(text, words):
     with pytest.raises(td.TdlabError, match=words):
         solved(text)
+
+
+def test_long_tables_keep_their_rows_in_order():
+    frame = pd.DataFrame({"state": 0, "reward": range(1_500_000), "terminated": False})
+    frame.to_csv("long.csv", index=False)
+    duckdb.sql("COPY (FROM 'long.csv') TO 'long.parquet' (ROW_GROUP_SIZE 50000)")
+    for source in (frame, "long.csv", "long.parquet") * 2:
+        assert (read_table(source, Wanted(KINDS, (), {})).columns["reward"] == frame.reward).all()
+
+
+def test_one_label_written_in_two_ways():
+    rows = {
+        "state": [0, 1],
+        "action": "go",
+        "next_state": [1, None],
+        "probability": 1,
+        "reward": [1, 5],
+    }
+    frame = pd.DataFrame(rows | {"terminated": [False, True]})
+    frame.to_csv("pandas.csv", index=False)
+    for source in ("pandas.csv", frame, frame.assign(next_state=["1 ", ""])):
+        assert list(td.solve(source, gamma=1).v) == [6, 5]
+    with pytest.raises(td.TdlabError, match="thousands point"):
+        solved("state;action;next_state;probability;reward\na;x;a;1;1.000\na;y;a;1;900")
 
 
 def test_options():

@@ -51,7 +51,7 @@ class Shown:
 
 
 def train(given: Given) -> Shown:
-    source, resume = given["source"], given["resume"]
+    source, resume = given["source"] or given["env"], given["resume"]
     parsing.check_outputs(given | {"save": given["save"] or resume}, source, given["method"])
     if resume:
         for name in (name for name in SETTLED if given[name] is not None):

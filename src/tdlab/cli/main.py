@@ -67,7 +67,7 @@ def _run(command: str, given: dict[str, Any]) -> None:
 @app.command()
 def train(
     source: Annotated[str | None, typer.Argument(help=o.SOURCE_HELP, show_default=False)] = None,
-    options: o.EnvOptions = None, gamma: o.Gamma = None,
+    env: o.OwnEnv = None, options: o.EnvOptions = None, gamma: o.Gamma = None,
     start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
     method: o.OneMethod = None, alpha: o.Alpha = None, epsilon: o.Epsilon = None,
     beta: o.Beta = None, temperature: o.Temperature = None, lam: o.Lam = None, n: o.N = None,

@@ -151,7 +151,8 @@ class Batch(Frames):
     def aim(self, episodes: int | None, steps: int | None) -> None:
         """Set later totals at which to stop, as `Loop.aim` does."""
         self["episode_goal"][:], self["step_goal"][:] = episodes or NEVER, steps or NEVER
-        self["finished"][:], self["alarm"][:] = self["satisfied"], 0
+        used = (self["steps"] >= self["step_goal"]) | (self["episodes"] >= self["episode_goal"])
+        self["finished"][:], self["alarm"][:] = self["satisfied"] | used, 0
 
 
 class Single:

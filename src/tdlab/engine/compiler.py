@@ -1,11 +1,14 @@
 """Turns plain functions into compiled ones, and keeps the results on disk."""
 
 import contextlib
+import dis
 import functools
+import itertools
+import random
 import re
 import threading
 from collections.abc import Callable
-from types import CellType, FunctionType
+from types import CellType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -20,6 +23,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Users pass their own lists and arrays to its functions, so those count references.
 RANDOM = "tdlab.engine.random"
+
+HINTS = {
+    r"getitem\(\w+#": "A store is read one value at a time: self.q[s, a], or self.q.max(s).",
+    "name 'super'": "super() is not available. Put the shared part in a method of its own.",
+}
 
 _inlined: dict[str, Any] = {}
 _lock = threading.RLock()
@@ -79,6 +87,10 @@ def inlined(function: Any) -> Any:
         # Users' code gets Python's errors for bad indices and division by zero.
         ours = fingerprint.is_ours(function)
         _inlined[name] = function  # Ends the search if the function calls itself.
+        try:
+            copy = _with_compiled_helpers(function, name, {})
+        finally:
+            del _inlined[name]
         _inlined[name] = numba.njit(
             forceinline=True,
             no_cpython_wrapper=True,
@@ -86,20 +98,45 @@ def inlined(function: Any) -> Any:
             boundscheck=None if ours else True,
             _nrt=not ours or function.__module__ == RANDOM,
             error_model="numpy" if ours else "python",
-        )(_with_compiled_helpers(function, name, {}))
+        )(copy)
     return _inlined[name]
 
 
 def _with_compiled_helpers(function: Any, name: str, replaced: dict[str, Any]) -> FunctionType:
-    outer = {key: _compilable(value) for key, value in fingerprint.outer_values(function).items()}
-    code = function.__code__
+    code, outer = function.__code__, fingerprint.outer_values(function)
+    if not fingerprint.is_ours(function):
+        _refuse_global_randomness(function, outer)
+    outer = {key: _compilable(value, fingerprint.names_used(code)) for key, value in outer.items()}
     closure = tuple(CellType(outer[variable]) for variable in code.co_freevars)
     scope = function.__globals__ | outer | replaced
     if "float" in code.co_names and not fingerprint.is_ours(function):
         scope.setdefault("float", inlined(_any_float))
     copy = FunctionType(code, scope, function.__name__, function.__defaults__, closure)
     copy.__qualname__ = f"{function.__name__}_{name}"
+    if not fingerprint.is_ours(function):
+        copy.__module__ = __name__  # Loading cached code imports this, and a script may be gone.
     return copy
+
+
+def _refuse_global_randomness(function: Any, outer: dict[str, Any]) -> None:
+    """Compiled, the global generators would ignore the run's seed."""
+    reads = set(
+        itertools.pairwise(
+            each.argval for each in dis.get_instructions(function) if isinstance(each.argval, str)
+        )
+    )
+    for name, value in outer.items():
+        owner = getattr(value, "__self__", value)
+        is_module = (
+            owner is random or owner is np.random or (value is np and (name, "random") in reads)
+        )
+        if is_module or isinstance(
+            owner, (random.Random, np.random.RandomState, np.random.Generator)
+        ):
+            raise CompileError(
+                f"{function.__name__} draws random numbers through {name!r}, which a seed cannot "
+                "control. Draw them from the rng that tdlab gives, as in rng.random()."
+            )
 
 
 def _any_float(value: Any) -> float:
@@ -107,7 +144,12 @@ def _any_float(value: Any) -> float:
     return value * 1.0
 
 
-def _compilable(value: Any) -> Any:
+def _compilable(value: Any, names: tuple[str, ...] = ()) -> Any:
+    """`names` are the attributes that may be read from it, if it is a module."""
+    if isinstance(value, ModuleType) and names and not fingerprint.is_library(value):
+        stand_in, members = ModuleType(value.__name__), vars(value)
+        vars(stand_in).update(members | {n: _compilable(members[n]) for n in names if n in members})
+        return stand_in
     if isinstance(value, list):
         # Numba freezes no lists, and indexes only tuples whose items are of one type.
         is_mixed = {type(item) for item in value} == {int, float}
@@ -127,6 +169,10 @@ def _explain(error: Exception) -> str:
     noise = ("Failed in ", "During:", "Pass ")
     lines = [line.strip() for line in report.splitlines()]
     cause = [line for line in lines if line and not line.startswith(noise)][:2]
+    if hint := next(
+        (hint for sign, hint in HINTS.items() if re.search(sign, " ".join(cause))), None
+    ):
+        cause = [hint]
     if not cause[0].endswith(":"):
         del cause[1:]
     place = re.search(r'File "(.+)", line (\d+):\n(?:.*\n){0,3}?(.*)\n\s*\^', report)

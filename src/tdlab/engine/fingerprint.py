@@ -22,6 +22,9 @@ from tdlab.engine.parts import Layout
 LIBRARIES = frozenset({"builtins", "cmath", "math", "numba", "numpy", "operator", "random"})
 
 
+CONSTANTS = (int, float, tuple, np.ndarray, np.generic)
+
+
 def is_ours(thing: Any) -> bool:
     return _package(thing) == "tdlab"
 
@@ -97,7 +100,8 @@ def _engine_source() -> str:
 
 def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[object]:
     """Yield the facts about `value`. `names` are the attributes that its reader may look up."""
-    value = getattr(value, "py_func", value) if callable(value) else value
+    if callable(value) and not isinstance(value, (FunctionType, type)):
+        value = getattr(value, "py_func", getattr(value, "__wrapped__", value))
     if isinstance(value, np.ndarray):
         yield value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     elif isinstance(value, (tuple, list)):
@@ -124,6 +128,7 @@ def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[ob
 
 def _describe_inside(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[object]:
     if isinstance(value, FunctionType):
+        value = getattr(value, "py_func", value)
         yield from _describe((value.__code__, value.__defaults__), (), seen)
         members, names = outer_values(value), names_used(value.__code__)
     elif isinstance(value, type) and is_ours(value):
@@ -133,6 +138,12 @@ def _describe_inside(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iter
         yield from _describe(list(getattr(value, "_field_defaults", {}).values()), (), seen)
         members = {name: inspect.getattr_static(value, name, None) for name in names}
         members |= getattr(value, "__members__", {})
+        # A helper that is handed the module may read any of its constants.
+        members |= {
+            name: each
+            for name, each in vars(value).items()
+            if isinstance(each, CONSTANTS) and not name.startswith("__")
+        }
     for name, member in members.items():
         yield name
         yield from _describe(member, names, seen)

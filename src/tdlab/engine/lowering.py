@@ -158,7 +158,10 @@ class PartAttributes(AttributeTemplate):
         known = [known for known in (*part.fields, *dir(part.cls)) if known != name]
         raise TypingError(
             f"{part.cls.__name__} has no number, array or method called {name!r}."
-            f"{suggestion(name, known) or ' Declare it as a setting or create it in setup().'}"
+            + (
+                suggestion(name, known)
+                or " Text, lists and dicts are out of a compiled rule's sight."
+            )
         )
 
 

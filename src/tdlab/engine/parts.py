@@ -120,7 +120,7 @@ def restore(part: Part, state: Mapping[str, Any], within: str | tuple[str, ...] 
             continue
         value = state[leaf.path]
         if leaf.field.kind != "array":
-            value = {"float": float, "int": int, "bool": bool}[leaf.field.kind](value)
+            value = np.asarray(value).item()
         elif (value.dtype, value.shape[1:]) != (leaf.value.dtype, leaf.value.shape[1:]):
             raise ValueError(f"{leaf.path} has another shape or type")
         else:

@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from tdlab.engine.compiler import Function
 from tdlab.engine.lowering import INT, element, slot, tagged
@@ -175,6 +175,36 @@ def write_and_rank(table: Array, s: int, a: int, value: float, allowed: int) -> 
     offered = {1 << b: entry for b, entry in enumerate(table[s].tolist()) if allowed >> b & 1}
     top = max(offered.values())
     return top, sum(bit for bit, entry in offered.items() if entry == top)
+
+
+def length(options: Any) -> int:
+    """A whole number stands for `range` of it, as in NumPy's `choice`."""
+    return int(options) if isinstance(options, (int, np.integer)) else len(options)
+
+
+def item(options: Any, i: int) -> Any:
+    return i if isinstance(options, (int, np.integer)) else options[i]
+
+
+@overload(length, strict=False)
+def _length(options: Any) -> Any:
+    return (
+        (lambda options: options)
+        if isinstance(options, types.Integer)
+        else lambda options: len(options)
+    )
+
+
+@overload(item, strict=False)
+def _item(options: Any, i: Any) -> Any:
+    return (
+        (lambda options, i: i)
+        if isinstance(options, types.Integer)
+        else lambda options, i: options[i]
+    )
+
+
+length.intrinsic, item.intrinsic = length, item  # type: ignore[attr-defined]
 
 
 def _assign(_: Any, part: Any, index: Any, value: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.engine.parts import Array, Part
-from tdlab.engine.primitives import scramble
+from tdlab.engine.primitives import item, length, scramble
 from tdlab.errors import whole
 
 LOW_HALF = 2**32 - 1
@@ -97,13 +97,17 @@ class Random(Part):
         return successes
 
     def choice(self, options: Any, p: Any = None) -> Any:
+        """Draw one of `options`, or a number below it."""
+        return item(options, self.index(length(options), p))
+
+    def index(self, count: int, p: Any) -> int:
         if p is None:
-            return options[self.integers(len(options))]
-        if len(p) != len(options) or abs(sum(p) - 1.0) > 1e-8:
+            return self.integers(count)
+        if len(p) != count or abs(sum(p) - 1.0) > 1e-8:
             raise ValueError("choice() needs one probability an option, summing to 1")
         u = self.random()
-        for i in range(len(options) - 1):
+        for i in range(count - 1):
             u -= p[i]
             if u < 0:
-                return options[i]
-        return options[len(options) - 1]
+                return i
+        return count - 1

@@ -1,5 +1,6 @@
 """A user's step function behind Gymnasium's interface, run as ordinary Python."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,7 +29,7 @@ class FunctionEnv(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self.state = self.begin(self.np_random)
+        self.state = copy.deepcopy(self.begin(self.np_random))  # `step` may change it in place.
         return self.state, self._info()
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:

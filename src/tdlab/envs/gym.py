@@ -49,6 +49,8 @@ def from_gymnasium(
     coding_options = {name: options.pop(name) for name in coding.OPTIONS if name in options}
     owns = isinstance(source, (str, type)) or not hasattr(source, "step")
     if isinstance(source, str):
+        if options.get("map_name", "") is None and options.get("desc") is None:
+            options["desc"] = _make(source, **options).unwrapped.desc  # One random lake, not many.
         limit = {} if time_limit is None else {"max_episode_steps": time_limit}
         open_env: Callable[..., Any] = functools.partial(_make, source, **options | limit)
     elif owns:

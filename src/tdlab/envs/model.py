@@ -150,11 +150,18 @@ def build_model(
         shared(terminated),
         shared(_checked_start(start, ends)),
         shared(allowed),
-        expected_reward=shared(np.add.reduceat(probability * reward, offsets[:-1])),
+        expected_reward=_means(probability * reward, offsets),
         ending=shared(np.add.reduceat(probability * terminated, offsets[:-1])),
         carry=carry,
         alike=_alike(shared(offsets), next_state, carry),
     )
+
+
+def _means(terms: Array, offsets: Array) -> Array:
+    """A fair bet is worth exactly 0: at gamma = 1, its rounding error would add up for ever."""
+    sums = np.add.reduceat(terms, offsets[:-1])
+    sizes = np.add.reduceat(np.abs(terms, out=terms), offsets[:-1])
+    return shared(np.where(np.abs(sums) <= 1e-15 * sizes, 0.0, sums))
 
 
 def _alike(offsets: Array, next_state: Array, carry: Array) -> Array:
@@ -214,10 +221,12 @@ def _checked_start(start: Any, terminal: Array) -> Array:
     if start is None:
         weights = np.ones(len(terminal)) if terminal.all() else ~terminal * 1.0
         return weights / weights.sum()
-    weights = np.array(start, float)
+    if isinstance(start, (int, np.integer)) and 0 <= start < len(terminal):
+        return (np.arange(len(terminal)) == start) * 1.0
+    weights = np.array(() if isinstance(start, dict) else start, float)
     if weights.shape != terminal.shape:
         raise TdlabError(
-            f"start must be a distribution over the {len(terminal)} states, "
+            f"start must be a state or a distribution over the {len(terminal)} states, "
             f"not an array of shape {weights.shape}."
         )
     if not (weights >= 0).all() or abs(weights.sum() - 1) > SUM_TOLERANCE:

@@ -1,7 +1,7 @@
 """Models expanded from a function that lists the outcomes of a state and action."""
 
 from array import array
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from tdlab.errors import TdlabError, check_size
 
 def start_weights(start: Any) -> dict[Any, float]:
     """Take a state, a list of equally likely states, or a dict of probabilities."""
-    if isinstance(start, Mapping):
-        return dict(start)
-    states = list(start) if isinstance(start, (list, range, np.ndarray)) else [start]
+    if hasattr(start, "items"):
+        return dict(start.items())
+    is_list = isinstance(start, range) or not isinstance(start, Hashable)
+    states = list(start) if is_list else [start]
     if not states:
         raise TdlabError("start lists no state.")
     weights: dict[Any, float] = dict.fromkeys(states, 0.0)
@@ -32,7 +33,9 @@ def expand(
 ) -> tuple[Model, list[Any], list[Any]]:
     """Return the model with its states' and actions' labels, sorted where they can be."""
     weights = start_weights(start)
-    listed = None if callable(actions) else list(actions)
+    listed = (
+        None if callable(actions) else list(range(actions) if isinstance(actions, int) else actions)
+    )
     state_numbers = {state: i for i, state in enumerate(weights)}
     action_numbers = {action: i for i, action in enumerate(dict.fromkeys(listed or ()))}
     pending, entered = list(weights), set(weights)

@@ -9,7 +9,7 @@ import numpy as np
 from tdlab.engine.parts import Fixed, Part, shared
 from tdlab.envs.coders import Numbering, coder_for
 from tdlab.envs.coding import Coding
-from tdlab.envs.spaces import writer
+from tdlab.envs.spaces import LARGEST_WHOLE, writer
 from tdlab.errors import TdlabError
 
 LOW, HIGH, WHOLE = range(3)
@@ -57,6 +57,11 @@ class Senses(Part):
             (p, *limit) for p in self.coding.pieces for limit in zip(p.low, p.high, strict=True)
         ]
         piece, low, high = declared[d]
+        if piece.kind == "whole" and high == LARGEST_WHOLE:
+            return (
+                f"Element {d} of a state is {observation[d]:g}, and must be a whole number as "
+                "in the start state. For a continuous state, start with a float, such as 0.0."
+            )
         what = "a number" if piece.kind == "real" else "a whole number"
         fix = " Correct the space, or give bounds= to clip such values." * (piece.kind == "real")
         return (

@@ -1,16 +1,13 @@
 """A user's step function as an environment."""
 
-import dis
+import copy
 import functools
-import itertools
-import random
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from tdlab.engine import fingerprint
 from tdlab.engine.parts import Array
 from tdlab.engine.random import Random
 from tdlab.envs import coding
@@ -24,7 +21,6 @@ from tdlab.envs.spaces import LARGEST_WHOLE, Piece, label_piece
 from tdlab.errors import CompileError, TdlabError, one_of
 
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 PLAIN_PYTHON = "Pass compiled=False to td.simulator to run it as ordinary Python."
 
 
@@ -53,7 +49,9 @@ def simulator(
     if not labels or len(set(map(plain, labels.names))) < len(labels):
         raise TdlabError("actions must list at least one action, and each only once.")
     begin = (
-        start if callable(start) else _drawing_from(start if isinstance(start, list) else [start])
+        start
+        if callable(start)
+        else _drawing_from(start if isinstance(start, (list, range)) else [start])
     )
     example = _probe(step, begin, labels.names, allowed)
     pieces = _pieces(example)
@@ -64,8 +62,11 @@ def simulator(
             raise CompileError(
                 f"A compiled state is a number or a tuple of them, not {example!r}. {PLAIN_PYTHON}"
             )
-        for function in (step, begin, allowed):
-            _refuse_global_randomness(function, set())
+        for function in filter(None, (step, begin, allowed)):
+            if not isinstance(getattr(function, "py_func", function), FunctionType):
+                raise CompileError(
+                    f"Only plain functions compile, not {function!r}. {PLAIN_PYTHON}"
+                )
         dynamics: Any = _compiled(step, begin, allowed, labels.names, example)
     else:
         if pieces is None or (all(piece.kind == "whole" for piece in pieces) and not options):
@@ -79,6 +80,8 @@ def simulator(
 
 
 def _drawing_from(states: Sequence[Any]) -> Callable[[Any], Any]:
+    if isinstance(states[0] if states else None, dict) and _is_distribution(states[0]):
+        raise TdlabError("For starts with probabilities, give start as a function of rng.")
     if not states:
         raise TdlabError("start lists no state.")
     choices = tuple(states)
@@ -87,14 +90,21 @@ def _drawing_from(states: Sequence[Any]) -> Callable[[Any], Any]:
     return lambda rng: choices[rng.integers(len(choices))]
 
 
+def _is_distribution(start: dict[Any, Any]) -> bool:
+    shares = list(start.values())
+    return all(isinstance(share, float) for share in shares) and abs(sum(shares) - 1) < 1e-9
+
+
 def _probe(step: Any, begin: Any, actions: Sequence[Any], allowed: Any) -> Any:
     """Try one step in Python, where a mistake has its own traceback. Return the start state."""
     rng = np.random.default_rng(0)
-    state = begin(rng)
+    state = copy.deepcopy(begin(rng))
     offered = [action for action in actions if allowed is None or allowed(state, action)]
     if not offered:
         raise TdlabError(f"The start state {state!r} allows no action.")
-    checked_step(step(state, offered[0], rng))
+    result = checked_step(step(copy.deepcopy(state), offered[0], rng))
+    if result[2] not in (0, 1):
+        raise TdlabError(f"step must return (next_state, reward, terminated), not {result!r}.")
     return state
 
 
@@ -110,33 +120,6 @@ def _pieces(state: Any) -> list[Piece] | None:
         )
         for index, value in parts
     ]
-
-
-def _refuse_global_randomness(function: Any, seen: set[Any]) -> None:
-    """Compiled, the global generators would ignore the run's seed."""
-    function = getattr(function, "py_func", function)
-    if function is None or function in seen:
-        return
-    if not isinstance(function, FunctionType):
-        raise CompileError(f"Only plain functions compile, not {function!r}. {PLAIN_PYTHON}")
-    seen.add(function)
-    for name, value in fingerprint.outer_values(function).items():
-        owner = getattr(value, "__self__", value)
-        through_numpy = value is np and _reads_numpy_random(function, name)
-        if through_numpy or owner is random or owner is np.random or isinstance(owner, GENERATORS):
-            raise TdlabError(
-                f"{function.__name__} draws random numbers through {name!r}, which a seed cannot "
-                "control. Draw them from its rng argument, as in rng.random()."
-            )
-        if isinstance(
-            getattr(value, "py_func", value), FunctionType
-        ) and not fingerprint.is_library(value):
-            _refuse_global_randomness(value, seen)
-
-
-def _reads_numpy_random(function: FunctionType, alias: str) -> bool:
-    names = [instruction.argval for instruction in dis.get_instructions(function)]
-    return (alias, "random") in itertools.pairwise(names)
 
 
 def _compiled(

@@ -14,7 +14,9 @@ from tdlab.exact.sweeps import Backups, PolicyRows, back_up, challenge, improve
 ROUNDING = 4 * np.finfo(float).eps
 # Policy iteration ignores gains this small beside the largest value, so that ties cannot cycle.
 MARGIN = 1e-12
-MAX_EVALUATION_SWEEPS = 40
+# Then it tries gains above this share of a state's own value, and keeps them if they are real.
+SHARE = 1e-10
+MAX_EVALUATION_SWEEPS, MAX_SWEEPS = 40, 100_000
 
 
 class Answer(NamedTuple):
@@ -41,7 +43,7 @@ def sweep_in_order(
     while sweeps < _patience(n_states):
         size = np.abs(v).max()
         margin = 0.0 if gamma < 1 else MARGIN * size
-        least, greatest, _ = improve(*backups, gamma, v, v, policy, margin)
+        least, greatest, _ = improve(*backups, gamma, v, v, policy, margin, 0.0)
         change = max(-least, greatest)
         enough = max(tolerance / reach if reach else 0.0, ROUNDING * size)
         if change <= enough:
@@ -73,7 +75,7 @@ def sweep_together(
     ceiling[chosen], hopeful = -np.inf, np.empty(len(ceiling) + 1, np.uint32)
     reach, sweeps, changed, spread = gamma / (1 - gamma), 0, n_states, float(np.ptp(v))
     enough = tolerance / reach if reach else math.inf
-    while not evaluating or sweeps < _patience(n_states):
+    while sweeps < (_patience(n_states) if evaluating else MAX_SWEEPS):
         # The fewer actions changed, the further it pays to follow this policy.
         goal = max(enough / 2, spread * min(0.1, changed / n_states)) if evaluating else math.inf
         for left in range(MAX_EVALUATION_SWEEPS, -1, -1):
@@ -102,7 +104,7 @@ def policy_iteration(
     keep the value that their action earns.
     """
     live = (backups.reward > -np.inf).reshape(model.mask.shape).any(axis=1)
-    tried = set()
+    tried, settled = set(), None
     while True:
         v, _ = Chain.of(model, policy).values(gamma, guess=guess)
         for s in np.flatnonzero(v == np.inf)[:1]:
@@ -111,12 +113,23 @@ def policy_iteration(
                 "reward for ever. Use gamma < 1, a horizon, or the average reward."
             )
         guess = np.where(live, v, 0.0)
-        improved, margin = policy.copy(), MARGIN * np.abs(guess).max()
-        _, gain, changed = improve(*backups, gamma, guess, guess.copy(), improved, margin)
+        if settled and not _is_better(guess[live], settled.v[live]):
+            return settled
         tried.add(hash(policy.tobytes()))
-        if not changed or hash(improved.tobytes()) in tried:
-            return Answer(v, policy, max(gain, 0.0) / (1 - gamma if gamma < 1 else 1))
+        improved, margin, settled = policy.copy(), MARGIN * np.abs(guess).max(), None
+        _, gain, changed = improve(*backups, gamma, guess, guess.copy(), improved, margin, 0.0)
+        answer = Answer(v, policy, max(gain, 0.0) / (1 - gamma if gamma < 1 else 1))
+        if not changed:  # One huge value elsewhere must not hide a gain here.
+            improve(*backups, gamma, guess, guess.copy(), improved, 0.0, SHARE)
+            settled = answer
+        if hash(improved.tobytes()) in tried:
+            return answer
         policy = improved
+
+
+def _is_better(new: Array, old: Array) -> bool:
+    noise = SHARE * (np.abs(old) + np.median(np.abs(old)) * 1e-6)
+    return bool((new >= old - MARGIN * np.abs(old).max()).all() and (new > old + noise).any())
 
 
 def _spread(least: float, greatest: float, can_end: bool) -> float:

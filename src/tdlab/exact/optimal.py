@@ -32,7 +32,8 @@ def optimum(
             answer = sweep_in_order(backups, gamma, v, policy, _completed(order, len(v)), tolerance)
         else:
             answer = sweep_together(model, backups, gamma, policy, tolerance, method == "auto")
-        if answer.error < np.inf:
+        # Sweeps stop at the rounding of the largest value, which may dwarf all the others.
+        if answer.error <= tolerance or answer.error <= 1e-9 * np.median(np.abs(answer.v)):
             return answer
         guess, policy, _ = answer
     return policy_iteration(model, backups, gamma, policy, guess)

@@ -131,8 +131,10 @@ def improve(
     out: Array,
     policy: Array,
     margin: float,
+    share: float,
 ) -> tuple[float, float, int]:
-    """Back up each state by its best action. The policy changes only for a gain above `margin`.
+    """Back up each state by its best action. The policy changes only for a gain above `margin`
+    plus a `share` of the value.
 
     Return the least and greatest change of value, and the number of actions changed.
     """
@@ -147,7 +149,7 @@ def improve(
                 best_action, best = either(q > best, a, best_action), max(best, q)
                 kept = either(a == kept_action, q, kept)
         if best > -np.inf:
-            switch = best > kept + margin
+            switch = best > kept + margin + share * min(abs(kept), abs(best))
             policy[s] = either(switch, best_action, kept_action)
             changed += switch
             least, greatest = min(least, best - v[s]), max(greatest, best - v[s])

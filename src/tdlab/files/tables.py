@@ -6,6 +6,7 @@ No text from the file goes into a query.
 
 import glob
 import itertools
+import os
 import re
 import shutil
 import tempfile
@@ -24,16 +25,14 @@ from tdlab.errors import TdlabError
 from tdlab.files.headers import Wanted, find_header
 
 MAX_BYTES, MAX_ROWS = 8 * 2**30, 100_000_000
+OTHER_FORMATS = (".gz", ".zip", ".xls", ".xlsx", ".ods")
 FIRST_ROWS = 200_000
-BLANK = -1
+BLANK, SPACES = -1, " \t\u00a0"
 # Columns of one of these kinds share a numbering of their labels. Episodes' are not kept.
 LABELS = ("state", "action", "episode")
 NUMBER, FLAG = "number", "flag"
 WHOLE, POINT, COMMA, COMMA_OR_THOUSANDS = range(4)
-TRUE, FALSE = (
-    "'true', 't', 'yes', 'y', '1', '1.0', '1,0'",
-    "'false', 'f', 'no', 'n', '0', '0.0', '0,0'",
-)
+FALSE_TRUE = "false true 0 1 0.0 1.0 no yes n y f t 0,0 1,0".split()  # noqa: SIM905
 UNREADABLE = 2
 
 
@@ -43,6 +42,7 @@ class Table:
 
     name: str
     place: Callable[[int], str]
+    separator: str = ""
     columns: dict[str, Array] = field(default_factory=dict)
     labels: dict[str, list[Any]] = field(default_factory=dict)
 
@@ -54,16 +54,52 @@ class Table:
 
 
 def read_table(source: Any, wanted: Wanted) -> Table:
+    table = _read(source, wanted)
+    for kind in ("state", "action"):
+        if kind in table.labels:
+            _unify(table, kind, [name for name in table.columns if wanted.kinds[name] == kind])
+    return table
+
+
+def _unify(table: Table, kind: str, columns: list[str]) -> None:
+    """Labels that read the same are the same, and an empty one is blank.
+
+    pandas writes a column of whole numbers as 1.0, 2.0, ... if it has a blank, as next_state may.
+    """
+    labels = [
+        label.strip(SPACES) if isinstance(label, str) else label for label in table.labels[kind]
+    ]
+    if len(columns) == 2:
+        as_float = np.array([bool(re.fullmatch(r"-?\d+\.0", str(label))) for label in labels])
+        uses = [
+            np.append(as_float, blank)[table.columns[c]]
+            for c, blank in (("state", False), ("next_state", True))
+        ]
+        if uses[1].all() and not uses[0].any():
+            labels = [
+                str(label)[:-2] if ends else label
+                for label, ends in zip(labels, as_float, strict=True)
+            ]
+    firsts: dict[str, tuple[int, Any]] = {}
+    codes = [firsts.setdefault(str(x), (len(firsts), x))[0] if x != "" else BLANK for x in labels]
+    table.labels[kind] = [label for _, label in firsts.values()]
+    if len(firsts) < len(labels):
+        table.columns |= {c: np.array([*codes, BLANK], np.int32)[table.columns[c]] for c in columns}
+
+
+def _read(source: Any, wanted: Wanted) -> Table:
     offline = {"autoinstall_known_extensions": False, "temp_directory": ""}
     try:
         with duckdb.connect(config=offline) as connection:  # type: ignore[arg-type]
             connection.execute("SET enable_progress_bar = false")
-            if hasattr(source, "columns"):
+            if not isinstance(source, (str, os.PathLike)):
                 return _from_frame(connection, source, wanted)
             path = Path(source).expanduser().resolve()
+            if path.is_dir() or path.suffix.lower() in OTHER_FORMATS:
+                raise TdlabError(f"{source} must be one CSV, TSV or Parquet file, unpacked.")
             if path.stat().st_size > MAX_BYTES:
                 raise TdlabError(f"{source} is larger than the limit of {MAX_BYTES >> 30} GiB.")
-            if path.suffix.lower() == ".parquet":
+            if path.suffix.lower() in (".parquet", ".pq"):
                 return _from_parquet(connection, path, wanted)
             return _from_text(connection, path, wanted)
     except OSError as error:
@@ -85,7 +121,7 @@ def _from_text(connection: Any, path: Path, wanted: Wanted) -> Table:
     dialect = find_header(path, wanted)
     places = wanted.places(dialect.header, path.name)
     cells = [f"c{i}" for i in range(len(dialect.header))]
-    table = Table(path.name, lambda row: f"line {dialect.line_of(row)}")
+    table = Table(path.name, lambda row: f"line {dialect.line_of(row)}", dialect.separator)
 
     def read(file: Path, parallel: bool) -> Table:
         raw = connection.sql(
@@ -135,7 +171,7 @@ def _from_parquet(connection: Any, path: Path, wanted: Wanted) -> Table:
 def _from_frame(connection: Any, frame: Any, wanted: Wanted) -> Table:
     """Labels may be any Python objects here, so they are numbered before DuckDB sees the rest."""
     if not isinstance(frame, pd.DataFrame):
-        raise TdlabError(f"Expected a pandas DataFrame, not a {type(frame).__name__}.")
+        raise TdlabError(f"Expected a path or a pandas DataFrame, not a {type(frame).__name__}.")
     _check_length(len(frame))
     places = wanted.places(list(frame.columns), "The DataFrame")
     frame = frame.dropna(how="all")
@@ -194,9 +230,10 @@ def _parsing(column: str, cell: str, kind: str, sql_type: str) -> list[str]:
         return [f"{_key(cell, sql_type)} AS {column}"]
     if kind == FLAG:
         word = f"lower({text})" if sql_type == "VARCHAR" else f"({cell}::DOUBLE)::VARCHAR"
-        cases = f"WHEN {word} IN ({FALSE}) THEN 0 WHEN {word} IN ({TRUE}) THEN 1"
-        cases += f" WHEN {cell} IS NULL THEN {BLANK}"
-        return [f"(CASE {cases} ELSE {UNREADABLE} END)::TINYINT AS {column}"]
+        # Not IN: DuckDB turns a long list into a join, and a join does not keep the rows in order.
+        cases = " ".join(f"WHEN '{spelling}' THEN {i % 2}" for i, spelling in enumerate(FALSE_TRUE))
+        other = f"if({cell} IS NULL, {BLANK}, {UNREADABLE})"
+        return [f"(CASE {word} {cases} ELSE {other} END)::TINYINT AS {column}"]
     if sql_type != "VARCHAR":
         return [f"coalesce(try_cast({cell} AS DOUBLE), 'nan') AS {column}"]
     return [
@@ -263,6 +300,8 @@ def _check_commas(table: Table, styles: dict[str, Array], texts: Callable[[str],
     used = {
         style for column in styles.values() for style in (POINT, COMMA) if (column == style).any()
     }
+    if table.separator == ";" and used == {POINT}:
+        _check_points(table, styles, texts)
     for column, style in styles.items():
         if used == {POINT, COMMA}:
             wrong, problem = style >= COMMA, "has a decimal comma, but other numbers have points"
@@ -276,6 +315,19 @@ def _check_commas(table: Table, styles: dict[str, Array], texts: Callable[[str],
         if wrong.any():
             said = texts(column)[wrong.argmax()]
             table.refuse(wrong, column, f"{said!r} {problem}. Write numbers as 1234.5.")
+
+
+def _check_points(table: Table, styles: dict[str, Array], texts: Callable[[str], Any]) -> None:
+    """Where semicolons separate, a point may mark thousands. Any other use rules that out."""
+    pointed = {column: texts(column)[style == POINT] for column, style in styles.items()}
+    if all(
+        re.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}", text)
+        for each in pointed.values()
+        for text in each
+    ):
+        for column in (column for column in pointed if len(pointed[column])):
+            problem = "could have a decimal or a thousands point. Write 1234, or 1,2340."
+            table.refuse(styles[column] == POINT, column, f"{pointed[column][0]!r} {problem}")
 
 
 def _check_length(rows: int) -> None:

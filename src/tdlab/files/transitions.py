@@ -87,7 +87,7 @@ def read_transitions(
 def weights_of(given: Any, states: list[Any]) -> Array:
     """Take a label, a list of them, or a dict of probabilities."""
     weights, labels = np.zeros(len(states)), Labels(states, "state")
-    for label, weight in start_weights(list(given) if isinstance(given, set) else given).items():
+    for label, weight in start_weights(given).items():
         try:
             weights[labels.index(label)] += weight
         except TypeError:

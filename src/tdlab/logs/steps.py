@@ -82,7 +82,8 @@ def read_steps(
     terminated = _terminations(table, closes, truncated, ends, terminal is not None)
     closes |= terminated | truncated
     s2 = given["next_state"] if "next_state" in given else np.where(closes, BLANK, np.roll(s, -1))
-    terminated |= (s2 != BLANK) & flags_of(terminal, states)[s2]
+    is_end = flags_of(terminal, states)
+    terminated |= (s2 != BLANK) & is_end[s2]
     closes |= terminated
     table.refuse(
         (s2 == BLANK) & ~closes, "next_state", "the cell is empty, but the episode goes on."
@@ -105,7 +106,7 @@ def read_steps(
         last,
     )
     kept = steps if known.all() else (column[known] for column in steps)
-    return Steps(*kept, states, actions, chained, int((~known).sum()))  # type: ignore[call-arg]
+    return Steps(*kept, states, actions, chained, int((~known & ~is_end[s]).sum()))  # type: ignore[call-arg]
 
 
 def _terminations(

@@ -12,7 +12,7 @@ from tdlab.engine import fingerprint
 from tdlab.engine.parts import Fixed, Part
 from tdlab.engine.primitives import assign
 from tdlab.engine.random import AGENT, Random
-from tdlab.errors import TdlabError, number, suggestion
+from tdlab.errors import TdlabError, number, suggestion, whole
 from tdlab.methods.dials import Decay, Tally, Timetable
 from tdlab.methods.schedules import Budget, Schedule, Visits
 from tdlab.stores.base import Offers
@@ -46,11 +46,17 @@ class Method(Part):
 
     def __init_subclass__(cls) -> None:
         for name, value in list(vars(cls).items()):
-            is_setting = name in cls.dials or type(value) in (float, int)
+            is_setting = name in cls.dials or (
+                type(value) in (float, int, bool, str)
+                and not hasattr(Method, name)
+                and name[0] != "_"
+            )
             if is_setting and name not in inspect.get_annotations(cls):
                 cls.__annotations__[name] = "Setting"  # `alpha = 0.1` means `alpha: Setting = 0.1`.
         dataclasses.dataclass(cls, kw_only=True, init=False, repr=False, eq=False)
         cls.dials = tuple(field.name for field in dataclasses.fields(cls))
+        if "gamma" in cls.dials:
+            raise TdlabError("gamma is the environment's, not a setting. Use td.train(gamma=...).")
 
     def __init__(self, **settings: Any) -> None:
         for name in settings.keys() - set(self.dials):
@@ -149,7 +155,7 @@ class Method(Part):
 
     def step_size(self, s: int, a: int) -> float:
         """Return alpha for any state and action. `self.alpha` is that of the current step."""
-        return self.alpha_decay.at(self.count(s, a)) if self.alpha_decay.active else self.alpha  # type: ignore[attr-defined]
+        return self.alpha_decay.at(self.times_seen(s, a)) if self.alpha_decay.active else self.alpha  # type: ignore[attr-defined]
 
     # What the engine calls.
 
@@ -166,7 +172,15 @@ class Method(Part):
         agent = object.__new__(type(self))
         vars(agent).update(vars(self), rng=Random(seed, AGENT))
         agent.wire(task, budget)
+        wired = {
+            name: part for name, part in vars(agent).items() if name not in (*self.dials, "q", "v")
+        }
         agent.setup(task)
+        for name, value in vars(agent).items():
+            if wired.get(name, value) is not value or inspect.isfunction(
+                getattr(type(self), name, None)
+            ):
+                raise TdlabError(f"tdlab itself uses self.{name}. Choose another name for yours.")
         agent.follow_schedules(0, 0)
         return agent
 
@@ -207,12 +221,12 @@ class Method(Part):
     def experience(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
         self.visits.counts[s, a] += 1
         if self.alpha_decay.active:
-            assign(self, self.alpha_dial, self.alpha_decay.at(self.count(s, a)))
+            assign(self, self.alpha_dial, self.alpha_decay.at(self.times_seen(s, a)))
         if self.beta_decay.active:
-            assign(self, self.beta_dial, self.beta_decay.at(self.count(s, a)))
+            assign(self, self.beta_dial, self.beta_decay.at(self.times_seen(s, a)))
         self.learn(s, a, r, s2, terminated)
 
-    def count(self, s: int, a: int) -> int:
+    def times_seen(self, s: int, a: int) -> int:
         return self.visits.of_state(s) if self.by_state else self.visits.counts[s, a]
 
     def leave(self, s: int, terminated: bool) -> None:
@@ -249,5 +263,7 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
             raise TdlabError(f"{name} must be a table of numbers: {error}") from None
         table.flags.writeable = False
         return table
+    if field.type in ("int", int):
+        return whole(name, value, -(2**62))
     is_real = field.type in ("float", float) or isinstance(field.default, float)
     return number(name, value, low, high) if is_real or low == 0 else value

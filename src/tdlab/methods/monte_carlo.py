@@ -53,7 +53,7 @@ class WholeReturns(Method):
                 self.used.counts[s, a] += 1
                 self.update(s, a, g)
 
-    def count(self, s: int, a: int) -> int:
+    def times_seen(self, s: int, a: int) -> int:
         return self.used.counts[s, 0 if self.by_state else a]
 
     def crowded(self) -> bool:

@@ -15,7 +15,7 @@ class NStep(Method):
 
     def check(self) -> None:
         super().check()
-        vars(self)["n"] = whole("n", self.n, 1, 10**6)
+        whole("n", self.n, 1, 10**6)
 
     def effort(self) -> float:
         return 1 + self.n / 4

@@ -16,7 +16,7 @@ class Planner(ControlMethod):
 
     def check(self) -> None:
         super().check()
-        vars(self)["planning"] = whole("planning", self.planning, 0, 10**6)
+        whole("planning", self.planning, 0, 10**6)
 
     def effort(self) -> float:
         return 1.0 + self.planning

@@ -7,6 +7,7 @@ import numpy as np
 
 from tdlab.engine.parts import Array
 from tdlab.engine.random import checked_seed
+from tdlab.envs.labels import plain
 from tdlab.envs.mdp import MDP
 from tdlab.errors import TdlabError, whole
 from tdlab.exact.chains import Chain
@@ -52,8 +53,9 @@ def evaluate(
     is_random = isinstance(policy, str) and policy == "random"
     if not isinstance(env, MDP):
         count = whole("episodes", episodes, 2, MAX_ROLL_OUTS)
-        tables = policy.tables_to_play() if hasattr(policy, "tables_to_play") else {}
-        tables = tables or {"policy": None if is_random else policy}
+        tables: Any = {"policy": None if is_random else policy}
+        if hasattr(policy, "tables_to_play"):
+            env, tables = _as_seen_by(policy, env), policy.tables_to_play()
         loop = playing_loop(env, count, checked_seed(seed), time_limit=horizon, **tables)
         returns, _ = play(loop)
         ended = 1 - loop.cut_offs / count
@@ -76,6 +78,22 @@ def evaluate(
             v, _ = backward_induction(chain.compact().backups, model.n_states, env.gamma, horizon)
     q = look_ahead(env, env.gamma, v) if horizon is None else None
     return Evaluation(float(model.from_start(v)), env.gamma, ends, v=v[: env.n_states], q=q)
+
+
+def _as_seen_by(run: Any, env: Any) -> Any:
+    """A run's tables mean something only in its own coding of observations."""
+    coding = getattr(run.senses, "coding", None)
+    if coding is None:
+        fits = env.n_states == len(run.senses) and all(axis.exact for axis in env.coding.axes)
+    else:
+        fits = [list(piece.low) for piece in coding.pieces] == [
+            list(p.low) for p in env.coding.pieces
+        ]
+    if not fits or list(map(plain, env.actions.names)) != list(map(plain, run.actions.names)):
+        raise TdlabError(f"This run's observations or actions differ from those of {env!r}.")
+    env = env.with_settings()
+    env.use(coding or env.coding)
+    return env
 
 
 def _one_a_step(mdp: MDP, policy: Any, horizon: int | None) -> Array | None:

@@ -21,5 +21,8 @@ def explained(loop: Loop) -> Iterator[None]:
             f"A value became NaN or infinite at step {loop.steps + 1:,}: "
             f"{type(loop.agent).__name__} diverged. Lower alpha or gamma, or scale rewards down."
         ) from None
+    except (IndexError, ZeroDivisionError, TypeError) as error:
+        error.add_note("If this arose in your own compiled code, compiled=False shows the line.")
+        raise
     finally:
         loop.world.close()

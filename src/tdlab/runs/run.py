@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping, MutableSequence, MutableSet
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -41,6 +41,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from tdlab.views.animation import Animation
+
+
+MUTABLE = (MutableMapping, MutableSequence, MutableSet)
 
 
 @dataclass(eq=False, repr=False)
@@ -228,6 +231,11 @@ class Run(PolicyDisplay):
         if not more and not self.interrupted:
             raise TdlabError("This run has used its budget. Give more episodes or steps.")
         loop = plan.loop(self.seed)
+        for name in (name for name, kept in vars(loop.agent).items() if isinstance(kept, MUTABLE)):
+            raise TdlabError(
+                f"self.{name} is not kept with a run, so it cannot go on. Keep a method's memory "
+                "in numbers, NumPy arrays and the task's stores."
+            )
         try:
             restore(loop, self.state)
         except (KeyError, ValueError) as error:

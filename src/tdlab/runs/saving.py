@@ -72,9 +72,8 @@ def identity(env: Environment) -> str:
     """Return a hash that differs between environments whose states or rewards differ."""
     if not isinstance(env, MDP):
         assert isinstance(env, Observed)
-        return fingerprint.digest(
-            [list(map(float, p.low)) for p in env.coding.pieces], env.n_actions
-        )
+        spaces = [(p.kind, [*map(float, p.low), *map(float, p.high)]) for p in env.coding.pieces]
+        return fingerprint.digest(spaces, list(map(plain, env.actions.names)))
 
     def of_model() -> str:
         digest = hashlib.sha256()

@@ -87,7 +87,9 @@ class Agent:
         """Return the action values of an observation or, if there are none, its state value."""
         rows, learner = self._senses.rows(observation), self._learner
         if hasattr(learner, "q"):
-            return learner.q.weights[rows].sum(axis=0)
+            return np.where(
+                self._mask(observation, None), learner.q.weights[rows].sum(axis=0), -np.inf
+            )
         return float(learner.v.store.weights[rows].sum())
 
     def act(self, observation: Any, mask: Any = None, *, explore: bool = True) -> Any:
@@ -143,17 +145,24 @@ class Agent:
         if self._senses.first_outside(vector, terminated) >= 0:
             raise TdlabError(self._senses.complaint(vector, terminated))
         self._senses.observation[:] = self._seen = vector
-        allowed = self._mask(observation, mask)
-        self._handed.offered[:] = True if allowed is None else allowed
+        allowed = self._mask(observation, mask, terminated)
+        self._handed.offered[:] = allowed
         self._state = self._world.observe(terminated)
         if self._world.crowded():
             self._world.grow(self._learner)
         return self._state
 
-    def _mask(self, observation: Any, mask: Any) -> Array | None:
+    def _mask(self, observation: Any, mask: Any, terminated: bool = False) -> Any:
         if mask is None and isinstance(observation, dict):
             mask = observation.get(MASK_KEY)
-        return None if mask is None else flat_mask(mask, len(self.actions))
+        if mask is not None:
+            return flat_mask(mask, len(self.actions))
+        rows = (
+            []
+            if self._senses.coding.kind == "tiles" or terminated
+            else self._senses.rows(observation)
+        )
+        return self._world.mask[rows].all(axis=0)  # The last one seen there, if any.
 
     def _end_episode(self, terminated: bool) -> None:
         assert self._state is not None
