@@ -39,11 +39,8 @@ def make(source: Any, **options: Any) -> Environment:
         env = _constant(source)
     else:
         env = _make(source, options, time_limit)
-    return (
-        env
-        if gamma is None and time_limit is None and env is source
-        else env.with_settings(gamma, time_limit)
-    )
+    unchanged = env is source and gamma is None and time_limit is None
+    return env if unchanged else env.with_settings(gamma, time_limit)
 
 
 def from_recipe(recipe: dict[str, Any]) -> Environment:

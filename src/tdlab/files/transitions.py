@@ -11,8 +11,9 @@ from tdlab.envs.mdp import MDP
 from tdlab.envs.model import build_model
 from tdlab.envs.outcomes import start_weights
 from tdlab.errors import TdlabError, check_size, suggestion
+from tdlab.files.cells import BLANK, FLAG, NUMBER
 from tdlab.files.headers import Wanted
-from tdlab.files.tables import BLANK, FLAG, NUMBER, read_table
+from tdlab.files.tables import read_table
 
 KINDS = {
     "state": "state",

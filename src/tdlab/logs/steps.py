@@ -8,8 +8,9 @@ import numpy as np
 
 from tdlab.engine.parts import Array
 from tdlab.errors import TdlabError, check_size, one_of
+from tdlab.files.cells import BLANK, FLAG, NUMBER, Table
 from tdlab.files.headers import Wanted
-from tdlab.files.tables import BLANK, FLAG, NUMBER, Table, read_table
+from tdlab.files.tables import read_table
 from tdlab.files.transitions import flags_of
 
 KINDS = {
