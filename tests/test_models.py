@@ -66,6 +66,7 @@ def test_maps_as_people_type_them(text):
     env = td.make("map.txt")
     assert all(outcomes(env, s, a) == outcomes(by_hand, s, a) for s in range(8) for a in range(4))
     assert env.model.start[4] == 1
+    assert str(env).splitlines()[2:] == ["   1 S . # G", "   0 . C . .", "wind 0 0 1 0"]
 
 
 def broken(where, value, reward=False):

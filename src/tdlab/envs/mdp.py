@@ -110,6 +110,15 @@ class MDP(Environment):
         model, details = gym_tables.checked_import(env, start, mask)
         return cls(model, gamma=gamma, **details)
 
+    def __str__(self) -> str:
+        from tdlab.views import grids
+
+        return (
+            f"{self!r}\n{grids.map_text(self.grid)}"
+            if self.grid and grids.fits(self.grid)
+            else repr(self)
+        )
+
     @property
     def cap(self) -> int:
         return self.time_limit or max(MIN_CAP, 10 * self.n_states if self.model.can_end else 0)
