@@ -6,7 +6,7 @@ from typing import Any
 from tdlab.errors import one_of
 from tdlab.methods.base import UNDECIDED, Method, Setting
 from tdlab.methods.exploration import Softmax
-from tdlab.methods.schedules import Linear, Visits
+from tdlab.methods.schedules import Exponential, Linear, Visits
 from tdlab.methods.traces import ChoiceOfTrace
 from tdlab.stores.task import Task
 from tdlab.stores.traces import Traces
@@ -33,9 +33,15 @@ class ActorCritic(Method):
         one_of("actor", self.actor, ("taken", "gradient"))
 
     def defaults(self, task: Task) -> dict[str, Any]:
-        relative = {"relative": True} if self.beta is None else {}
-        alpha = Linear(0.1, 0.0) if task.tiled else Visits(end=0.01)
-        return {"alpha": alpha, "beta": 0.005} | relative
+        if task.tiled or self.beta is not None:
+            alpha = Linear(0.1, 0.0) if task.tiled else Visits(end=0.01)
+            return {"alpha": alpha, "beta": 0.005, "relative": self.beta is None or None}
+        # An actor that outruns its critic locks into the first fair policy, so it starts slowly.
+        return {
+            "alpha": Linear(0.0, 0.1, over=0.05),
+            "beta": Exponential(0.0005, 0.02),
+            "relative": True,
+        }
 
     def effort(self) -> float:
         return 2.0

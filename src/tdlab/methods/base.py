@@ -266,4 +266,4 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     if field.type in ("int", int):
         return whole(name, value, -(2**62))
     is_real = field.type in ("float", float) or isinstance(field.default, float)
-    return number(name, value, low, high) if is_real or low == 0 else value
+    return number(name, value, low, high) if is_real or low == 0 or name == "initial" else value

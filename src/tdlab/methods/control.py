@@ -7,8 +7,13 @@ from tdlab.errors import TdlabError
 from tdlab.methods.base import Method, Setting
 from tdlab.methods.dials import Decay
 from tdlab.methods.exploration import EpsilonGreedy, Softmax
-from tdlab.methods.schedules import Budget, Exponential, Linear, Schedule, Visits
+from tdlab.methods.schedules import Budget, Linear, Schedule, Visits
 from tdlab.stores.task import Task
+
+
+# Until a reward is found, values that start just above 0 steer away from dead ends and toward
+# what is untried. Rewards of any scale then swamp them.
+FAINT_HOPE = 1e-100
 
 
 class ControlMethod(Method):
@@ -20,7 +25,7 @@ class ControlMethod(Method):
     alpha: Setting = None
     epsilon: Setting = None
     temperature: Setting = None
-    initial: Setting = 0.0
+    initial: Setting = None
 
     def check(self) -> None:
         if self.temperature is not None:
@@ -34,7 +39,8 @@ class ControlMethod(Method):
     def defaults(self, task: Task) -> dict[str, Any]:
         if task.tiled:
             return {"alpha": Linear(0.2, 0.0), "epsilon": Linear(0.05, 0.0)}
-        return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(1.0, 0.1, over=0.5)}
+        hope = {"initial": FAINT_HOPE} if self.epsilon is None else {}
+        return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(1.0, 0.1, over=0.25)} | hope
 
     def resolved(self, task: Task) -> Any:
         if self.temperature is None:
@@ -50,6 +56,7 @@ class ControlMethod(Method):
         super().wire(task, budget)
         self.softmax = Fixed(softmax)
         self.epsilon, self.temperature = self.epsilon or 0.0, self.temperature or 0.0
+        self.initial = 0.0 if self.initial is None else self.initial
         self.q = task.action_values(self.initial)
 
     def act(self, s: int) -> int:
@@ -73,5 +80,5 @@ class OnPolicyMethod(ControlMethod):
     """Learns the values of its own behaviour, so by default its exploration fades out."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
-        fading = {} if task.tiled else {"epsilon": Exponential(0.3, 0.01)}
+        fading = {} if task.tiled else {"epsilon": Linear(0.3, 0.01)}
         return super().defaults(task) | fading
