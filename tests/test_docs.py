@@ -36,7 +36,8 @@ def test_script(name, printed, capsys):
     assert printed in capsys.readouterr().out
 
 
-def test_notebook():
+def test_notebook(monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
     notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
     nbclient.execute(notebook)
     shown = [

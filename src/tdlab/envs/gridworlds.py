@@ -87,7 +87,7 @@ def gridworld(
             column.repeat(copies)
             for column in (pair, landing, probability / copies, reward_column, fell)
         )
-        np.place(landing, fell, np.flatnonzero(first))
+        np.place(landing, fell, np.flatnonzero(first).astype(np.int32))
     model = build_model(
         (symbols.size, len(moves)),
         pair,
