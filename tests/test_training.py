@@ -128,10 +128,10 @@ def test_prediction_of_a_given_policy(cls):
 
 @pytest.mark.parametrize("cls", CONTROL)
 def test_defaults_learn_delayed_rewards_at_any_scale(cls):
-    gaps = []
+    gaps, steps = [], 10**7 if cls is td.MonteCarlo else 10**6  # Whole returns are noisier.
     for seed in range(9):
         study = td.compare(
-            delayed_rewards(seed, 1000.0 ** (seed % 3 - 1)), cls(), runs=2, steps=10**6, seed=seed
+            delayed_rewards(seed, 1000.0 ** (seed % 3 - 1)), cls(), runs=2, steps=steps, seed=seed
         )
         row = study.summary().iloc[0]
         gaps.append((row.best_value - row.value) / (row.best_value - row.random_value))

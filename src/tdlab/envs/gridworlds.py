@@ -88,13 +88,17 @@ def gridworld(
             for column in (pair, landing, probability / copies, reward_column, fell)
         )
         np.place(landing, fell, np.flatnonzero(first).astype(np.int32))
+    # Handed over and not kept here, so that a large grid is not held twice.
+    columns = [np.zeros(len(pair), bool), reward_column, probability, landing, pair]
+    del pair, landing, probability, reward_column
+    take = columns.pop
     model = build_model(
         (symbols.size, len(moves)),
-        pair,
-        landing,
-        probability,
-        reward_column,
-        np.zeros(len(pair), bool),
+        take(),
+        take(),
+        take(),
+        take(),
+        take(),
         start=first / first.sum(),
         terminal=(symbols != FREE) & (symbols != START),
     )

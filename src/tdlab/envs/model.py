@@ -118,6 +118,7 @@ def build_model(
         np.asarray(reward, float),
         np.asarray(terminated, bool),
     ]
+    del next_state, probability, reward, terminated  # Each copy below then frees the one before.
     allowed = np.ones(shape, bool) if mask is None else np.array(mask, bool)
     if allowed.shape != shape:
         raise TdlabError(f"mask must have shape {shape}, not {allowed.shape}.")
@@ -129,8 +130,10 @@ def build_model(
     in_use = (allowed & ~ends[:, None]).ravel()
     columns = _kept(columns, in_use[pair] & (columns[2] != 0))
     _check_outcomes(columns, in_use, shape, describe)
+    del pair
     columns = _with_idle_outcomes(columns, np.flatnonzero(~in_use), n_actions)
     pair, next_state, probability, reward, terminated = columns
+    del columns
 
     counts = np.bincount(pair, minlength=len(in_use))
     offsets = np.concatenate([[0], counts.cumsum()]).astype(np.uint32)

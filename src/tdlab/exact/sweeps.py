@@ -42,7 +42,10 @@ class Backups(NamedTuple):
 
 
 class PolicyRows:
-    """A copy of one pair for each state, which follows a policy as that changes."""
+    """A copy of one pair for each state, which follows a policy as that changes.
+
+    Unless it is `roomy`, it is packed tight and does not follow.
+    """
 
     def __init__(self, source: Backups, pairs: Array, roomy: bool = True) -> None:
         self.source, self.roomy = source, roomy
@@ -54,6 +57,7 @@ class PolicyRows:
         if (self._widths(pairs[changed]) > self.room[changed]).any():
             self._lay_out(pairs)
         else:
+            self.reward[changed] = self.source.reward[pairs[changed]]
             self._write(pairs, changed)
         return len(changed)
 
@@ -67,13 +71,12 @@ class PolicyRows:
         offsets = np.zeros(len(pairs) + 1, np.uint32)
         np.cumsum(self.room, out=offsets[1:])
         self.next_state, self.carry = np.empty(offsets[-1], np.uint32), np.empty(offsets[-1])
-        self.reward = np.empty(len(pairs))
+        self.reward = self.source.reward[pairs]
         self.backups = Backups(*map(shared, (offsets, self.next_state, self.carry, self.reward)))
         self._write(pairs, np.arange(len(pairs)))
 
     def _write(self, pairs: Array, rows: Array) -> None:
-        self.pairs = pairs.copy()
-        self.reward[rows] = self.source.reward[pairs[rows]]
+        self.pairs = pairs.copy() if self.roomy else pairs
         overwrite_rows(
             *self.source[:3], pairs, rows, self.backups.offsets, self.next_state, self.carry
         )
