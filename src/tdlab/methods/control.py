@@ -10,7 +10,6 @@ from tdlab.methods.exploration import EpsilonGreedy, Softmax
 from tdlab.methods.schedules import Budget, Linear, Schedule, Visits
 from tdlab.stores.task import Task
 
-
 # Until a reward is found, values that start just above 0 steer away from dead ends and toward
 # what is untried. Rewards of any scale then swamp them.
 FAINT_HOPE = 1e-100
