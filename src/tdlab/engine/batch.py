@@ -105,7 +105,9 @@ class Batch(Frames):
 
     def __init__(self, loop: Loop, seeds: Array) -> None:
         super().__init__(loop)
-        self.rows = self.rows.repeat(len(seeds), axis=0)
+        padded = self.rows.repeat(len(seeds) + LANES - 1, axis=0)
+        padded[len(seeds) :, self.slots["finished"]] = True
+        self.rows = padded[: len(seeds)]
         self._values: dict[str, Array] = {}
         # Each array of the loop, and its stack of copies. Two parts may hold the same array.
         self._stacks: dict[int, tuple[Array, Array]] = {}

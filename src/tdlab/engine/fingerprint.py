@@ -59,6 +59,13 @@ def names_used(code: CodeType) -> tuple[str, ...]:
     return sum(inner, code.co_names)
 
 
+@functools.cache
+def mentions(cls: type, name: str) -> bool:
+    """Say whether a method of the class, or of one of its bases, uses an attribute."""
+    members = (member for base in cls.__mro__ for member in vars(base).values())
+    return any(name in names_used(m.__code__) for m in members if isinstance(m, FunctionType))
+
+
 def outer_values(function: FunctionType) -> dict[str, Any]:
     """Return the globals and closure variables that a function may read."""
     code, scope = function.__code__, function.__globals__

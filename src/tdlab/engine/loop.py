@@ -32,6 +32,8 @@ class Loop(Part):
         # In a task that never ends, the time limit only divides the curve into blocks.
         self.restarts = Fixed(restarts)
         self.state = BETWEEN_EPISODES
+        self.action, self.next_state, self.reward = 0, 0, 0.0
+        self.terminated = self.truncated = False
         self.steps = self.episodes = self.cut_offs = 0
         self.step_goal = self.episode_goal = NEVER
         self.episode_start = 0
@@ -41,13 +43,18 @@ class Loop(Part):
         # State that came from a file may hold any index, so compiled code then checks them all.
         self.checks_indices = Fixed(False)
 
-    def step(self) -> None:
+    def act(self) -> None:
+        """The first half of a step."""
         if rarely(self.state == BETWEEN_EPISODES):
             self.state = self.world.reset()
-        s = self.state
-        a = self.agent.decide(s)
-        s2, r, terminated, truncated = self.world.step(s, a)
-        self.agent.experience(s, a, r, s2, terminated)
+        self.action = self.agent.decide(self.state)
+        outcome = self.world.step(self.state, self.action)
+        self.next_state, self.reward, self.terminated, self.truncated = outcome
+
+    def learn(self) -> None:
+        """The second half."""
+        s2, r, terminated, truncated = self.next_state, self.reward, self.terminated, self.truncated
+        self.agent.experience(self.state, self.action, r, s2, terminated)
         self.state = s2
         self.steps += 1
         self.episode_return += r
@@ -110,7 +117,8 @@ def loop_at(loops: Any, k: int) -> Loop:
     return loops[k]
 
 
-# Runs that take turns step by step, so that the processor overlaps their work.
+# Runs that take turns by half steps, so that the processor overlaps their work. The last group
+# is filled up with finished runs.
 LANES = 1
 
 
@@ -119,11 +127,14 @@ def advance(loops: Any, first: int, count: int, quota: int) -> int:
     while first < count and quota > 0:
         busy = 0
         for lane in range(LANES):
-            if lane == 0 or not rarely(first + lane >= count):
-                loop = loop_at(loops, first + lane)
-                if not rarely(loop.finished):
-                    loop.step()
-                    busy += 1
+            loop = loop_at(loops, first + lane)
+            if not rarely(loop.finished):
+                loop.act()
+        for lane in range(LANES):
+            loop = loop_at(loops, first + lane)
+            if not rarely(loop.finished):
+                loop.learn()
+                busy += 1
         quota -= busy
         if not busy:
             first += LANES

@@ -30,10 +30,23 @@ def _compiles_to(definition: Any) -> Callable[[Function], Function]:
     return attach
 
 
+def _stride(_: Any, counter: Any) -> Any:
+    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+        return builder.add(args[0], INT(STRIDE))
+
+    return types.int64(types.int64), generate
+
+
+@_compiles_to(_stride)
+def stride(counter: int) -> int:
+    """Return the next position on a cycle through all signed 64-bit integers."""
+    return _signed(int(counter) + STRIDE)
+
+
 def _scramble(_: Any, counter: Any) -> Any:
     def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
         wide = ir.IntType(128)
-        state = builder.mul(args[0], INT(STRIDE))
+        state = builder.add(args[0], INT(STRIDE))
         salted = builder.xor(state, INT(SALT))
         product = builder.mul(builder.zext(state, wide), builder.zext(salted, wide))
         return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), INT)
@@ -44,10 +57,13 @@ def _scramble(_: Any, counter: Any) -> Any:
 @_compiles_to(_scramble)
 def scramble(counter: int) -> int:
     """Return 64 random-looking bits: Wang Yi's wyrand generator at position `counter`."""
-    state = int(counter) * STRIDE & WORD
+    state = int(counter) + STRIDE & WORD
     product = state * (state ^ SALT)
-    bits = (product ^ product >> 64) & WORD
-    return bits - (bits >> 63 << 64)
+    return _signed(product ^ product >> 64)
+
+
+def _signed(bits: int) -> int:
+    return (bits + 2**63 & WORD) - 2**63
 
 
 def _bit_length(_: Any, value: Any) -> Any:

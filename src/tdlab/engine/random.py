@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.engine.parts import Array, Part
-from tdlab.engine.primitives import item, length, scramble
+from tdlab.engine.primitives import item, length, scramble, stride
 from tdlab.errors import whole
 
 LOW_HALF = 2**32 - 1
@@ -43,15 +43,17 @@ class Random(Part):
         self.stream = stream
         self.counter = int(starting_points(seed, stream)[0])
 
+    def bits(self) -> int:
+        position, self.counter = self.counter, stride(self.counter)
+        return scramble(position)
+
     def halves(self) -> tuple[int, int]:
         """Return two independent 32-bit integers for the price of one draw."""
-        self.counter += 1
-        bits = scramble(self.counter)
+        bits = self.bits()
         return bits >> 32 & LOW_HALF, bits & LOW_HALF
 
     def random(self) -> float:
-        self.counter += 1
-        return (scramble(self.counter) >> 11 & 2**53 - 1) * 2.0**-53
+        return (self.bits() >> 11 & 2**53 - 1) * 2.0**-53
 
     def integers(self, low: int, high: int | None = None) -> int:
         if high is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tdlab.engine.compiler import kernel
 from tdlab.engine.parts import Array, Fixed, Part, lengthened, shared
-from tdlab.engine.primitives import clamped, scramble
+from tdlab.engine.primitives import clamped, multiply_add, scramble
 from tdlab.envs.coding import MAX_TILES, Axis, Coding
 from tdlab.errors import check_size
 
@@ -34,7 +34,7 @@ class Coder(Part):
         self.wiring = shared(np.column_stack([strides, edge_ends[:-1], edge_ends[1:]]), np.int64)
         self.edges = shared([edge for axis in axes for edge in axis.edges or ()], float)
         self.has_edges = Fixed(len(self.edges) > 0)
-        self.clips = Fixed(not all(axis.exact for axis in axes))
+        self.counts_clipping = Fixed(not all(axis.exact for axis in axes))
         self.clipped = np.zeros(len(axes), np.int64)
 
     def cell(self, observation: Array, d: int) -> int:
@@ -44,9 +44,10 @@ class Coder(Part):
             for i in range(self.wiring[d, FIRST_EDGE], self.wiring[d, END_EDGE]):
                 below += int(self.edges[i] <= x)
             return below
-        if self.clips:
+        if self.counts_clipping:
             self.clipped[d] += abs(x - self.scales[d, CENTRE]) > self.scales[d, RADIUS]
-        return clamped(x * self.scales[d, SCALE] + self.scales[d, SHIFT], self.scales[d, LAST])
+        position = multiply_add(x, self.scales[d, SCALE], self.scales[d, SHIFT])
+        return clamped(position, self.scales[d, LAST])
 
     def encode(self, observation: Array) -> int:
         raise NotImplementedError

@@ -188,8 +188,11 @@ class Method(Part):
         self.rng: Random
         self.gamma = task.gamma
         self.committed = UNDECIDED
+        # A user's rule may commit through any helper.
+        cls = type(self)
+        self.commits = Fixed(not fingerprint.is_ours(cls) or fingerprint.mentions(cls, "commit"))
         self.offers = Offers(task.n_actions, task.mask)
-        self.acts_its_own_way = Fixed(not fingerprint.is_ours(type(self).act))
+        self.acts_its_own_way = Fixed(not fingerprint.is_ours(cls.act))
         self.visits = Tally(task.n_indices, task.n_actions)
         self.by_state = Fixed(self.counts_states)
         self.alpha_decay = Decay(getattr(self, "alpha", None))
@@ -207,7 +210,7 @@ class Method(Part):
         self.timetable = Timetable(timed, budget)
 
     def decide(self, s: int) -> int:
-        a = self.committed
+        a = self.committed if self.commits else UNDECIDED
         if a == UNDECIDED:
             a = self.act(s)
         else:

@@ -14,7 +14,7 @@ class EpsilonGreedy(Part):
 
     def sample(self, q: Any, s: int, level: float, rng: Random) -> int:
         chance, luck = rng.halves()
-        return q.pick(s, chance < level * 2.0**32, luck)
+        return q.pick(s, chance < int(level * 2.0**32), luck)
 
     def probability(self, q: Any, s: int, a: int, level: float) -> float:
         if not q.allows(s, a):

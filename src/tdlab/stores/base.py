@@ -141,6 +141,6 @@ class StateValues(Part):
 
 def finite(value: float) -> float:
     """Stop the run before a NaN or an infinity is stored."""
-    if not abs(value) < math.inf:
+    if value - value != 0:  # One instruction fewer than math.isfinite.
         raise DivergenceError
     return value

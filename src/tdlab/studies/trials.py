@@ -11,7 +11,8 @@ import numpy as np
 from tdlab.engine.batch import LANES, Batch, Single
 from tdlab.engine.curve import EPISODES, LENGTH, RETURN, Curve
 from tdlab.engine.loop import Loop, NeedsRoom
-from tdlab.engine.parts import Array, state_of
+from tdlab.engine.parts import Array, Fixed, parts_within, state_of
+from tdlab.envs.coders import Coder
 from tdlab.envs.mdp import MDP
 from tdlab.errors import CompileError, DivergenceError
 from tdlab.exact.solution import look_ahead
@@ -81,6 +82,9 @@ class Trial:
         """Return a row of results for each seed, and the messages of the runs that failed."""
         results, messages = self.blank(len(seeds)), {}
         prototype = self.loop(0)
+        for part in parts_within(prototype):
+            if isinstance(part, Coder):  # Only a single run reports it, and it costs 8% of a step.
+                part.counts_clipping = Fixed(False)
         size = sum(np.asarray(value).nbytes for value in state_of(prototype).values())
         together = self.plan.compiled and not self.plan.env.live and size < 16 * BATCH_BYTES
         count = max(1, BATCH_BYTES // size // LANES) * LANES
