@@ -126,6 +126,16 @@ def test_live_taxi_is_seeded_once_and_masked():
     assert unmasked.visits[~td.make("Taxi-v4").model.mask].any()
 
 
+def test_a_mask_that_only_step_gives_is_not_ignored():
+    class Late(gym.Wrapper):
+        def reset(self, **options):
+            return self.env.reset(**options)[0], {}
+
+    with pytest.raises(td.TdlabError, match="in step but none in reset"):
+        td.train(Late(gym.make("Taxi-v4")), steps=10)
+    assert td.train(td.make(Late(gym.make("Taxi-v4")), mask=False), steps=10).steps == 10
+
+
 def test_grading_leaves_a_live_run_as_it_was():
     env = gym.make("FrozenLake-v1")
     one, other = (td.train(td.make(env, live=True), steps=3000, seed=1) for _ in range(2))

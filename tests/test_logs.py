@@ -1,6 +1,7 @@
 """From logs to values and policies."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -110,3 +111,16 @@ def test_a_recorded_log_leads_back_to_a_good_policy(env):
     fit = td.fit("log.csv")
     assert fit.gain == pytest.approx(td.fit(frame).gain)
     assert td.evaluate(env, fit).value > td.solve(env).value - 0.04 > fit.value + 0.05
+
+
+@pytest.mark.parametrize("flags", [("no", "yes", ""), ("no", "no", "yes")])
+def test_an_episode_may_close_with_its_last_state_alone(flags):
+    lines = ["episode,state,action,reward,terminated", "1,A,go,1,{}", "1,B,go,4,{}", "1,C,,,{}"]
+    lines += ["2,A,go,3,no", "2,B,,,no"]
+    Path("log.csv").write_text("\n".join(lines).format(*flags))
+    for source in ("log.csv", pd.read_csv("log.csv")):
+        fit = td.fit(source, gamma=0.5)
+        assert (by_state(fit), fit.steps, fit.open_ended) == ({"A": 4, "B": 4, "C": 0}, 3, 0)
+    Path("log.csv").write_text("\n".join(lines).format(*flags).replace("B,go,4", "B,go,"))
+    with pytest.raises(td.TdlabError, match="line 3, column reward: the cell is empty"):
+        td.fit("log.csv")

@@ -44,6 +44,22 @@ def test_a_simulator_keeps_the_user_s_labels(compiled):
     assert set(run.record(5)["action"]) == {"right"}
 
 
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_last_state_may_be_none(compiled):
+    def step(state, action, rng):
+        if state[0] == 3:
+            return None, 1.0, action == 0
+        return (state[0] + 1, 0), 0.0, False
+
+    def train(action):
+        env = td.simulator(step, start=(0, 0), actions=[action], gamma=0.5, compiled=compiled)
+        return td.train(env, td.QLearning(alpha=1), episodes=10)
+
+    assert train(0).values((0, 0)) == pytest.approx([0.125])
+    with pytest.raises(td.TdlabError, match="None as the next state"):
+        train(1)
+
+
 def test_plain_python_takes_any_label():
     def step(state, action, rng):
         return {"new": "worn", "worn": "new"}[state], {"new": 1}.get(state, 0), False

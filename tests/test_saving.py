@@ -67,6 +67,14 @@ def test_the_user_s_own_environment_is_passed_in_again():
     assert td.load("run.tdlab", env=env).grade() == run.grade()
 
 
+def test_other_settings_are_refused_and_not_ignored():
+    run = td.train("cliff", td.QLearning(alpha=0.5), steps=10, save="run.tdlab")
+    for same in (run.method, td.QLearning(alpha=0.5), td.QLearning):
+        assert td.load("run.tdlab", method=same).method == run.method
+    with pytest.raises(td.TdlabError, match="goes on with those settings"):
+        td.load("run.tdlab", method=td.QLearning(alpha=0.1))
+
+
 def test_version_1_files_open_whole():
     run = td.load(FIXTURES / "run-v1.tdlab")
     assert (run.episodes, run.seed, run.grade().value, run.act(0)) == (500, 1, -13, 0)

@@ -106,6 +106,11 @@ def _with_compiled_helpers(function: Any, name: str, replaced: dict[str, Any]) -
     code, outer = function.__code__, fingerprint.outer_values(function)
     if not fingerprint.is_ours(function):
         _refuse_global_randomness(function, outer)
+        if function.__kwdefaults__:
+            raise CompileError(
+                f"{function.__name__} has keyword-only defaults, which do not compile. "
+                "Remove the * from its parameters."
+            )
     outer = {key: _compilable(value, fingerprint.names_used(code)) for key, value in outer.items()}
     closure = tuple(CellType(outer[variable]) for variable in code.co_freevars)
     scope = function.__globals__ | outer | replaced

@@ -193,6 +193,17 @@ def write_and_rank(table: Array, s: int, a: int, value: float, allowed: int) -> 
     return top, sum(bit for bit, entry in offered.items() if entry == top)
 
 
+def _present(_: Any, value: Any) -> Any:
+    kind = value.type if isinstance(value, types.Optional) else value
+    return kind(kind), lambda context, builder, called, args: args[0]
+
+
+@_compiles_to(_present)
+def present(value: Any) -> Any:
+    """Tell the compiler that a value is not None."""
+    return value
+
+
 def length(options: Any) -> int:
     """A whole number stands for `range` of it, as in NumPy's `choice`."""
     return int(options) if isinstance(options, (int, np.integer)) else len(options)

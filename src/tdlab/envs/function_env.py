@@ -13,6 +13,8 @@ from tdlab.envs.labels import Labels
 from tdlab.envs.spaces import MASK_KEY, Piece
 from tdlab.errors import TdlabError
 
+NO_STATE = "step gave None as the next state, though it did not terminate."
+
 
 def checked_step(result: Any) -> tuple[Any, Any, Any]:
     if not isinstance(result, tuple) or len(result) != 3:
@@ -34,7 +36,11 @@ class FunctionEnv(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         result = self.step_function(self.state, action, self.np_random)
-        self.state, reward, terminated = checked_step(result)
+        state, reward, terminated = checked_step(result)
+        if state is not None:
+            self.state = state
+        elif not terminated:
+            raise TdlabError(NO_STATE)
         return self.state, reward, bool(terminated), False, {} if terminated else self._info()
 
     def _info(self) -> dict[str, Any]:

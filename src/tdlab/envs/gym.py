@@ -191,8 +191,8 @@ def _observed(
         dynamics = functools.partial(twin, actions)
     else:
         twin = None
-        masked = mask_in(*checked_reset(env, 0)) is not None and mask
-        dynamics = functools.partial(Live, open_env, owns, actions, masked)
+        has_mask = mask_in(*checked_reset(env, 0)) is not None
+        dynamics = functools.partial(Live, open_env, owns, actions, has_mask if mask else None)
     pieces = list(pieces_of(env.observation_space))
     limit = min(_time_limits(env), default=None)
     made = Observed("", dynamics, pieces, actions, DEFAULT_GAMMA, limit, options)

@@ -21,6 +21,10 @@ OLD_API = (
     "(observation, info), and its step returns (observation, reward, terminated, truncated, "
     "info). Update it, or wrap it with the shimmy package."
 )
+LATE_MASK = (
+    f"The environment gave an {MASK_KEY} in step but none in reset. Give it in both, or pass "
+    "mask=False to ignore it."
+)
 
 
 def mask_in(observation: Any, info: Any) -> Any:
@@ -39,13 +43,14 @@ def checked_reset(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
 class Live(Dynamics):
     """Opens its environment at the first reset, and seeds it then from the run's stream.
 
-    It closes only an environment that it `owns`.
+    It closes only an environment that it `owns`. `masked` is None where the user drops any mask.
     """
 
     def __init__(
-        self, open_env: Callable[[], Any], owns: bool, actions: Labels, masked: bool
+        self, open_env: Callable[[], Any], owns: bool, actions: Labels, masked: bool | None
     ) -> None:
-        self.open_env, self.owns, self.actions, self.masked = open_env, owns, actions, masked
+        self.open_env, self.owns, self.actions = open_env, owns, actions
+        self.masked, self.expects_no_mask = bool(masked), masked is False
         self.env: Any = None
         self.seeded = False
         self.outcome = np.zeros(3)
@@ -72,7 +77,7 @@ class Live(Dynamics):
         write = writer(senses.coding.pieces, senses.observation, senses.names)
         outcome, offered, masked = self.outcome.data, self.offered, self.masked
         actions = list(self.actions.names)
-        mutable = isinstance(actions[0], np.ndarray)
+        mutable, expects_no_mask = isinstance(actions[0], np.ndarray), self.expects_no_mask
 
         def read_mask(observation: Any, info: Any) -> None:
             mask = mask_in(observation, info)
@@ -100,6 +105,8 @@ class Live(Dynamics):
                 raise TdlabError(_fault(result, error)) from None
             if masked:
                 read_mask(observation, info)
+            elif info and expects_no_mask and info.get(MASK_KEY) is not None:
+                raise TdlabError(LATE_MASK)
 
         self.on_reset, self.on_step = Callback(on_reset), Callback(on_step)
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from tdlab.engine.parts import Array
+from tdlab.engine.primitives import present
 from tdlab.engine.random import Random
 from tdlab.envs import coding
 from tdlab.envs.base import DEFAULT_GAMMA, Environment
-from tdlab.envs.function_env import FunctionEnv, checked_step, open_function_env
+from tdlab.envs.function_env import NO_STATE, FunctionEnv, checked_step, open_function_env
 from tdlab.envs.labels import Labels, plain
 from tdlab.envs.live import Live
 from tdlab.envs.observed import Dynamics, Observed
@@ -41,7 +42,8 @@ def simulator(
     `start` is a state, a list of equally likely states, or a function of `rng`. Compiled states
     are numbers or tuples of numbers. Whole numbers are told apart exactly; floats are tiled or
     binned, by the `options` of `td.make`. With `compiled=False` the functions run as ordinary
-    Python, `rng` is a NumPy generator, and a state is any label.
+    Python, `rng` is a NumPy generator, and a state is any label. A step that terminates may give
+    None as its next state.
     """
     for option in options:
         one_of("option", option, coding.OPTIONS)
@@ -129,6 +131,12 @@ def _compiled(
     choices = np.array(actions) if all(isinstance(a, NUMBERS) for a in actions) else tuple(actions)
     is_masked, allowed = allowed is not None, allowed or _always
 
+    def move(observation: Array, state: Any, terminated: bool) -> None:
+        if state is not None:
+            write(observation, present(state))
+        elif not terminated:
+            raise TdlabError(NO_STATE)
+
     class Simulated(Dynamics):
         """The observation vector is the state."""
 
@@ -139,7 +147,7 @@ def _compiled(
 
         def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
             state, reward, terminated = step(read(observation), choices[a], rng)
-            write(observation, state)
+            move(observation, state, bool(terminated))
             return reward * 1.0, bool(terminated), False
 
         def offers(self, observation: Array, a: int) -> bool:

@@ -6,11 +6,13 @@ import numpy as np
 
 from tdlab.engine.parts import Array, shared
 from tdlab.envs.model import Model
+from tdlab.errors import TdlabError
 from tdlab.exact.components import DEFERRED, ENDS, VALUE, evaluate_chains, workspace
 from tdlab.exact.sweeps import Backups
 
 # Large systems are solved until the Bellman residual is this small beside the largest value.
-RESIDUAL = 1e-13
+# Where rounding keeps it from the first figure, the second is accepted.
+RESIDUAL, LOOSEST_RESIDUAL = 1e-13, 1e-10
 # In effect, what happens after 1 / DAMPING steps is left out of a large system.
 DAMPING = 1e-12
 
@@ -115,4 +117,6 @@ def _fixed_point(onward: Any, constant: Array, x: Array) -> Array:
             damped = (system + DAMPING * onward).tocsc()
             factors = linalg.splu(damped, diag_pivot_thresh=0, options={"SymmetricMode": True})
         x = x + factors.solve(residual)
+    if not np.abs(constant - system @ x).max() <= LOOSEST_RESIDUAL * np.abs(x).max():
+        raise TdlabError("A policy's values cannot be computed accurately. Use a smaller gamma.")
     return x

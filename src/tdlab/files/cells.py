@@ -30,6 +30,12 @@ class Table:
     columns: dict[str, Array] = field(default_factory=dict)
     labels: dict[str, list[Any]] = field(default_factory=dict)
 
+    def take(self, rows: Array) -> None:
+        """Keep these rows, in this order."""
+        place = self.place
+        self.columns |= {name: column[rows] for name, column in self.columns.items()}
+        self.place = lambda row: place(int(rows[row]))
+
     def refuse(self, wrong: Array, column: str, problem: str | Callable[[int], str]) -> None:
         if wrong.any():
             row = int(wrong.argmax())
@@ -47,10 +53,12 @@ def sql_to_read(column: str, cell: str, kind: str, sql_type: str) -> list[str]:
         cases = " ".join(f"WHEN '{spelling}' THEN {i % 2}" for i, spelling in enumerate(FALSE_TRUE))
         other = f"if({cell} IS NULL, {BLANK}, {UNREADABLE})"
         return [f"(CASE {word} {cases} ELSE {other} END)::TINYINT AS {column}"]
+    blank = f"{cell} IS NULL AS {column}_blank"
     if sql_type != "VARCHAR":
-        return [f"coalesce(try_cast({cell} AS DOUBLE), 'nan') AS {column}"]
+        return [f"coalesce(try_cast({cell} AS DOUBLE), 'nan') AS {column}", blank]
     return [
         f"coalesce(try_cast(replace({text}, ',', '.') AS DOUBLE), 'nan') AS {column}",
+        blank,
         f"(CASE WHEN NOT contains({text}, ',') THEN contains({text}, '.')::INT "
         rf"WHEN regexp_full_match({text}, '[+-]?[1-9]\d{{0,2}},\d{{3}}') THEN {COMMA_OR_THOUSANDS} "
         f"WHEN {cell} IS NULL THEN {WHOLE} ELSE {COMMA} END)::TINYINT AS {column}_style",
@@ -91,10 +99,10 @@ def unify_labels(table: Table, kind: str, columns: list[str]) -> None:
         table.columns |= {c: np.array([*codes, BLANK], np.int32)[table.columns[c]] for c in columns}
 
 
-def read_by_hand(table: Table, column: str, values: Array, texts: Any) -> Array:
+def read_by_hand(table: Table, column: str, unread: Array, texts: Any) -> Array:
     """Read what DuckDB could not: fractions, percentages and a typographic minus."""
-    values = values.copy()
-    for row in np.flatnonzero(~np.isfinite(values)):
+    values = table.columns[column].copy()
+    for row in np.flatnonzero(unread):
         text = texts[row].replace("\u2212", "-").replace(" ", "")
         if not re.fullmatch(
             r"[+-]?(\d{1,18}/[1-9]\d{0,18}|\d{1,18}(\.\d{1,18})?%?|\d{1,3},\d{1,2}%)", text

@@ -16,11 +16,15 @@ MAX_TITLE_LINES, MAX_LINE = 50, 2**20
 
 @dataclass(frozen=True)
 class Wanted:
-    """`kinds` gives each column's kind. `names` gives the user's own names for some."""
+    """`kinds` gives each column's kind. `names` gives the user's own names for some.
+
+    Number columns in `may_be_blank` read an empty cell as NaN.
+    """
 
     kinds: Mapping[str, str]
     required: Sequence[str]
     names: Mapping[str, str]
+    may_be_blank: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for column in self.names:

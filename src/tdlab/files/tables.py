@@ -178,8 +178,10 @@ def _fill(table: Table, rows: Any, places: dict[str, int], wanted: Wanted) -> Ta
             if (wrong := got[column] == UNREADABLE).any():
                 said = texts(column)[wrong.argmax()]
                 table.refuse(wrong, column, f"{said!r} is not true or false.")
-        elif not np.isfinite(got[column]).all():
-            table.columns[column] = read_by_hand(table, column, got[column], texts(column))
+        else:
+            excused = got[f"{column}_blank"] & (column in wanted.may_be_blank)
+            if (unread := ~np.isfinite(got[column]) & ~excused).any():
+                table.columns[column] = read_by_hand(table, column, unread, texts(column))
     check_number_styles(table, {c: got[f"{c}_style"] for c in cells if f"{c}_style" in got}, texts)
     return table
 

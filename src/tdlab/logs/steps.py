@@ -55,9 +55,9 @@ class Steps:
 def read_steps(
     source: Any, columns: Mapping[str, str] | None, ends: str | None, terminal: Any
 ) -> Steps:
-    table = read_table(source, Wanted(KINDS, ("state", "reward"), columns or {}))
+    table = read_table(source, Wanted(KINDS, ("state", "reward"), columns or {}, ("reward",)))
     given = table.columns
-    for name in ("state", "action", "episode"):
+    for name in ("state", "episode"):
         if name in given:
             table.refuse(given[name] == BLANK, name, "the cell is empty.")
     if "next_state" not in given and "episode" not in given:
@@ -69,16 +69,14 @@ def read_steps(
         if name in given and (given[name] == BLANK).all():
             del given[name]
     if "episode" in given and (np.diff(given["episode"]) < 0).any():
-        order, place = np.argsort(given["episode"], kind="stable"), table.place
-        table.columns = given = {name: column[order] for name, column in given.items()}
-        table.place = lambda row: place(int(order[row]))
+        table.take(np.argsort(given["episode"], kind="stable"))
+    if "next_state" not in given:
+        _fold_last_states(table)
+    if "action" in given:
+        table.refuse(given["action"] == BLANK, "action", "the cell is empty.")
+    table.refuse(np.isnan(given["reward"]), "reward", "the cell is empty.")
 
-    s, states = given["state"], table.labels["state"]
-    closes = (
-        np.append(np.diff(given["episode"]) != 0, True)
-        if "episode" in given
-        else np.arange(len(s)) == len(s) - 1
-    )
+    s, states, closes = given["state"], table.labels["state"], _last_rows(table)
     truncated = given.get("truncated", np.zeros(len(s), np.int8)) == 1
     terminated = _terminations(table, closes, truncated, ends, terminal is not None)
     closes |= terminated | truncated
@@ -108,6 +106,25 @@ def read_steps(
     )
     kept = steps if known.all() else (column[known] for column in steps)
     return Steps(*kept, states, actions, chained, int((~known & ~is_end[s]).sum()))  # type: ignore[call-arg]
+
+
+def _last_rows(table: Table) -> Array:
+    """Flag the last row of each episode, or else of the log."""
+    episode = table.columns.get("episode", np.zeros(len(table.columns["state"]), np.int8))
+    return np.append(episode[1:] != episode[:-1], True)
+
+
+def _fold_last_states(table: Table) -> None:
+    """An episode may close with a row that has no action or reward, only its last state."""
+    given, closes = table.columns, _last_rows(table)
+    only_state = closes & ~np.roll(closes, 1) & np.isnan(given["reward"])
+    only_state &= given.get("action", BLANK) == BLANK
+    if only_state.any():
+        given["next_state"] = np.where(closes, BLANK, np.roll(given["state"], -1))
+        rows = np.flatnonzero(only_state)
+        for flags in (given[name] for name in ("terminated", "truncated") if name in given):
+            flags[rows - 1] = np.maximum(flags[rows - 1], flags[rows])
+        table.take(np.flatnonzero(~only_state))
 
 
 def _terminations(

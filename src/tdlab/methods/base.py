@@ -189,7 +189,7 @@ class Method(Part):
         self.gamma = task.gamma
         self.committed = UNDECIDED
         # A user's rule may commit through any helper.
-        cls = type(self)
+        cls: Any = type(self)
         self.commits = Fixed(not fingerprint.is_ours(cls) or fingerprint.mentions(cls, "commit"))
         self.offers = Offers(task.n_actions, task.mask)
         self.acts_its_own_way = Fixed(not fingerprint.is_ours(cls.act))

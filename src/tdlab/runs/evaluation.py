@@ -9,7 +9,7 @@ from tdlab.engine.parts import Array
 from tdlab.engine.random import checked_seed
 from tdlab.envs.labels import plain
 from tdlab.envs.mdp import MDP
-from tdlab.errors import TdlabError, whole
+from tdlab.errors import MAX_PAIRS, TdlabError, whole
 from tdlab.exact.chains import Chain
 from tdlab.exact.horizon import backward_induction
 from tdlab.exact.solution import look_ahead
@@ -49,7 +49,7 @@ def evaluate(
     an action array for each step. Without a model, `episodes` are rolled out.
     """
     env = make(env, gamma=gamma)
-    horizon = None if horizon is None else whole("horizon", horizon)
+    horizon = None if horizon is None else whole("horizon", horizon, 1, MAX_PAIRS)
     is_random = isinstance(policy, str) and policy == "random"
     if not isinstance(env, MDP):
         count = whole("episodes", episodes, 2, MAX_ROLL_OUTS)

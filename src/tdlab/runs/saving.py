@@ -180,4 +180,10 @@ def _method(saved: Saved, given: Any) -> Method | None:
     if cls.name() != settings["method_name"]:
         raise TdlabError(f"This run learned with {settings['method']}, not {cls.__name__}.")
     values = {name: parse_setting(text) for name, text in settings["method_settings"].items()}
-    return cls(**values | saved.tables)
+    method = cls(**values | saved.tables)
+    if isinstance(given, Method) and method.replace(**given.settings()) != method:
+        raise TdlabError(
+            f"This run learned with {settings['method']}, and goes on with those settings, not "
+            f"{given!r}. To change them, start a new run with initial=run.q."
+        )
+    return method
