@@ -17,7 +17,7 @@ import numpy as np
 
 import tdlab as td
 
-PLAIN_STEPS = 50_000
+PLAIN_STEPS, ROUNDS = 50_000, 5
 BOUNDS = [None, None, (-0.41888, 0.41888), (-0.87266, 0.87266)]
 
 
@@ -63,6 +63,15 @@ def tdlab_rate(name, method_name, runs):
     return runs * steps / seconds(lambda: td.compare(env, method, runs=runs, steps=steps, seed=0))
 
 
+def side_by_side(name, method, runs):
+    """The two take turns, so that a busy spell of the machine falls on both."""
+    rates = [
+        (tdlab_rate(name, method, runs), jax_tuned.measure(name, method, runs)["steps_per_s"])
+        for _ in range(ROUNDS)
+    ]
+    return np.median(rates, axis=0)
+
+
 if __name__ == "__main__":
     header("Environment", "Method", "Runs", "tdlab", "Tuned JAX", "Ratio", "Plain loop")
     ratios = []
@@ -70,10 +79,7 @@ if __name__ == "__main__":
         for method in ["q-learning"] if name == "CartPole-v1" else ["q-learning", "sarsa"]:
             plain = PLAIN_STEPS / seconds(lambda: plain_loop(name, method == "sarsa"), 1)
             for runs in jax_tuned.STEPS_PER_RUN:
-                ours, theirs = (
-                    tdlab_rate(name, method, runs),
-                    jax_tuned.measure(name, method, runs)["steps_per_s"],
-                )
+                ours, theirs = side_by_side(name, method, runs)
                 ratios.append(ours / theirs)
                 row(
                     name,

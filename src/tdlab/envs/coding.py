@@ -97,7 +97,7 @@ def plan_coding(
             count if kind == "real" else None for count, kind in zip(counts, kinds, strict=True)
         ]
     if tiled:
-        default = max(2, min(10, round(4096 ** (1 / max(kinds.count("real"), 1)))))
+        default = max(2, min(16, round(4096 ** (1 / max(kinds.count("real"), 1)))))
         counts = [
             (default if kind == "real" else None) if count is None or count is True else count
             for count, kind in zip(counts, kinds, strict=True)
