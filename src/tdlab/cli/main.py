@@ -1,6 +1,8 @@
 """The `tdlab` commands. They import the library only when they run, so that --help is quick."""
 
+import atexit
 import contextlib
+import gc
 import io
 import sys
 from pathlib import Path
@@ -27,6 +29,9 @@ app = typer.Typer(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every console has arrows.
+    # Importing and compiling make millions of objects, and little garbage to search for.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except TdlabError as error:

@@ -10,7 +10,6 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,10 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from tdlab.engine.parts import Array
 from tdlab.errors import TdlabError
 from tdlab.files.cells import (
+    BLANK,
     FLAG,
     LABELS,
     UNREADABLE,
@@ -145,7 +146,16 @@ def _from_frame(connection: Any, frame: Any, wanted: Wanted) -> Table:
     others = {column: i for column, i in places.items() if wanted.kinds[column] not in LABELS}
     _fill(table, connection.from_df(pd.DataFrame(rest)), others, wanted)
     for kind in LABELS:
-        _number(table, kind, {c: given[c] for c in given if wanted.kinds[c] == kind}, _whole_as_int)
+        if columns := [column for column in given if wanted.kinds[column] == kind]:
+            try:
+                codes, labels = pd.factorize(pd.concat([given[column] for column in columns]))
+            except TypeError as error:
+                raise TdlabError(
+                    f"A label in column {kind} is not text, a number or a tuple: {error}."
+                ) from None
+            table.columns |= _dealt(codes, columns)
+            if kind != "episode":
+                table.labels[kind] = list(map(_whole_as_int, labels.tolist()))
     return table
 
 
@@ -167,11 +177,13 @@ def _fill(table: Table, rows: Any, places: dict[str, int], wanted: Wanted) -> Ta
 
     for kind in LABELS:
         if columns := [column for column in cells if wanted.kinds[column] == kind]:
-            keys = {c: pd.Series(pd.arrays.IntegerArray(got[c], got.pop(c) == 0)) for c in columns}
-            _number(table, kind, keys, lambda key: key)
-            table.labels[kind] = _names(
-                table.labels[kind], rows, [cells[c] for c in columns], types
-            )
+            # An empty cell's key is 0. Put first, it gets the code just below the labels'.
+            codes, keys = pd.factorize(np.hstack([np.uint64(0), *map(got.pop, columns)]))
+            codes += BLANK
+            table.columns |= _dealt(codes[1:], columns)
+            if kind != "episode":
+                holders = [cells[column] for column in columns]
+                table.labels[kind] = _names(keys[1:].tolist(), rows, holders, types)
     for column in filter(got.__contains__, cells):
         table.columns[column] = got[column]
         if wanted.kinds[column] == FLAG:
@@ -200,18 +212,9 @@ def _names(keys: list[int], rows: Any, cells: list[str], types: dict[str, str]) 
     ]
 
 
-def _number(
-    table: Table, kind: str, columns: dict[str, Any], name_of: Callable[[Any], Any]
-) -> None:
-    if columns:
-        try:
-            codes, keys = pd.factorize(pd.concat(columns.values(), ignore_index=True))
-        except TypeError as error:
-            raise TdlabError(
-                f"A label in column {kind} is not text, a number or a tuple: {error}."
-            ) from None
-        table.columns |= zip(columns, np.split(codes.astype(np.int32), len(columns)), strict=True)
-        table.labels[kind] = [] if kind == "episode" else [name_of(key) for key in keys.tolist()]
+def _dealt(codes: Array, columns: list[str]) -> dict[str, Array]:
+    """Split the codes of columns that were numbered together."""
+    return dict(zip(columns, np.split(codes.astype(np.int32), len(columns)), strict=True))
 
 
 def _whole_as_int(label: Any) -> Any:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from tdlab.engine.parts import Array, shared
 from tdlab.envs.model import Model
@@ -14,15 +13,22 @@ from tdlab.logs.steps import Steps
 AS_LOGGED = 0
 
 
+def _numbered(keys: Array) -> tuple[Array, Array]:
+    """Return the distinct keys in order, and each key's place among them."""
+    if keys.max() > 2 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    used = np.zeros(keys.max() + 1, bool)  # Where keys are dense, this is several times quicker.
+    used[keys] = True
+    return np.flatnonzero(used), (used.cumsum() - 1)[keys]
+
+
 class Outcomes:
     """The distinct (state, action, next state, terminated) in a log, in that order."""
 
     def __init__(self, steps: Steps) -> None:
         self.shape = len(steps.states), steps.n_actions
         pair = steps.s.astype(np.int64) * steps.n_actions + steps.a
-        self.of_step, keys = pd.factorize(
-            (pair * self.shape[0] + steps.s2) * 2 + steps.terminated, sort=True
-        )
+        keys, self.of_step = _numbered((pair * self.shape[0] + steps.s2) * 2 + steps.terminated)
         self.terminated = keys % 2 == 1
         self.pair, self.next_state = np.divmod(keys // 2, self.shape[0])
         self.firsts = np.flatnonzero(np.diff(self.pair, prepend=-1))
@@ -35,7 +41,7 @@ class Outcomes:
         """
         n_states, width = self.shape[0], self.shape[1] + 1
         s = self.pair // self.shape[1]
-        self.merged, keys = pd.factorize(s * 2 * n_states + result, sort=True)
+        keys, self.merged = _numbered(s * 2 * n_states + result)
         logged_state, logged_result = np.divmod(keys, 2 * n_states)
         every_pair = np.arange(n_states * width)
         pair = np.concatenate([logged_state * width + AS_LOGGED, self.pair + s + 1, every_pair])

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -171,7 +172,9 @@ def fit(
         assumed = np.where(unknown, worst, 0.0)
         weights, draws = _start(steps, start)
         problem = Problem(steps, outcomes, gamma, weights, min_count)
-        logged, cautious = problem.improve(tally, assumed)
+        with ThreadPoolExecutor(1) as pool:
+            incautious = pool.submit(lambda: optimum(tally.model(assumed, as_logged=False), gamma))
+            logged, cautious = problem.improve(tally, assumed)
         result = Fit(
             steps.states, steps.actions, gamma, counts, weights, logged.v,
             _mean_returns(steps, gamma, logged.v), unknown, worst, len(steps.s), steps.open_ended,
@@ -180,7 +183,7 @@ def fit(
         if steps.actions is None:
             return result
         with contextlib.suppress(NoFiniteAnswerError):  # Rare steps can form a loop that pays.
-            result.best_v, actions, _ = optimum(tally.model(assumed, as_logged=False), gamma)
+            result.best_v, actions, _ = incautious.result()
             result.best_policy = actions - 1
         if (cautious.policy != AS_LOGGED).any():
             gain = problem.gain(tally, logged, cautious, unknown * max(best - worst, 0), draws)
