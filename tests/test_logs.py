@@ -124,3 +124,10 @@ def test_an_episode_may_close_with_its_last_state_alone(flags):
     Path("log.csv").write_text("\n".join(lines).format(*flags).replace("B,go,4", "B,go,"))
     with pytest.raises(td.TdlabError, match="line 3, column reward: the cell is empty"):
         td.fit("log.csv")
+
+
+def test_labels_that_look_alike():
+    one, other = "caf\u00e9 a", "cafe\u0301\u00a0a"
+    assert td.fit(log((one, "go", 1, other), (other, "go", 1, one))).states == [one]
+    with pytest.warns(UserWarning, match="'new' and 'New'"):
+        assert len(td.fit(log(("new", "go", 1, "New"), ("New", "go", 1, "new"))).states) == 2

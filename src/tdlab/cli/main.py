@@ -5,6 +5,7 @@ import contextlib
 import gc
 import io
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,6 +33,7 @@ def main() -> None:
     # Importing and compiling make millions of objects, and little garbage to search for.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    warnings.formatwarning = lambda message, *_: f"Warning: {printable(str(message))}\n"  # type: ignore[assignment]
     try:
         app()
     except TdlabError as error:

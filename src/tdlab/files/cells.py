@@ -1,7 +1,9 @@
 """What a table's cells mean: labels, numbers and flags, as people type them."""
 
 import re
-from collections.abc import Callable
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
@@ -93,10 +95,28 @@ def unify_labels(table: Table, kind: str, columns: list[str]) -> None:
                 for label, ends in zip(labels, as_float, strict=True)
             ]
     firsts: dict[str, tuple[int, Any]] = {}
-    codes = [firsts.setdefault(str(x), (len(firsts), x))[0] if x != "" else BLANK for x in labels]
+    codes = [firsts.setdefault(_look(x), (len(firsts), x))[0] if x != "" else BLANK for x in labels]
     table.labels[kind] = [label for _, label in firsts.values()]
+    _mention_other_cases(table, kind, firsts)
     if len(firsts) < len(labels):
         table.columns |= {c: np.array([*codes, BLANK], np.int32)[table.columns[c]] for c in columns}
+
+
+def _look(label: Any) -> str:
+    """No screen shows how an accent is composed, or whether a space may break."""
+    return unicodedata.normalize("NFC", str(label)).replace("\u00a0", " ")
+
+
+def _mention_other_cases(table: Table, kind: str, labels: Iterable[str]) -> None:
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (earlier := seen.setdefault(label.casefold(), label)) != label:
+            warnings.warn(
+                f"{table.name} has both {earlier!r} and {label!r}, which differ only in letter "
+                f"case. They count as two {kind}s.",
+                stacklevel=2,
+            )
+            return
 
 
 def read_by_hand(table: Table, column: str, unread: Array, texts: Any) -> Array:
