@@ -33,7 +33,7 @@ def main() -> None:
     # Importing and compiling make millions of objects, and little garbage to search for.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    warnings.formatwarning = lambda message, *_: f"Warning: {printable(str(message))}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_: f"Warning: {printable(str(message))}\n"
     try:
         app()
     except TdlabError as error:
