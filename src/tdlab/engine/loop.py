@@ -49,18 +49,20 @@ class Loop(Part):
             self.state = self.world.reset()
         self.action = self.agent.decide(self.state)
         outcome = self.world.step(self.state, self.action)
-        self.next_state, self.reward, self.terminated, self.truncated = outcome
+        self.next_state, self.reward, self.terminated, truncated = outcome
+        if rarely(truncated):
+            self.truncated, self.alarm = True, 0
 
     def learn(self) -> None:
         """The second half."""
-        s2, r, terminated, truncated = self.next_state, self.reward, self.terminated, self.truncated
+        s2, r, terminated = self.next_state, self.reward, self.terminated
         self.agent.experience(self.state, self.action, r, s2, terminated)
         self.state = s2
         self.steps += 1
         self.episode_return += r
-        # One alarm stands for the time limit, the budget and the schedules.
-        if rarely(terminated) or rarely(truncated) or rarely(self.steps >= self.alarm):
-            self.take_stock(terminated, truncated)
+        # One alarm stands for cut-offs, the budget and the schedules.
+        if rarely(terminated) or rarely(self.steps >= self.alarm):
+            self.take_stock(terminated, self.truncated)
         if self.agent.crowded() or self.world.crowded():
             raise NeedsRoom
 
@@ -79,7 +81,7 @@ class Loop(Part):
         if terminated or truncated or self.restarts:
             self.agent.leave(self.state, terminated)
             self.cut_offs += not terminated
-            self.state = BETWEEN_EPISODES
+            self.state, self.truncated = BETWEEN_EPISODES, False
         self.episodes += 1
         length = self.steps - self.episode_start
         self.curve.record(self.episode_return, length, self.episodes, self.steps)
@@ -101,7 +103,7 @@ class Loop(Part):
             self.close_episode(False, True)
             self.agent.follow_schedules(self.episodes, self.steps)
             self.grow()
-        self.state = BETWEEN_EPISODES
+        self.state, self.truncated = BETWEEN_EPISODES, False
 
     def grow(self) -> None:
         if self.curve.crowded():

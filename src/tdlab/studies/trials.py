@@ -26,7 +26,7 @@ from tdlab.runs.playing import KNOWN_STATES, playing_loop
 
 PENDING, FINISHED, DIVERGED, FAILED = range(4)
 # A batch's tables should fit in the processor's cache.
-BATCH_BYTES = 4_000_000
+BATCH_BYTES = 2_000_000
 Results = dict[str, Array]
 
 
@@ -86,7 +86,7 @@ class Trial:
             if isinstance(part, Coder):  # Only a single run reports it, and it costs 8% of a step.
                 part.counts_clipping = Fixed(False)
         size = sum(np.asarray(value).nbytes for value in state_of(prototype).values())
-        together = self.plan.compiled and not self.plan.env.live and size < 16 * BATCH_BYTES
+        together = self.plan.compiled and not self.plan.env.live and size < 32 * BATCH_BYTES
         count = max(1, BATCH_BYTES // size // LANES) * LANES
         batch: Batch | None = None
         for first in range(0, len(seeds), count):
