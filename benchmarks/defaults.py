@@ -22,7 +22,7 @@ TABLES = [
 ]
 TARGETS = {"CartPole-v1": 490, "MountainCar-v0": -106, "Acrobot-v1": -90, "Pendulum-v1": -180}
 # The defaults were chosen on other seeds than these.
-FRESH = 1000
+FRESH = 2000
 
 
 def each(work, items):

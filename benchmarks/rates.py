@@ -26,7 +26,7 @@ def speed(env, method, steps=2_000_000, repeats=3):
 
 
 def methods():
-    header("Method", "Taxi", "MountainCar, tiles")
+    header("Method", "Table", "MountainCar, tiles")
     for name, cls in builtin_methods().items():
         table = speed("access-control" if cls.average_reward else "Taxi-v4", cls(), repeats=1)
         on_tiles = "planning" not in cls.dials and not cls.average_reward

@@ -140,7 +140,8 @@ def test_grading_leaves_a_live_run_as_it_was():
     env = gym.make("FrozenLake-v1")
     one, other = (td.train(td.make(env, live=True), steps=3000, seed=1) for _ in range(2))
     low, high = one.grade(episodes=4000).interval
-    assert low - 0.01 < td.evaluate("FrozenLake-v1", one.policy).value < high + 0.01
+    within_limit = td.evaluate("FrozenLake-v1", one.policy, horizon=100).value
+    assert low - 0.01 < within_limit < high + 0.01
     assert_array_equal(one.resume(steps=500).q, other.resume(steps=500).q)
 
 

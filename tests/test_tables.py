@@ -91,6 +91,7 @@ def test_files_as_people_save_them(text):
         ("", "is empty"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*letter case")
 def test_faults_are_named_by_line_and_column(text, words):
     with pytest.raises(td.TdlabError, match=words):
         solved(text)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tdlab.engine.compiler import kernel
-from tdlab.engine.parts import Array
+from tdlab.engine.parts import Array, shared
 from tdlab.envs.model import Model
 
 
@@ -26,7 +26,8 @@ class Graph:
         order, action = np.empty(model.n_states, np.int64), np.full(model.n_states, -1)
         distance = np.full(model.n_states, model.n_states, np.int32)
         forward = model.offsets, model.next_state, model.carry, model.ending
-        found = _search(self.starts, self.pairs, *forward, usable, also, order, action, distance)
+        backward = self.starts, self.pairs
+        found = _search(*backward, *forward, shared(usable), also, order, action, distance)
         return order[:found], action
 
     def closed_within(self, usable: Array) -> Array:

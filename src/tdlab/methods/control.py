@@ -39,7 +39,7 @@ class ControlMethod(Method):
         if task.tiled:
             return {"alpha": Linear(0.2, 0.0), "epsilon": Linear(0.05, 0.0)}
         hope = {"initial": FAINT_HOPE} if self.epsilon is None else {}
-        return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(1.0, 0.1, over=0.25)} | hope
+        return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(0.5, 0.2)} | hope
 
     def resolved(self, task: Task) -> Any:
         if self.temperature is None:
@@ -76,8 +76,11 @@ class ControlMethod(Method):
 
 
 class OnPolicyMethod(ControlMethod):
-    """Learns the values of its own behaviour, so by default its exploration fades out."""
+    """Learns the values of its own behaviour, so by default its exploration fades out.
+
+    Those values move as it does, so its steps shrink more slowly.
+    """
 
     def defaults(self, task: Task) -> dict[str, Any]:
-        fading = {} if task.tiled else {"epsilon": Linear(0.3, 0.01)}
-        return super().defaults(task) | fading
+        fading = {"alpha": Visits(power=0.6, scale=10), "epsilon": Linear(0.3, 0.01)}
+        return super().defaults(task) | ({} if task.tiled else fading)
