@@ -24,9 +24,6 @@ class WholeReturns(Method):
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {"first_visit": not task.tiled}
 
-    def effort(self) -> float:
-        return 2.0
-
     def lookback(self, time_limit: int) -> int:
         return time_limit
 
@@ -87,7 +84,7 @@ class MonteCarlo(WholeReturns, OnPolicyMethod):
 
     def defaults(self, task: Task) -> dict[str, Any]:
         # Returns are noisy, so they need more exploring and smaller steps than TD targets do.
-        patient = {"alpha": Visits(power=0.7), "epsilon": Linear(1.0, 0.1, over=0.5)}
+        patient = {"alpha": Visits(power=0.7), "epsilon": Linear(1.0, 0.03, over=0.3)}
         return super().defaults(task) | ({} if task.tiled else patient)
 
     def tail(self, last: int) -> float:
