@@ -163,7 +163,7 @@ def _fill(
     ]
     if batched and executor is None:
         for trial in trials:  # Here it can say that it is compiling.
-            Batch(trial.loop(0), study.seeds[:1]).kernel()
+            Batch(trial.prototype(), study.seeds[:1]).kernel()
 
     tasks = [(trials[m], study.seeds[rows]) for m, rows in pieces]
     started = saved_at = time.perf_counter()

@@ -73,6 +73,14 @@ class Trial:
         by_steps = not self.plan.budget.episodes
         return self.plan.loop(seed, Curve(len(self.marks), int(self.marks[0]), by_steps))
 
+    def prototype(self) -> Loop:
+        """Return the loop that a batch copies."""
+        loop = self.loop(0)
+        for part in parts_within(loop):
+            if isinstance(part, Coder):  # Only a single run reports it, and it costs 8% of a step.
+                part.counts_clipping = Fixed(False)
+        return loop
+
     def blank(self, runs: int) -> Results:
         return blank_results(runs, len(self.marks), self.truth is not None)
 
@@ -81,10 +89,7 @@ class Trial:
     ) -> tuple[Results, dict[int, str]]:
         """Return a row of results for each seed, and the messages of the runs that failed."""
         results, messages = self.blank(len(seeds)), {}
-        prototype = self.loop(0)
-        for part in parts_within(prototype):
-            if isinstance(part, Coder):  # Only a single run reports it, and it costs 8% of a step.
-                part.counts_clipping = Fixed(False)
+        prototype = self.prototype()
         size = sum(np.asarray(value).nbytes for value in state_of(prototype).values())
         together = self.plan.compiled and not self.plan.env.live and size < 32 * BATCH_BYTES
         count = max(1, BATCH_BYTES // size // LANES) * LANES
