@@ -173,7 +173,10 @@ def fit(
         weights, draws = _start(steps, start)
         problem = Problem(steps, outcomes, gamma, weights, min_count)
         with ThreadPoolExecutor(1) as pool:
-            incautious = pool.submit(lambda: optimum(tally.model(assumed, as_logged=False), gamma))
+            if steps.actions is not None:
+                incautious = pool.submit(
+                    lambda: optimum(tally.model(assumed, as_logged=False), gamma)
+                )
             logged, cautious = problem.improve(tally, assumed)
         result = Fit(
             steps.states, steps.actions, gamma, counts, weights, logged.v,
