@@ -27,15 +27,15 @@ def timed(work):
     return time.perf_counter() - started
 """
 STUDY_PARTS = """
-from tdlab.exact.yardsticks import Yardstick
-worth, grading = Yardstick.worth, []
+from tdlab.evaluation.exact import ExactEvaluator
+worth, grading = ExactEvaluator.worth, []
 def watched(*arguments):
     started = time.perf_counter()
     result = worth(*arguments)
     grading.append(time.perf_counter() - started)
     return result
 td.compare("cliff", q, runs=8, episodes=100).summary()
-Yardstick.worth = watched
+ExactEvaluator.worth = watched
 study = td.compare("cliff", q, runs=100_000, episodes=100, seed=0, workers=1)
 statistics = timed(lambda: (study.summary(), study.curves(), study.to_frame()))
 print(f"learning {study.seconds - sum(grading):.2f} s, grading {sum(grading):.2f} s, statistics {statistics:.2f} s")

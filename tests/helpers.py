@@ -24,7 +24,7 @@ def python(*arguments, **options):
 
 
 def same_state(one, other):
-    ignored = ("alarm", "curve.sums", "step_goal", "episode_goal")
+    ignored = ("next_event", "curve.sums", "step_goal", "episode_goal")
     return np.array_equal(one.returns, other.returns) and all(
         np.array_equal(value, other.state[path])
         for path, value in one.state.items()

@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import tdlab as td
-from tdlab.engine.parts import shared
-from tdlab.engine.random import Random
-from tdlab.methods.notation import format_setting, parse_setting
-from tdlab.methods.schedules import Budget
-from tdlab.stores.task import Task
+from tdlab.core.random import Random
+from tdlab.jit.parts import shared
+from tdlab.methods.support.notation import format_setting, parse_setting
+from tdlab.methods.support.schedules import Budget
+from tdlab.values.task import Task
 
 
 def agent_with(q, mask=None, **settings):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tdlab as td
-from tdlab.engine.random import Random
+from tdlab.core.random import Random
 
 BOX = spaces.Box(-1, 1, (2,))
 
@@ -263,7 +263,7 @@ def test_a_run_is_evaluated_in_its_own_coding():
 
 
 def test_infinite_bounds_are_found_or_named():
-    axes = td.make("CartPole-v1", bins=(1, 1, 6, 3)).coding.axes
+    axes = td.make("CartPole-v1", bins=(1, 1, 6, 3)).encoding.axes
     assert (axes[1].high, 2 < axes[3].high < 4) == (math.inf, True)
     old = spaces.Box(-np.float32([1, 3.4e38, 1, 3.4e38]), np.float32([1, 3.4e38, 1, 3.4e38]))
     with pytest.raises(td.TdlabError, match=r"Dimensions \[1, 3\]"):

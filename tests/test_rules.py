@@ -7,8 +7,8 @@ from helpers import METHODS, Scripted, random_arrays, same_state
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tdlab as td
-from tdlab.engine import batch
-from tdlab.runs.plan import plan_run
+from tdlab.core import driver as batch
+from tdlab.training.plan import plan_run
 
 SHAPE, GAMMA, ALPHA, EPSILON = (6, 3), 0.9, 0.3, 0.3
 EPISODIC = td.MDP.from_arrays(*random_arrays(1), gamma=GAMMA, time_limit=7)

@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import tdlab as td
-from tdlab.files.archive import read_archive
+from tdlab.saving.archive import read_archive
 
 PAIR = [td.Sarsa(alpha=0.5, epsilon=0.1), td.QLearning(alpha=0.5, epsilon=0.1)]
 
@@ -200,7 +200,7 @@ def test_failed_and_diverged_runs_are_counted():
 
 
 def killed_after_a_checkpoint(call):
-    script = f"import tdlab as td, tdlab.files.archive as a\na.CHECKPOINT_SECONDS = 0.05\n{call}"
+    script = f"import tdlab as td, tdlab.saving.archive as a\na.CHECKPOINT_SECONDS = 0.05\n{call}"
     with subprocess.Popen([sys.executable, "-c", script]) as process:
         while not Path("work.tdlab").exists() and process.poll() is None:
             time.sleep(0.005)

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tdlab as td
-from tdlab.files.headers import Wanted
-from tdlab.files.tables import read_table
-from tdlab.files.transitions import KINDS
+from tdlab.envs.transitions import KINDS
+from tdlab.sheets.headers import Wanted
+from tdlab.sheets.reader import read_table
 
 CLEAN = """state,action,next_state,probability,reward,terminated
 007,go,NA,0.25,1.5,false

@@ -10,7 +10,8 @@ from helpers import METHODS, Scripted, delayed_rewards, same_state
 from numpy.testing import assert_allclose
 
 import tdlab as td
-from tdlab.engine import batch, curve
+from tdlab.core import curve
+from tdlab.core import driver as batch
 from tdlab.errors import DivergenceError
 
 CONTROL = [cls for cls in METHODS.values() if not cls.predicts]

@@ -6,8 +6,9 @@ from typing import Any
 
 import tdlab as td
 from tdlab.cli import parsing
-from tdlab.errors import TdlabError, one_of
-from tdlab.views.layout import figure, table
+from tdlab.errors import TdlabError
+from tdlab.util.checks import one_of
+from tdlab.util.layout import figure, table
 
 Given = dict[str, Any]
 MAX_STEPS_SHOWN = 50
@@ -145,9 +146,9 @@ def play(given: Given) -> Shown:
 
 
 def reproduce(given: Given) -> Shown:
-    from tdlab import recipes
+    from tdlab import experiments
 
-    known = recipes.catalogue()
+    known = experiments.catalogue()
     if given["listing"] or not (given["names"] or given["everything"]):
         return Shown(lambda: table(known.items(), left=2), lambda: {"recipes": known})
     names = (
@@ -156,7 +157,7 @@ def reproduce(given: Given) -> Shown:
         else [one_of("experiment", n, known) for n in given["names"]]
     )
     reports = {
-        name: recipes.reproduce(name, given["out"], quick=given["quick"], seed=given["seed"])
+        name: experiments.reproduce(name, given["out"], quick=given["quick"], seed=given["seed"])
         for name in names
     }
     failed = [name for name, report in reports.items() if not report.passed]
@@ -172,8 +173,8 @@ def reproduce(given: Given) -> Shown:
 
 
 def catalogue(given: Given) -> Shown:
-    from tdlab.envs.builtin import BUILT_IN
-    from tdlab.envs.gym import COMPILED_IDS
+    from tdlab.envs.builtin.textbook import BUILT_IN
+    from tdlab.envs.gym.source import COMPILED_IDS
     from tdlab.methods.catalogue import builtin_methods
 
     data = {
@@ -210,7 +211,7 @@ def _a_run(loaded: Any) -> Any:
 
 
 def _default_method(env: Any) -> str:
-    from tdlab.runs.plan import default_method
+    from tdlab.training.plan import default_method
 
     return default_method(env).name()
 

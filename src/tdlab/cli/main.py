@@ -14,7 +14,7 @@ import typer
 import tdlab as td
 from tdlab.cli import options as o
 from tdlab.errors import TdlabError
-from tdlab.views.layout import printable
+from tdlab.util.layout import printable
 
 MISTAKE, INTERRUPTED = 2, 130
 
@@ -59,7 +59,7 @@ def _root(
 def _run(command: str, given: dict[str, Any]) -> None:
     """Do a command's work, print its results, and write the files that were asked for."""
     from tdlab.cli import commands
-    from tdlab.files.output import strict_json
+    from tdlab.util.output import strict_json
 
     # What a user's own code prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr if given["json"] else sys.stdout):

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import tdlab as td
-from tdlab.errors import TdlabError, suggestion
-from tdlab.files.output import PICTURES, writable
+from tdlab.errors import TdlabError
 from tdlab.methods.catalogue import method_class
-from tdlab.methods.notation import parse_setting, parse_value
+from tdlab.methods.support.notation import parse_setting, parse_value
+from tdlab.util.checks import suggestion
+from tdlab.util.output import PICTURES, writable
 
 SETTING_FLAGS = ("alpha", "epsilon", "beta", "temperature", "lam", "n", "planning")
 OUTPUTS = {"plot": PICTURES, "gif": (".gif",), "csv": (), "save": ()}

@@ -3,17 +3,17 @@
 import copy
 from typing import TYPE_CHECKING, Any, Self
 
-from tdlab.engine.parts import Part
-from tdlab.engine.random import Random
-from tdlab.envs.labels import Labels
-from tdlab.errors import number, whole
-from tdlab.stores.task import Task
+from tdlab.core.labels import Labels
+from tdlab.core.random import Random
+from tdlab.jit.parts import Part
+from tdlab.util.checks import number, whole
+from tdlab.values.task import Task
 
 if TYPE_CHECKING:
     import gymnasium
 
     from tdlab.envs.grid import Grid
-    from tdlab.envs.model import Model
+    from tdlab.mdp.model import Model
 
 DEFAULT_GAMMA = 0.99
 MIN_CAP = 1000
@@ -31,7 +31,7 @@ class World(Part):
         """Return the next state, the reward, and whether it terminated or was truncated."""
         raise NotImplementedError
 
-    def crowded(self) -> bool:
+    def is_full(self) -> bool:
         return False
 
     def open(self, names: dict[Any, int]) -> None:
@@ -52,7 +52,7 @@ class Environment:
     model: "Model | None" = None
     grid: "Grid | None" = None
     # The arguments with which `make` rebuilds it, if that takes none of the user's code or files.
-    recipe: dict[str, Any] | None = None
+    spec: dict[str, Any] | None = None
     # Whether steps run in Python, where tdlab can neither copy nor save the state.
     live = False
     tiled = False
@@ -94,7 +94,7 @@ class Environment:
         """Return a fresh world. A state's number stays valid for `lookback` steps."""
         raise NotImplementedError
 
-    def senses(self, world: World) -> Any:
+    def encoder(self, world: World) -> Any:
         """Return what maps this world's raw observations to states."""
         raise NotImplementedError
 

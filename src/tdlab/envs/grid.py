@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdlab.engine.parts import Array
 from tdlab.errors import TdlabError
+from tdlab.util.types import Array
 
 FREE, START, GOAL, WALL, CLIFF, HOLE = ".SG#CH"
 SYMBOLS = {symbol: symbol for symbol in ".SG#C"} | {"F": FREE, "H": CLIFF, "-": FREE, "_": FREE}

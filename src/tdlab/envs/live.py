@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.engine.parts import Array, Callback
-from tdlab.engine.primitives import call_python
-from tdlab.engine.random import Random
-from tdlab.envs.labels import Labels
+from tdlab.core.labels import Labels
+from tdlab.core.random import Random
 from tdlab.envs.observed import Dynamics
-from tdlab.envs.senses import Senses, misfit
-from tdlab.envs.spaces import MASK_KEY, flat_mask, writer
 from tdlab.errors import TdlabError
+from tdlab.features.encoder import Encoder, misfit
+from tdlab.features.spaces import MASK_KEY, flat_mask, writer
+from tdlab.jit.parts import Callback
+from tdlab.jit.primitives import call_python
+from tdlab.util.interrupts import interruptible
+from tdlab.util.types import Array
 
 REWARD, TERMINATED, TRUNCATED = range(3)
 NO_SEED = -1
@@ -54,7 +56,7 @@ class Live(Dynamics):
         self.env: Any = None
         self.seeded = False
         self.outcome = np.zeros(3)
-        self.offered = np.ones(len(actions), bool)
+        self.allowed = np.ones(len(actions), bool)
 
     def close(self) -> None:
         if self.owns and self.env is not None:
@@ -69,13 +71,13 @@ class Live(Dynamics):
         call_python(self.on_step, a)
         return self.outcome[REWARD], self.outcome[TERMINATED] != 0, self.outcome[TRUNCATED] != 0
 
-    def offers(self, observation: Array, a: int) -> bool:
-        return self.offered[a]
+    def allows(self, observation: Array, a: int) -> bool:
+        return self.allowed[a]
 
-    def attach(self, senses: Senses) -> None:
+    def attach(self, encoder: Encoder) -> None:
         # These closures run at every step, so they keep what they need in local variables.
-        write = writer(senses.coding.pieces, senses.observation, senses.names)
-        outcome, offered, masked = self.outcome.data, self.offered, self.masked
+        write = writer(encoder.encoding.components, encoder.observation, encoder.names)
+        outcome, offered, masked = self.outcome.data, self.allowed, self.masked
         actions = list(self.actions.names)
         mutable, expects_no_mask = isinstance(actions[0], np.ndarray), self.expects_no_mask
 
@@ -85,6 +87,7 @@ class Live(Dynamics):
                 mask = True if mask is None else flat_mask(mask, len(offered))
             offered[...] = mask
 
+        @interruptible
         def on_reset(seed: int) -> None:
             if self.env is None:
                 self.env = self.open_env()
@@ -96,6 +99,7 @@ class Live(Dynamics):
             if masked:
                 read_mask(observation, info)
 
+        @interruptible
         def on_step(a: int) -> None:
             result = self.env.step(actions[a].copy() if mutable else actions[a])
             try:

@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab.engine.parts import Array, Fixed, Part, lengthened, parts_within
-from tdlab.engine.random import WORLD, Random
+from tdlab.core.labels import Labels
+from tdlab.core.random import WORLD, Random
 from tdlab.envs.base import MIN_CAP, Environment, World
-from tdlab.envs.coders import Numbering, Tiles
-from tdlab.envs.coding import Axis, Coding, plan_coding
-from tdlab.envs.labels import Labels
-from tdlab.envs.senses import OutsideSpace, Senses
-from tdlab.envs.spaces import Piece
-from tdlab.errors import TdlabError, check_size
-from tdlab.stores.base import Offers
-from tdlab.stores.task import Task
+from tdlab.errors import TdlabError
+from tdlab.features.discretisers import Numbering, Tiles
+from tdlab.features.encoder import Encoder, OutsideSpace
+from tdlab.features.encoding import Axis, Encoding, plan_encoding
+from tdlab.features.spaces import Component
+from tdlab.jit.parts import Fixed, Part, lengthened, parts_within
+from tdlab.util.checks import check_size
+from tdlab.util.types import Array
+from tdlab.values.base import ActionMask
+from tdlab.values.task import Task
 
 if TYPE_CHECKING:
     import gymnasium
@@ -29,11 +31,11 @@ class Dynamics(Part):
     `reset` and `step` write the observation into the vector that they are given.
     """
 
-    # Whether observations need no checking, and whether `offers` ever says no.
+    # Whether observations need no checking, and whether `allows` ever says no.
     trusted, masked = False, False
 
-    def attach(self, senses: Senses) -> None:
-        """Get ready to write into these senses."""
+    def attach(self, encoder: Encoder) -> None:
+        """Get ready to write into these encoder."""
 
     def close(self) -> None:
         pass
@@ -45,68 +47,72 @@ class Dynamics(Part):
         """Return the reward, and whether the episode terminated or was truncated."""
         raise NotImplementedError
 
-    def offers(self, observation: Array, a: int) -> bool:
+    def allows(self, observation: Array, a: int) -> bool:
         return True
 
 
 class ObservedWorld(World):
-    def __init__(self, dynamics: Dynamics, senses: Senses, n_actions: int, rng: Random) -> None:
-        self.dynamics, self.senses, self.rng = dynamics, senses, rng
+    def __init__(self, dynamics: Dynamics, encoder: Encoder, n_actions: int, rng: Random) -> None:
+        self.dynamics, self.encoder, self.rng = dynamics, encoder, rng
         self.n_actions = n_actions
         self.checks, self.masked = Fixed(not dynamics.trusted), Fixed(dynamics.masked)
-        coder = senses.coder
-        rows = len(coder.active) if isinstance(coder, Tiles) else self.capacity()
+        discretiser = encoder.discretiser
+        rows = len(discretiser.active) if isinstance(discretiser, Tiles) else self.capacity()
         self.mask = np.ones((rows, n_actions) if self.masked else (1, 1), bool)
-        dynamics.attach(senses)
+        dynamics.attach(encoder)
 
     def reset(self) -> int:
-        self.dynamics.reset(self.senses.observation, self.rng)
+        self.dynamics.reset(self.encoder.observation, self.rng)
         return self.observe(False)
 
     def step(self, s: int, a: int) -> tuple[int, float, bool, bool]:
-        r, terminated, truncated = self.dynamics.step(self.senses.observation, a, self.rng)
+        r, terminated, truncated = self.dynamics.step(self.encoder.observation, a, self.rng)
         if self.checks and not abs(r) < np.inf:
             raise TdlabError("The environment gave a reward that is NaN or infinite.")
         return self.observe(terminated), r, terminated, truncated
 
     def observe(self, terminated: bool) -> int:
-        observation = self.senses.observation
-        if self.checks and self.senses.first_outside(observation, terminated) >= 0:
+        observation = self.encoder.observation
+        if self.checks and self.encoder.first_outside(observation, terminated) >= 0:
             raise OutsideSpace
-        s = self.senses.coder.encode(observation)
+        s = self.encoder.discretiser.encode(observation)
         if self.masked and not terminated:
             some = False
             for a in range(self.n_actions):
-                self.mask[s, a] = offered = self.dynamics.offers(observation, a)
+                self.mask[s, a] = offered = self.dynamics.allows(observation, a)
                 some |= offered
             if not some:
                 raise TdlabError("A state allows no action, though its episode did not terminate.")
         return s
 
-    def crowded(self) -> bool:
-        return self.senses.coder.crowded()
+    def is_full(self) -> bool:
+        return self.encoder.discretiser.is_full()
 
     def open(self, names: dict[Any, int]) -> None:
-        self.senses.names.update(names)
-        self.dynamics.attach(self.senses)
+        self.encoder.names.update(names)
+        self.dynamics.attach(self.encoder)
 
     def close(self) -> None:
         self.dynamics.close()
 
     def capacity(self) -> int:
-        coder = self.senses.coder
-        return len(coder.keys) if isinstance(coder, Numbering) else self.senses.coding.n_states or 0
+        discretiser = self.encoder.discretiser
+        return (
+            len(discretiser.keys)
+            if isinstance(discretiser, Numbering)
+            else self.encoder.encoding.n_states or 0
+        )
 
     def grow(self, agent: Part) -> None:
         """Make room for more states, here and in the agent."""
-        assert isinstance(self.senses.coder, Numbering)
+        assert isinstance(self.encoder.discretiser, Numbering)
         check_size(2 * self.capacity(), self.n_actions)
-        capacity, old_mask = self.senses.coder.grow(), self.mask
+        capacity, old_mask = self.encoder.discretiser.grow(), self.mask
         if self.masked:
             self.mask = lengthened(old_mask, capacity, True)
         for part in parts_within(agent):
             part.resize(capacity)
-            if isinstance(part, Offers) and part.mask is old_mask:
+            if isinstance(part, ActionMask) and part.mask is old_mask:
                 part.mask = self.mask
 
     def task(self, gamma: float, time_limit: int) -> Task:
@@ -116,8 +122,8 @@ class ObservedWorld(World):
             gamma,
             time_limit,
             mask=self.mask if self.masked else None,
-            active_tiles=getattr(self.senses.coder, "active", None),
-            numbered=isinstance(self.senses.coder, Numbering),
+            active_tiles=getattr(self.encoder.discretiser, "active", None),
+            numbered=isinstance(self.encoder.discretiser, Numbering),
         )
 
 
@@ -128,7 +134,7 @@ class Observed(Environment):
         self,
         name: str,
         dynamics: Callable[[], Dynamics],
-        pieces: Sequence[Piece],
+        components: Sequence[Component],
         actions: Labels,
         gamma: float,
         time_limit: int | None,
@@ -136,11 +142,17 @@ class Observed(Environment):
     ) -> None:
         super().__init__(name, actions, gamma, time_limit)
         self.dynamics = dynamics
-        self.use(plan_coding(pieces, len(actions), lambda: self._explore(pieces), **options))
+        self.use(
+            plan_encoding(components, len(actions), lambda: self._explore(components), **options)
+        )
         self.original: Callable[..., gymnasium.Env[Any, Any]] | None = None
 
-    def use(self, coding: Coding) -> None:
-        self.coding, self.n_states, self.tiled = coding, coding.n_states, coding.kind == "tiles"
+    def use(self, encoding: Encoding) -> None:
+        self.encoding, self.n_states, self.tiled = (
+            encoding,
+            encoding.n_states,
+            encoding.kind == "tiles",
+        )
         check_size(self.n_states or 1, self.n_actions)
 
     @property
@@ -148,17 +160,17 @@ class Observed(Environment):
         return self.time_limit or (10 * MIN_CAP if self.live else MIN_CAP)
 
     def describe_states(self) -> str:
-        return self.coding.describe()
+        return self.encoding.describe()
 
     def world(self, rng: Random, random_starts: bool = False, lookback: int = 1) -> ObservedWorld:
         if random_starts:
             raise TdlabError(
                 f"starts='random' needs a model, and {self.name} chooses its own starts."
             )
-        return ObservedWorld(self.dynamics(), Senses(self.coding, lookback), self.n_actions, rng)
+        return ObservedWorld(self.dynamics(), Encoder(self.encoding, lookback), self.n_actions, rng)
 
-    def senses(self, world: Any) -> Senses:
-        return world.senses
+    def encoder(self, world: Any) -> Encoder:
+        return world.encoder
 
     def task(self, world: Any, time_limit: int) -> Task:
         return world.task(self.gamma, time_limit)
@@ -167,16 +179,16 @@ class Observed(Environment):
         assert self.original is not None
         return self.original(render_mode=render_mode)
 
-    def _explore(self, pieces: Sequence[Piece]) -> tuple[Array, Array]:
+    def _explore(self, components: Sequence[Component]) -> tuple[Array, Array]:
         """Return the least and greatest observations in random steps, with a fixed seed."""
-        one_cell = [Axis(0, 1, 1)] * sum(len(piece.low) for piece in pieces)
-        senses, rng = Senses(Coding(pieces, one_cell, "bins")), Random(0, WORLD)
-        dynamics, observation = self.dynamics(), senses.observation
-        dynamics.attach(senses)
-        seen, left = np.empty((EXPLORING_STEPS, senses.size)), 0
+        one_cell = [Axis(0, 1, 1)] * sum(len(component.low) for component in components)
+        encoder, rng = Encoder(Encoding(components, one_cell, "bins")), Random(0, WORLD)
+        dynamics, observation = self.dynamics(), encoder.observation
+        dynamics.attach(encoder)
+        seen, left = np.empty((EXPLORING_STEPS, encoder.size)), 0
         for row in seen:
             if left:
-                choices = [a for a in range(self.n_actions) if dynamics.offers(observation, a)]
+                choices = [a for a in range(self.n_actions) if dynamics.allows(observation, a)]
                 _, terminated, truncated = dynamics.step(observation, rng.choice(choices), rng)
                 left = 0 if terminated or truncated else left - 1
             else:

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from tdlab.errors import one_of
 from tdlab.methods.base import UNDECIDED, Method, Setting
-from tdlab.methods.exploration import Softmax
-from tdlab.methods.schedules import Exponential, Linear, Visits
+from tdlab.methods.support.exploration import Softmax
+from tdlab.methods.support.schedules import Exponential, Linear, Visits
 from tdlab.methods.traces import ChoiceOfTrace
-from tdlab.stores.task import Task
-from tdlab.stores.traces import Traces
+from tdlab.util.checks import one_of
+from tdlab.values.task import Task
+from tdlab.values.traces import Traces
 
 
 class ActorCritic(Method):

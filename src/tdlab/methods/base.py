@@ -8,15 +8,16 @@ from typing import Any, ClassVar, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 
-from tdlab.engine import fingerprint
-from tdlab.engine.parts import Fixed, Part
-from tdlab.engine.primitives import assign
-from tdlab.engine.random import AGENT, Random
-from tdlab.errors import TdlabError, number, suggestion, whole
-from tdlab.methods.dials import Decay, Tally, Timetable
-from tdlab.methods.schedules import Budget, Schedule, Visits
-from tdlab.stores.base import Offers
-from tdlab.stores.task import Task
+from tdlab.core.random import AGENT, Random
+from tdlab.errors import TdlabError
+from tdlab.jit import fingerprint
+from tdlab.jit.parts import Fixed, Part
+from tdlab.jit.primitives import assign
+from tdlab.methods.support.schedules import Budget, Schedule, Visits
+from tdlab.methods.support.timetable import Decay, Tally, Timetable
+from tdlab.util.checks import number, suggestion, whole
+from tdlab.values.base import ActionMask
+from tdlab.values.task import Task
 
 # Users give a number, a schedule, or None for the default. Inside a rule it is always a float.
 Setting: TypeAlias = Any
@@ -137,7 +138,7 @@ class Method(Part):
     def end_episode(self, s: int, terminated: bool) -> None:
         """Follows an episode's last `learn`. If it was not `terminated`, it was cut off in `s`."""
 
-    def crowded(self) -> bool:
+    def is_full(self) -> bool:
         """Say that memory is full, and Python will call `grow` before the next step."""
         return False
 
@@ -191,7 +192,7 @@ class Method(Part):
         # A user's rule may commit through any helper.
         cls: Any = type(self)
         self.commits = Fixed(not fingerprint.is_ours(cls) or fingerprint.mentions(cls, "commit"))
-        self.offers = Offers(task.n_actions, task.mask)
+        self.offers = ActionMask(task.n_actions, task.mask)
         self.acts_its_own_way = Fixed(not fingerprint.is_ours(cls.act))
         self.visits = Tally(task.n_indices, task.n_actions)
         self.by_state = Fixed(self.counts_states)

@@ -4,8 +4,9 @@ import re
 from typing import Any
 
 import tdlab
-from tdlab.errors import TdlabError, one_of
+from tdlab.errors import TdlabError
 from tdlab.methods.base import Method
+from tdlab.util.checks import one_of
 
 
 def builtin_methods() -> dict[str, type[Method]]:

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from tdlab.engine.parts import Fixed
 from tdlab.errors import TdlabError
+from tdlab.jit.parts import Fixed
 from tdlab.methods.base import Method, Setting
-from tdlab.methods.dials import Decay
-from tdlab.methods.exploration import EpsilonGreedy, Softmax
-from tdlab.methods.schedules import Budget, Linear, Schedule, Visits
-from tdlab.stores.task import Task
+from tdlab.methods.support.exploration import EpsilonGreedy, Softmax
+from tdlab.methods.support.schedules import Budget, Linear, Schedule, Visits
+from tdlab.methods.support.timetable import Decay
+from tdlab.values.task import Task
 
 # Until a reward is found, values that start just above 0 steer away from dead ends and toward
 # what is untried. Rewards of any scale then swamp them.
-FAINT_HOPE = 1e-100
+TINY_OPTIMISM = 1e-100
 
 
 class ControlMethod(Method):
@@ -38,7 +38,7 @@ class ControlMethod(Method):
     def defaults(self, task: Task) -> dict[str, Any]:
         if task.tiled:
             return {"alpha": Linear(0.2, 0.0), "epsilon": Linear(0.05, 0.0)}
-        hope = {"initial": FAINT_HOPE} if self.epsilon is None else {}
+        hope = {"initial": TINY_OPTIMISM} if self.epsilon is None else {}
         return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(0.5, 0.2)} | hope
 
     def resolved(self, task: Task) -> Any:

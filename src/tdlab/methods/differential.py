@@ -5,8 +5,8 @@ from typing import Any
 from tdlab.errors import TdlabError
 from tdlab.methods.base import Setting
 from tdlab.methods.control import ControlMethod, OnPolicyMethod
-from tdlab.methods.schedules import Exponential
-from tdlab.stores.task import Task
+from tdlab.methods.support.schedules import Exponential
+from tdlab.values.task import Task
 
 
 class Differential(ControlMethod):

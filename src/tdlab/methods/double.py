@@ -1,8 +1,8 @@
 """Double Q-learning."""
 
 from tdlab.methods.control import ControlMethod
-from tdlab.stores.base import ActionValues
-from tdlab.stores.task import Task
+from tdlab.values.base import ActionValues
+from tdlab.values.task import Task
 
 
 class DoubleQLearning(ControlMethod):

@@ -4,11 +4,11 @@ from typing import Any
 
 from tdlab.methods.base import Method
 from tdlab.methods.control import OnPolicyMethod
-from tdlab.methods.dials import Tally
-from tdlab.methods.history import History
 from tdlab.methods.prediction import PredictionMethod
-from tdlab.methods.schedules import Linear, Visits
-from tdlab.stores.task import Task
+from tdlab.methods.support.history import History
+from tdlab.methods.support.schedules import Linear, Visits
+from tdlab.methods.support.timetable import Tally
+from tdlab.values.task import Task
 
 AVERAGE = Visits(power=1.0)
 
@@ -53,8 +53,8 @@ class WholeReturns(Method):
     def times_seen(self, s: int, a: int) -> int:
         return self.used.counts[s, 0 if self.by_state else a]
 
-    def crowded(self) -> bool:
-        return self.episode.crowded()
+    def is_full(self) -> bool:
+        return self.episode.is_full()
 
     def grow(self) -> None:
         self.episode.grow()

@@ -1,11 +1,11 @@
 """Methods that wait n steps before they bootstrap (Sutton and Barto, chapter 7)."""
 
-from tdlab.errors import whole
 from tdlab.methods.base import Method
 from tdlab.methods.control import ControlMethod, OnPolicyMethod
-from tdlab.methods.history import History
 from tdlab.methods.prediction import PredictionMethod
-from tdlab.stores.task import Task
+from tdlab.methods.support.history import History
+from tdlab.util.checks import whole
+from tdlab.values.task import Task
 
 
 class NStep(Method):

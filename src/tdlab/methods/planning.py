@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from tdlab.errors import whole
+from tdlab.mdp.counted import CO_PARENT, COUNT, NONE, SIBLING, Experience
 from tdlab.methods.control import ControlMethod
-from tdlab.methods.experience import CO_PARENT, COUNT, NONE, SIBLING, Experience
-from tdlab.methods.queue import PairQueue
-from tdlab.stores.task import Task
+from tdlab.methods.support.queue import PairQueue
+from tdlab.util.checks import whole
+from tdlab.values.task import Task
 
 
 class Planner(ControlMethod):
@@ -28,8 +28,8 @@ class Planner(ControlMethod):
     def target(self, r: float, s2: int, terminated: bool) -> float:
         return r if terminated else r + self.gamma * self.q.max(s2)
 
-    def crowded(self) -> bool:
-        return self.model.crowded()
+    def is_full(self) -> bool:
+        return self.model.is_full()
 
     def grow(self) -> None:
         self.model.grow()

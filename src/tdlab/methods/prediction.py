@@ -4,20 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.engine.lotteries import Lotteries
-from tdlab.engine.parts import Array, Part
-from tdlab.engine.random import Random
+from tdlab.core.alias import AliasTables
+from tdlab.core.policy import checked_policy
+from tdlab.core.random import Random
 from tdlab.errors import TdlabError
+from tdlab.jit.parts import Part
 from tdlab.methods.base import Method, Setting
-from tdlab.methods.schedules import Budget, Linear, Visits
-from tdlab.policies import checked_policy
-from tdlab.stores.base import Offers
-from tdlab.stores.task import Task
+from tdlab.methods.support.schedules import Budget, Linear, Visits
+from tdlab.util.types import Array
+from tdlab.values.base import ActionMask
+from tdlab.values.task import Task
 
 
 class RandomPolicy(Part):
     def __init__(self, task: Task) -> None:
-        self.actions = Offers(task.n_actions, task.mask)
+        self.actions = ActionMask(task.n_actions, task.mask)
 
     def sample(self, s: int, rng: Random) -> int:
         return self.actions.any_allowed(s, rng.halves()[1])
@@ -38,10 +39,10 @@ class GivenPolicy(Part):
             states, actions = np.nonzero(policy)
             probability = policy[states, actions]
         offsets = np.searchsorted(states, np.arange(len(policy) + 1))
-        self.lotteries = Lotteries(offsets, probability, actions)
+        self.alias_tables = AliasTables(offsets, probability, actions)
 
     def sample(self, s: int, rng: Random) -> int:
-        return self.lotteries.draw(s, rng)[1]
+        return self.alias_tables.draw(s, rng)[1]
 
 
 class PredictionMethod(Method):

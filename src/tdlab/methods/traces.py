@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from tdlab.errors import one_of
 from tdlab.methods.base import Method, Setting
 from tdlab.methods.control import ControlMethod, OnPolicyMethod
 from tdlab.methods.prediction import PredictionMethod
-from tdlab.methods.schedules import Budget, Linear
-from tdlab.stores.task import Task
-from tdlab.stores.traces import Traces
+from tdlab.methods.support.schedules import Budget, Linear
+from tdlab.util.checks import one_of
+from tdlab.values.task import Task
+from tdlab.values.traces import Traces
 
 
 class Traced(Method):

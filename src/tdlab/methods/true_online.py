@@ -4,8 +4,8 @@ from tdlab.methods.base import Setting
 from tdlab.methods.control import OnPolicyMethod
 from tdlab.methods.prediction import PredictionMethod
 from tdlab.methods.traces import Traced
-from tdlab.stores.base import ActionValues
-from tdlab.stores.task import Task
+from tdlab.values.base import ActionValues
+from tdlab.values.task import Task
 
 
 class TrueOnline(Traced):

@@ -10,22 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from tdlab import progress
-from tdlab.engine import fingerprint
-from tdlab.engine.batch import LANES, Batch
-from tdlab.engine.parts import Array
-from tdlab.engine.random import checked_seed, seeds_for_runs
-from tdlab.engine.stopping import StopRule
-from tdlab.errors import TdlabError, whole
-from tdlab.files import archive
-from tdlab.files.output import FilePath
+from tdlab.core.driver import LANES, Batch
+from tdlab.core.random import checked_seed, seeds_for_runs
+from tdlab.core.stopping import StopRule
+from tdlab.envs.sources import make
+from tdlab.errors import TdlabError
+from tdlab.jit import fingerprint
 from tdlab.methods.catalogue import as_method
-from tdlab.runs import saving
-from tdlab.runs.plan import plan_run
-from tdlab.sources import make
+from tdlab.saving import archive
+from tdlab.saving import runs as saving
+from tdlab.saving.studies import read_study
 from tdlab.studies import workers as pool
 from tdlab.studies.study import Arm, Study
 from tdlab.studies.trials import PENDING, Trial
+from tdlab.training.plan import plan_run
+from tdlab.util import progress
+from tdlab.util.checks import whole
+from tdlab.util.types import Array, FilePath
 
 MAX_RUNS = 10_000_000
 MAX_CURVE_CELLS, DEFAULT_CURVE_CELLS = 500_000_000, 10_000_000
@@ -85,7 +86,7 @@ def compare(
     if save is not None:
         study.identity = _identity(trials, study)
         if earlier and earlier.get("identity") == study.identity and earlier.get("unfinished"):
-            study = Study.from_archive(*archive.read_archive(save))
+            study = read_study(*archive.read_archive(save))
         elif earlier and earlier.get("unfinished"):
             raise TdlabError(f"{save} holds other unfinished work. Repeat its call, or delete it.")
     with (

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.errors import TdlabError, number
+from tdlab.errors import TdlabError
 from tdlab.methods.base import Method
+from tdlab.util.checks import number
 
 USUAL = {
     "alpha": (0.01, 1.0),

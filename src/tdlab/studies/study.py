@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab.engine.parts import Array
-from tdlab.errors import one_of
-from tdlab.exact.yardsticks import SURE
-from tdlab.files.archive import write_archive
-from tdlab.files.output import FilePath, replacing, strict_json, write_csv
-from tdlab.runs.saving import describe
-from tdlab.statistics import mean_and_margin, share_interval
+from tdlab.evaluation.exact import SURE
+from tdlab.saving.runs import describe
 from tdlab.studies.trials import DIVERGED, FAILED, FINISHED, PENDING, Results, Trial
-from tdlab.views.display import Display
+from tdlab.util.checks import one_of
+from tdlab.util.display import Display
+from tdlab.util.output import replacing, strict_json, write_csv
+from tdlab.util.statistics import mean_and_margin, share_interval
+from tdlab.util.types import Array, FilePath
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,10 +36,10 @@ class Arm:
     @classmethod
     def planned(cls, trial: Trial, runs: int) -> "Arm":
         known: dict[str, Any] = {}
-        if (yardstick := trial.yardstick) is not None:
-            known = {"random_value": yardstick.random, "should_end": bool(yardstick.should_end)}
-            if math.isfinite(yardstick.best):
-                known |= {"best_value": yardstick.best, "good_enough": yardstick.good_enough}
+        if (evaluator := trial.evaluator) is not None:
+            known = {"random_value": evaluator.random, "should_end": bool(evaluator.should_end)}
+            if math.isfinite(evaluator.best):
+                known |= {"best_value": evaluator.best, "good_enough": evaluator.good_enough}
         return cls(describe(trial.plan), known, trial.blank(runs))
 
     def enter(self, rows: Array, results: Results, messages: dict[int, str]) -> None:
@@ -218,36 +217,9 @@ class Study(Display):
 
     def save(self, path: FilePath) -> None:
         """Write a file for `td.load`."""
-        arms = [
-            {"label": label, "settings": arm.settings, "known": arm.known, "messages": arm.messages}
-            for label, arm in self.arms.items()
-        ]
-        header = {
-            "seed": self.seed,
-            "seconds": self.seconds,
-            "identity": self.identity,
-            "arms": arms,
-        }
-        arrays = {"seeds": self.seeds, "marks": self.marks}
-        for i, arm in enumerate(self.arms.values()):
-            arrays |= {f"{i}/{name}": column for name, column in arm.results.items()}
-        write_archive(path, "study", header | {"unfinished": self.interrupted}, arrays)
+        from tdlab.saving.studies import save_study
 
-    @classmethod
-    def from_archive(cls, header: dict[str, Any], arrays: dict[str, Array]) -> "Study":
-        arms = {}
-        for i, arm in enumerate(header["arms"]):
-            results = {k.partition("/")[2]: c for k, c in arrays.items() if k.startswith(f"{i}/")}
-            messages = {int(row): text for row, text in arm["messages"].items()}
-            arms[arm["label"]] = Arm(arm["settings"], arm["known"], results, messages)
-        return cls(
-            header["seed"],
-            arrays["seeds"],
-            arrays["marks"],
-            arms,
-            header["seconds"],
-            header["identity"],
-        )
+        save_study(self, path)
 
     def __repr__(self) -> str:
         from tdlab.views.study_text import study_text

@@ -8,21 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.engine.batch import LANES, Batch, Single
-from tdlab.engine.curve import EPISODES, LENGTH, RETURN, Curve
-from tdlab.engine.loop import Loop, NeedsRoom
-from tdlab.engine.parts import Array, Fixed, parts_within, state_of
-from tdlab.envs.coders import Coder
-from tdlab.envs.mdp import MDP
+from tdlab.core.curve import EPISODES, LENGTH, RETURN, Curve
+from tdlab.core.driver import LANES, Batch, Single
+from tdlab.core.failures import explained
+from tdlab.core.loop import Loop, NeedsRoom
+from tdlab.core.policy import greedy, greedy_stack
+from tdlab.envs.models.mdp import MDP
 from tdlab.errors import CompileError, DivergenceError
-from tdlab.exact.solution import look_ahead
-from tdlab.exact.yardsticks import Yardstick
-from tdlab.policies import greedy, greedy_stack
-from tdlab.runs.failures import explained
-from tdlab.runs.grading import root_mean_square
-from tdlab.runs.learned import V, ranking_path
-from tdlab.runs.plan import Plan
-from tdlab.runs.playing import KNOWN_STATES, playing_loop
+from tdlab.evaluation.exact import ExactEvaluator
+from tdlab.evaluation.grading import root_mean_square
+from tdlab.evaluation.learned import V, ranking_path
+from tdlab.evaluation.playing import KNOWN_STATES, playing_loop
+from tdlab.evaluation.solution import look_ahead
+from tdlab.features.discretisers import Discretiser
+from tdlab.jit.parts import Fixed, parts_within, state_of
+from tdlab.training.plan import Plan
+from tdlab.util.types import Array
 
 PENDING, FINISHED, DIVERGED, FAILED = range(4)
 # A batch's tables should fit in the processor's cache.
@@ -55,19 +56,19 @@ class Trial:
     roll_outs: int
 
     @functools.cached_property
-    def yardstick(self) -> Yardstick | None:
+    def evaluator(self) -> ExactEvaluator | None:
         env = self.plan.env
         return (
-            Yardstick(env, env.gamma, self.plan.method.average_reward)
+            ExactEvaluator(env, env.gamma, self.plan.method.average_reward)
             if isinstance(env, MDP)
             else None
         )
 
     @functools.cached_property
     def truth(self) -> tuple[Array, Array] | None:
-        if self.yardstick is None or not self.plan.method.predicts:
+        if self.evaluator is None or not self.plan.method.predicts:
             return None
-        return self.yardstick.true_values(getattr(self.plan.method, "policy", None))
+        return self.evaluator.true_values(getattr(self.plan.method, "policy", None))
 
     def loop(self, seed: int) -> Loop:
         by_steps = not self.plan.budget.episodes
@@ -77,7 +78,9 @@ class Trial:
         """Return the loop that a batch copies."""
         loop = self.loop(0)
         for part in parts_within(loop):
-            if isinstance(part, Coder):  # Only a single run reports it, and it costs 8% of a step.
+            if isinstance(
+                part, Discretiser
+            ):  # Only a single run reports it, and it costs 8% of a step.
                 part.counts_clipping = Fixed(False)
         return loop
 
@@ -148,8 +151,8 @@ class Trial:
             np.divide(sums[..., LENGTH], sums[..., EPISODES], out=rows["lengths"])
             mean = sums[..., RETURN].sum(axis=1) / rows["episodes"]
         rows["mean_return"][:] = np.where(rows["episodes"] > 0, mean, runs["episode_return"])
-        if self.yardstick is not None:
-            rows["value"][:], rows["ends"][:] = self.yardstick.worth(self._policies(runs))
+        if self.evaluator is not None:
+            rows["value"][:], rows["ends"][:] = self.evaluator.worth(self._policies(runs))
         else:
             self._roll_out(runs, seeds, rows, cancel)
         rows["status"][:] = FINISHED
@@ -172,7 +175,7 @@ class Trial:
             ranking=None if path is None else runs[path][0],
             policy=getattr(self.plan.method, "policy", None),
             state=state_of(runs.loop),
-            names=env.senses(runs.loop.world).names,
+            names=env.encoder(runs.loop.world).names,
         )
         played: Batch | Single = Single(loop, self.plan.compiled)
         if isinstance(runs, Batch):

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab.engine import fingerprint
-from tdlab.engine.parts import Array
-from tdlab.engine.random import checked_seed, seeds_for_runs
-from tdlab.errors import one_of, whole
-from tdlab.files.output import FilePath, write_csv
+from tdlab.core.random import checked_seed, seeds_for_runs
+from tdlab.envs.sources import make
+from tdlab.jit import fingerprint
 from tdlab.methods.base import Method
 from tdlab.methods.catalogue import as_method
-from tdlab.methods.notation import format_setting
-from tdlab.sources import make
+from tdlab.methods.support.notation import format_setting
 from tdlab.studies import search
 from tdlab.studies.comparison import compare
 from tdlab.studies.study import Arm, Study
 from tdlab.studies.trials import FINISHED
-from tdlab.views.display import Display
+from tdlab.util.checks import one_of, whole
+from tdlab.util.display import Display
+from tdlab.util.output import write_csv
+from tdlab.util.types import Array, FilePath
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -166,6 +166,6 @@ def _loss(arm: Arm, objective: str) -> tuple[str, Array]:
 
 
 def _source(env: Any) -> list[str]:
-    options = (env.recipe or {}).get("options", {})
+    options = (env.spec or {}).get("options", {})
     given = (f"{name}={value!r}" for name, value in options.items() if value is not None)
     return [env.name, *(word for option in given for word in ("-o", option))]

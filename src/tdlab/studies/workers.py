@@ -1,4 +1,4 @@
-"""Spreading a study's tasks over threads, processes or a cluster."""
+"""Spreading a study's jobs over threads, processes or a cluster."""
 
 import contextlib
 import functools
@@ -11,11 +11,12 @@ from typing import Any
 
 import cloudpickle
 
-from tdlab.engine.parts import Array
-from tdlab.errors import TdlabError, whole
+from tdlab.errors import TdlabError
 from tdlab.studies.trials import Results, Trial
+from tdlab.util.checks import whole
+from tdlab.util.types import Array
 
-Task = tuple[Trial, Array]
+Job = tuple[Trial, Array]
 Outcome = tuple[Results, dict[int, str]]
 
 
@@ -43,26 +44,26 @@ def cluster(address: str) -> Iterator[tuple[Executor, int]]:
 
 
 def completed(
-    tasks: Sequence[Task], workers: int, executor: Executor | None
+    jobs: Sequence[Job], workers: int, executor: Executor | None
 ) -> Iterator[tuple[int, Outcome]]:
-    """Yield each task's number and outcome as it finishes. Closing this cancels the rest."""
+    """Yield each job's number and outcome as it finishes. Closing this cancels the rest."""
     if executor is not None and not hasattr(executor, "submit"):
         raise TdlabError(f"executor must be a concurrent.futures.Executor, not {executor!r}.")
-    if not tasks:
+    if not jobs:
         return
-    plan = tasks[0][0].plan
+    plan = jobs[0][0].plan
     cancel = threading.Event()
     with contextlib.ExitStack() as stack:
         # Python code needs processes to run side by side, and each live run its own environment.
         travels = executor is not None or plan.env.live or (workers > 1 and not plan.compiled)
         if travels:
-            packed = {id(trial): _packed(trial) for trial, _ in _distinct(tasks)}
+            packed = {id(trial): _packed(trial) for trial, _ in _distinct(jobs)}
             calls = [
-                functools.partial(run_packed, packed[id(trial)], seeds) for trial, seeds in tasks
+                functools.partial(run_packed, packed[id(trial)], seeds) for trial, seeds in jobs
             ]
         else:
-            calls = [functools.partial(trial.run, seeds, cancel) for trial, seeds in tasks]
-        if executor is None and (workers == 1 or len(tasks) == 1):
+            calls = [functools.partial(trial.run, seeds, cancel) for trial, seeds in jobs]
+        if executor is None and (workers == 1 or len(jobs) == 1):
             yield from ((number, call()) for number, call in enumerate(calls))
             return
         if executor is None:
@@ -99,8 +100,8 @@ def run_packed(packed: bytes, seeds: Array) -> Outcome:
 _unpacked = functools.lru_cache(maxsize=4)(pickle.loads)
 
 
-def _distinct(tasks: Sequence[Task]) -> list[Task]:
-    return list({id(task[0]): task for task in tasks}.values())
+def _distinct(jobs: Sequence[Job]) -> list[Job]:
+    return list({id(job[0]): job for job in jobs}.values())
 
 
 def _packed(trial: Trial) -> bytes:

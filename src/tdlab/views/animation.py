@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from tdlab.engine.random import PLAYED_WORLD, Random
+from tdlab.core.random import PLAYED_WORLD, Random
 from tdlab.envs.live import mask_in
 from tdlab.errors import TdlabError
-from tdlab.files.output import FilePath, replacing, writable
+from tdlab.util.output import replacing, writable
+from tdlab.util.types import FilePath
 
 MAX_STEPS, MAX_GRID_STEPS, MAX_FPS = 1000, 300, 25
 PLAYER = """<div id="{id}">
@@ -80,7 +81,7 @@ def animate(run: Any, env: Any, seed: int, path: FilePath | None) -> Animation:
         fps = player.metadata.get("render_fps") or MAX_FPS
         every = -(-int(fps) // MAX_FPS) or 1  # GIF viewers slow down frames that come faster.
         animation = Animation(list(_rendered_frames(run, env, player, seed, every)), fps / every)
-        if env.recipe:
+        if env.spec:
             player.close()
     if path is not None:
         animation.save(path)

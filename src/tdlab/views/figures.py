@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from tdlab.files.output import PICTURES, FilePath, replacing
-from tdlab.progress import in_notebook
-from tdlab.views.layout import printable
+from tdlab.util.layout import printable
+from tdlab.util.output import PICTURES, replacing
+from tdlab.util.progress import in_notebook
+from tdlab.util.types import FilePath
 
 
 def literal(label: Any) -> str:

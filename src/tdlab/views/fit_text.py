@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.views.layout import counted, figure, table
-from tdlab.views.text import MAX_LISTED, span
+from tdlab.util.layout import counted, figure, span, table
+from tdlab.views.text import MAX_LISTED
 
 
 def fit_text(fit: Any) -> str:

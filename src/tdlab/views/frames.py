@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tdlab.engine.parts import Array
 from tdlab.errors import TdlabError
+from tdlab.util.types import Array
 
 
 def label_column(labels: Sequence[Any]) -> Array:

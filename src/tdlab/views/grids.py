@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.engine.parts import Array
 from tdlab.envs.grid import FREE, START, Grid
-from tdlab.views.layout import side_by_side, table
+from tdlab.util.layout import side_by_side, table
+from tdlab.util.types import Array
 
 ARROWS = {
     (0, 1): "↑", (0, -1): "↓", (1, 0): "→", (-1, 0): "←",

@@ -7,9 +7,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tdlab.engine.parts import Array
 from tdlab.envs.grid import CLIFF, FREE, GOAL, HOLE, START, WALL
-from tdlab.files.output import FilePath
+from tdlab.util.types import Array, FilePath
 from tdlab.views.figures import finished, literal, new_figure, zoom_past_the_start
 from tdlab.views.grids import likeliest_path
 
@@ -124,7 +123,10 @@ def _draw_values(axes: Any, result: Any, policy: Array | None) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set(xlabel="state number", ylabel="value", title="Values")
         return
-    labels, actions = result.senses.labels(), getattr(result, "actions", None) or result.env.actions
+    labels, actions = (
+        result.encoder.labels(),
+        getattr(result, "actions", None) or result.env.actions,
+    )
     names = [f"{labels[s]}" + ("" if policy is None else f": {actions[policy[s]]}") for s in states]
     axes.barh(range(len(states)), np.where(np.isfinite(result.v), result.v, np.nan)[states])
     axes.set_yticks(range(len(states)), [literal(name[:60]) for name in names])

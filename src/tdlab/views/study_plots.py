@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from tdlab.files.output import FilePath
-from tdlab.statistics import mean_and_margin
+from tdlab.util.statistics import mean_and_margin
+from tdlab.util.types import FilePath
 from tdlab.views.figures import finished, literal, new_figure, zoom_past_the_start
 
 # The spread between runs is drawn from this many of them.

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from tdlab.views.layout import counted, figure, printable, table
-from tdlab.views.text import objective, span
+from tdlab.util.layout import counted, figure, printable, span, table
+from tdlab.views.text import objective
 
 MEASURES = {
     "mean_return": "return while learning",

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from tdlab.util.layout import counted, figure, printable, table
 from tdlab.views import grids
-from tdlab.views.layout import counted, figure, printable, table
 
 MAX_LISTED = 40
 
@@ -67,14 +67,17 @@ def solution_text(solution: Any) -> str:
 def _policy(result: Any, grid: Any, policy: Any, states: Any) -> str:
     if grids.fits(grid):
         return f"\n\n{grids.values_and_policy(grid, result.v, policy)}"
-    names = getattr(result.senses, "names", None)
+    names = getattr(result.encoder, "names", None)
     if (
         result.v is None
         or not len(states)
         or (len(states) > MAX_LISTED and not isinstance(names, list))
     ):
         return ""
-    labels, actions = result.senses.labels(), getattr(result, "actions", None) or result.env.actions
+    labels, actions = (
+        result.encoder.labels(),
+        getattr(result, "actions", None) or result.env.actions,
+    )
     shown = states if len(states) <= MAX_LISTED else states[:10]
     rows = [
         (labels[s], "" if policy is None else actions[policy[s]], figure(result.v[s]))
@@ -83,37 +86,3 @@ def _policy(result: Any, grid: Any, policy: Any, states: Any) -> str:
     more = f"\n... and {len(states) - len(shown):,} more states (to_frame() or --csv has all)"
     listing = table([("state", "" if policy is None else "action", "value"), *rows], left=2)
     return f"\n\n{listing}{more if len(shown) < len(states) else ''}"
-
-
-def grade_text(grade: Any) -> str:
-    value = "reward per step" if grade.average else f"value (gamma {grade.gamma:g})"
-    if grade.exact:
-        rows = [
-            ("", "learned" if grade.error is None else "look-ahead policy", "optimal"),
-            (value, figure(grade.value), figure(grade.best_value)),
-            ("score (sum of rewards)", figure(grade.score), figure(grade.best_score)),
-        ]
-    else:
-        rows = [
-            ("", "mean", "95% interval"),
-            (value, figure(grade.value, 4), span(*grade.interval)),
-            ("score (sum of rewards)", figure(grade.score, 4), span(*grade.score_interval)),
-        ]
-    if grade.score is None:
-        del rows[2]
-    else:
-        rows.append(
-            (
-                "probability of ending" if grade.exact else "share that terminated",
-                figure(grade.ends, 4),
-                "",
-            )
-        )
-    lines = [table(rows), f"Verdict: {grade.verdict}."]
-    if grade.unvisited:
-        lines.append(f"Never visited: {counted(grade.unvisited, 'reachable state')}.")
-    return "\n".join(lines)
-
-
-def span(low: float, high: float) -> str:
-    return f"{figure(low, 4)} to {figure(high, 4)}"

@@ -1,0 +1,1 @@
+"""Gridworlds and the textbook's examples."""

@@ -1,0 +1,1 @@
+"""Gymnasium: its tables, compiled twins of its physics, and exports to it."""

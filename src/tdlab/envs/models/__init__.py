@@ -1,0 +1,1 @@
+"""Environments whose transitions are known exactly."""

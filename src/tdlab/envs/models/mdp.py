@@ -1,0 +1,184 @@
+"""Environments whose transitions are known exactly."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from tdlab.core.labels import Labels, plain
+from tdlab.core.policy import checked_policy, greedy, uniform
+from tdlab.core.random import Random
+from tdlab.envs.base import DEFAULT_GAMMA, MIN_CAP, Environment, World
+from tdlab.envs.models import arrays, outcomes
+from tdlab.envs.models.sampling import AliasedWorld, ModelWorld, Starts, sampler
+from tdlab.errors import TdlabError
+from tdlab.jit.parts import shared
+from tdlab.mdp.model import Model
+from tdlab.util.types import Array
+from tdlab.values.task import Task
+
+if TYPE_CHECKING:
+    import gymnasium
+
+
+class MDP(Environment):
+    """A finite Markov decision process, which can be learned, solved and graded exactly.
+
+    A model may have more states than the learner sees. `seen_as` then maps each to a state.
+    """
+
+    model: Model
+    n_states: int
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        name: str = "MDP",
+        gamma: float = DEFAULT_GAMMA,
+        time_limit: int | None = None,
+        states: Sequence[Any] | None = None,
+        actions: Sequence[Any] | None = None,
+        seen_as: Array | None = None,
+    ) -> None:
+        actions = range(model.n_actions) if actions is None else actions
+        super().__init__(name, Labels(actions, "action"), gamma, time_limit)
+        self.model = model
+        self.states = Labels(range(model.n_states) if states is None else states, "state")
+        self.n_states = len(self.states)
+        self.seen_as = None if seen_as is None else shared(seen_as)
+        # Makes the Gymnasium environment that this one copies, to draw it.
+        self.original: Callable[..., gymnasium.Env[Any, Any]] | None = None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        P: Any,
+        R: Any,
+        start: Any = None,
+        *,
+        terminal: Any = None,
+        mask: Any = None,
+        gamma: float = DEFAULT_GAMMA,
+        time_limit: int | None = None,
+    ) -> Self:
+        """Make an environment from `P[s, a, s2]` and `R[s, a]` or `R[s, a, s2]`.
+
+        P, and R by transition, may be SciPy sparse matrices with row `s * A + a`. `start` is a
+        distribution, by default uniform over the states that are not terminal. `terminal` is a
+        list of states or a flag for each; a state that only returns to itself with reward 0 is
+        terminal anyway. `mask[s, a]` says which actions are allowed.
+        """
+        model = arrays.model_from_arrays(P, R, start, terminal, mask)
+        return cls(model, gamma=gamma, time_limit=time_limit)
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        outcomes_of: Callable[[Any, Any], Iterable[Sequence[Any]]],
+        *,
+        start: Any,
+        actions: Iterable[Any] | Callable[[Any], Iterable[Any]],
+        allowed: Callable[[Any, Any], bool] | None = None,
+        gamma: float = DEFAULT_GAMMA,
+        time_limit: int | None = None,
+        name: str | None = None,
+        max_states: int = 1_000_000,
+    ) -> Self:
+        """Expand a function into the MDP of every state that the start leads to.
+
+        `outcomes_of(state, action)` lists `(probability, next_state, reward)`, each optionally
+        followed by `terminated`. `start` is a state, a list of equally likely states, or a dict
+        of probabilities. `actions` is a list, or a function from a state to its list.
+        """
+        model, states, labels = outcomes.expand(outcomes_of, start, actions, allowed, max_states)
+        name = name or getattr(outcomes_of, "__name__", "MDP")
+        return cls(
+            model, name=name, gamma=gamma, time_limit=time_limit, states=states, actions=labels
+        )
+
+    @classmethod
+    def from_gymnasium(
+        cls, env: Any, *, start: Any = None, mask: Any = None, gamma: float = DEFAULT_GAMMA
+    ) -> Self:
+        """Import an environment's `P` table, after checking it against 20,000 real steps.
+
+        `start` is needed if starts vary and there is no `initial_state_distrib`, and `mask`
+        (an array, or False) if there are masks and no `action_mask(state)` method.
+        """
+        from tdlab.envs.gym import tables as gym_tables
+
+        model, details = gym_tables.checked_import(env, start, mask)
+        return cls(model, gamma=gamma, **details)
+
+    def __str__(self) -> str:
+        from tdlab.views import grids
+
+        return (
+            f"{self!r}\n{grids.map_text(self.grid)}"
+            if self.grid and grids.fits(self.grid)
+            else repr(self)
+        )
+
+    @property
+    def cap(self) -> int:
+        return self.time_limit or max(MIN_CAP, 10 * self.n_states if self.model.can_end else 0)
+
+    def world(self, rng: Random, random_starts: bool = False, lookback: int = 1) -> World:
+        model = self.model
+        outcomes = model.remembered("sampler", lambda: sampler(model))
+        starts = model.remembered(("starts", random_starts), lambda: Starts(model, random_starts))
+        if self.seen_as is None:
+            return ModelWorld(outcomes, starts, rng)
+        return AliasedWorld(outcomes, starts, rng, self.seen_as)
+
+    def encoder(self, world: World) -> Labels:
+        return self.states
+
+    def task(self, world: World, time_limit: int) -> Task:
+        mask = self.model.mask[: self.n_states] if self.model.is_masked else None
+        return Task(self.n_states, self.n_actions, self.gamma, time_limit, mask)
+
+    def policy_array(self, policy: Any) -> Array:
+        """Take an array; a run, solution or fit; or a dict or function from states to actions."""
+        mask = self.model.mask[: self.n_states]
+        if getattr(policy, "encoder", None) is self.states:
+            policy = policy.policy
+        elif hasattr(policy, "probabilities"):
+            fit, policy = policy, uniform(mask)  # At random, where the log says nothing.
+            for s, state in enumerate(self.states.names):
+                if shares := fit.probabilities(state):
+                    policy[s] = 0
+                    policy[s, list(map(self.actions.index, shares))] = list(shares.values())
+        elif isinstance(policy, Mapping):
+            given = {self.states.index(state): action for state, action in policy.items()}
+            policy = self._tabulated(given.get)
+        elif hasattr(policy, "tables_to_play") and policy.learned.ranking is not None:
+            run = policy
+            policy = self._tabulated(lambda s: run.act(self.states[s], self._mask_for(run, s)))
+        elif callable(choose := getattr(policy, "act", policy)):
+            policy = self._tabulated(lambda s: choose(self.states[s]))
+        return checked_policy(policy, mask)
+
+    def _tabulated(self, action_in: Callable[[int], Any]) -> Array:
+        policy = greedy(self.model.mask[: self.n_states], None)
+        for s in np.flatnonzero(~self.model.terminal[: self.n_states]).tolist():
+            if (action := action_in(s)) is None:
+                raise TdlabError(f"The policy has no action for state {plain(self.states[s])!r}.")
+            policy[s] = self.actions.index(action)
+        return policy
+
+    def _mask_for(self, run: Any, s: int) -> Array:
+        """A run from another form of this task may order its actions differently."""
+        ours = [self.actions.find(action) for action in run.actions.names]
+        return np.array([a is not None and self.model.mask[s, a] for a in ours])
+
+    def lifted(self, by_state: Array, axis: int = 0) -> Array:
+        """Spread an array over the learner's states to the model's."""
+        return by_state if self.seen_as is None else by_state.take(self.seen_as, axis)
+
+    def to_gymnasium(self, render_mode: str | None = None) -> "gymnasium.Env[Any, Any]":
+        """Return it as a Gymnasium environment: the original, or one with numbered states."""
+        from tdlab.envs.gym.export import exported
+
+        return exported(self, render_mode)

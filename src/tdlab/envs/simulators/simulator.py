@@ -1,0 +1,170 @@
+"""A user's step function as an environment."""
+
+import copy
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tdlab.core.labels import Labels, plain
+from tdlab.core.random import Random
+from tdlab.envs.base import DEFAULT_GAMMA, Environment
+from tdlab.envs.live import Live
+from tdlab.envs.observed import Dynamics, Observed
+from tdlab.envs.simulators.function_env import (
+    NO_STATE,
+    FunctionEnv,
+    checked_step,
+    open_function_env,
+)
+from tdlab.envs.simulators.packing import state_reader, state_writer
+from tdlab.errors import CompileError, TdlabError
+from tdlab.features import encoding
+from tdlab.features.spaces import LARGEST_WHOLE, Component, label_component
+from tdlab.jit.primitives import present
+from tdlab.util.checks import one_of
+from tdlab.util.types import Array
+
+NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+PLAIN_PYTHON = "Pass compiled=False to td.simulator to run it as ordinary Python."
+
+
+def simulator(
+    step: Callable[[Any, Any, Any], tuple[Any, float, bool]],
+    *,
+    start: Any,
+    actions: Iterable[Any],
+    allowed: Callable[[Any, Any], bool] | None = None,
+    gamma: float = DEFAULT_GAMMA,
+    time_limit: int | None = None,
+    compiled: bool = True,
+    name: str | None = None,
+    **options: Any,
+) -> Environment:
+    """Make an environment from `step(state, action, rng) -> (next_state, reward, terminated)`.
+
+    `start` is a state, a list of equally likely states, or a function of `rng`. Compiled states
+    are numbers or tuples of numbers. Whole numbers are told apart exactly; floats are tiled or
+    binned, by the `options` of `td.make`. With `compiled=False` the functions run as ordinary
+    Python, `rng` is a NumPy generator, and a state is any label. A step that terminates may give
+    None as its next state.
+    """
+    for option in options:
+        one_of("option", option, encoding.OPTIONS)
+    labels = Labels(actions if isinstance(actions, range) else list(actions), "action")
+    if not labels or len(set(map(plain, labels.names))) < len(labels):
+        raise TdlabError("actions must list at least one action, and each only once.")
+    begin = (
+        start
+        if callable(start)
+        else _drawing_from(start if isinstance(start, (list, range)) else [start])
+    )
+    example = _probe(step, begin, labels.names, allowed)
+    components = _components(example)
+
+    open_env = functools.partial(FunctionEnv, step, begin, allowed, labels)
+    if compiled:
+        if components is None:
+            raise CompileError(
+                f"A compiled state is a number or a tuple of them, not {example!r}. {PLAIN_PYTHON}"
+            )
+        for function in filter(None, (step, begin, allowed)):
+            if not isinstance(getattr(function, "py_func", function), FunctionType):
+                raise CompileError(
+                    f"Only plain functions compile, not {function!r}. {PLAIN_PYTHON}"
+                )
+        dynamics: Any = _compiled(step, begin, allowed, labels.names, example)
+    else:
+        if components is None or (
+            all(component.kind == "whole" for component in components) and not options
+        ):
+            components = [label_component()]
+        dynamics = functools.partial(Live, open_env, True, labels, allowed is not None)
+    name = name or getattr(step, "__name__", "simulator")
+    env = Observed(name, dynamics, components, labels, gamma, time_limit, options)
+    env.live = not compiled
+    env.original = functools.partial(open_function_env, open_env, _components(example), time_limit)
+    return env
+
+
+def _drawing_from(states: Sequence[Any]) -> Callable[[Any], Any]:
+    if isinstance(states[0] if states else None, dict) and _is_distribution(states[0]):
+        raise TdlabError("For starts with probabilities, give start as a function of rng.")
+    if not states:
+        raise TdlabError("start lists no state.")
+    choices = tuple(states)
+    if len(choices) == 1:
+        return lambda rng: choices[0]
+    return lambda rng: choices[rng.integers(len(choices))]
+
+
+def _is_distribution(start: dict[Any, Any]) -> bool:
+    shares = list(start.values())
+    return all(isinstance(share, float) for share in shares) and abs(sum(shares) - 1) < 1e-9
+
+
+def _probe(step: Any, begin: Any, actions: Sequence[Any], allowed: Any) -> Any:
+    """Try one step in Python, where a mistake has its own traceback. Return the start state."""
+    rng = np.random.default_rng(0)
+    state = copy.deepcopy(begin(rng))
+    offered = [action for action in actions if allowed is None or allowed(state, action)]
+    if not offered:
+        raise TdlabError(f"The start state {state!r} allows no action.")
+    result = checked_step(step(copy.deepcopy(state), offered[0], rng))
+    if result[2] not in (0, 1):
+        raise TdlabError(f"step must return (next_state, reward, terminated), not {result!r}.")
+    return state
+
+
+def _components(state: Any) -> list[Component] | None:
+    parts = list(enumerate(state)) if isinstance(state, tuple) else [(None, state)]
+    if not parts or not all(isinstance(value, NUMBERS) for _, value in parts):
+        return None
+    return [
+        Component(() if index is None else (index,), "real", (), [-np.inf], [np.inf])
+        if isinstance(value, (float, np.floating))
+        else Component(
+            () if index is None else (index,), "whole", (), [-LARGEST_WHOLE], [LARGEST_WHOLE]
+        )
+        for index, value in parts
+    ]
+
+
+def _compiled(
+    step: Any, begin: Any, allowed: Any, actions: Sequence[Any], example: Any
+) -> type[Dynamics]:
+    read, write = state_reader(example), state_writer(example)
+    choices = np.array(actions) if all(isinstance(a, NUMBERS) for a in actions) else tuple(actions)
+    is_masked, allowed = allowed is not None, allowed or _always
+
+    def move(observation: Array, state: Any, terminated: bool) -> None:
+        if state is not None:
+            write(observation, present(state))
+        elif not terminated:
+            raise TdlabError(NO_STATE)
+
+    class Simulated(Dynamics):
+        """The observation vector is the state."""
+
+        masked = is_masked
+
+        def reset(self, observation: Array, rng: Random) -> None:
+            write(observation, begin(rng))
+
+        def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
+            state, reward, terminated = step(read(observation), choices[a], rng)
+            move(observation, state, bool(terminated))
+            return reward * 1.0, bool(terminated), False
+
+        def allows(self, observation: Array, a: int) -> bool:
+            return bool(allowed(read(observation), choices[a]))
+
+    # It holds the user's code, so it must be checked and hashed as theirs.
+    Simulated.__module__ = "simulator"
+    return Simulated
+
+
+def _always(state: Any, action: Any) -> bool:
+    return True

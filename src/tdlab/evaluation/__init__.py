@@ -1,0 +1,1 @@
+"""What a policy is worth: `solve`, `evaluate` and grades."""

@@ -1,0 +1,153 @@
+"""`solve` and what it returns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdlab.core.labels import Labels
+from tdlab.envs.base import Environment
+from tdlab.envs.models.mdp import MDP
+from tdlab.envs.sources import make
+from tdlab.errors import TdlabError
+from tdlab.mdp.average import best_rate
+from tdlab.mdp.horizon import backward_induction
+from tdlab.mdp.optimal import optimum
+from tdlab.mdp.sweeps import Backups
+from tdlab.util.checks import MAX_PAIRS, number, one_of, whole
+from tdlab.util.display import PolicyDisplay
+from tdlab.util.progress import waiting
+from tdlab.util.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+METHODS = ("auto", "value-iteration", "policy-iteration")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(PolicyDisplay):
+    """The optimal values and a policy that earns them.
+
+    `value` is the mean of `v` over the start states. With a `horizon`, `policy[t]` is the policy
+    for step t, and `v` and `q` are those of step 0. For the `average` reward, `value` is the
+    reward per step and `v` holds relative values. `error` is the guarantee that `solve` states.
+    """
+
+    env: MDP
+    gamma: float
+    v: Array
+    policy: Array
+    value: float
+    error: float
+    horizon: int | None
+    average: bool
+    # The values that `q` looks ahead to, for all the model's states.
+    _ahead: Array
+
+    @cached_property
+    def q(self) -> Array:
+        """Action values, which are -inf where masked."""
+        return look_ahead(self.env, self.gamma, self._ahead) - (self.value if self.average else 0)
+
+    @property
+    def encoder(self) -> Labels:
+        return self.env.states
+
+    def act(self, observation: Any, step: int = 0) -> Any:
+        """Return the best action in a state, both by their labels."""
+        policy = self.policy if self.horizon is None else self.policy[step]
+        return self.env.actions[policy[self.env.states.index(observation)]]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each state: its label, action and value. Terminal states have no action.
+
+        With a horizon there is a row for each step and state, and values are those of step 0.
+        """
+        from tdlab.views.frames import solution_frame
+
+        return solution_frame(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "env": self.env.name,
+            "gamma": self.gamma,
+            "horizon": self.horizon,
+            "average": self.average,
+            "value": self.value,
+            "error": self.error,
+            "states": list(self.env.states.names),
+            "actions": list(self.env.actions.names),
+            "v": self.v,
+            "policy": self.policy,
+        }
+
+    def __repr__(self) -> str:
+        from tdlab.views.text import solution_text
+
+        return solution_text(self)
+
+
+def solve(
+    env: Any,
+    *,
+    gamma: float | None = None,
+    horizon: int | None = None,
+    average: bool = False,
+    method: str = "auto",
+    tolerance: float | None = None,
+) -> Solution:
+    """Find the optimal values and policy of an environment that has a model.
+
+    For gamma < 1, `v` is within `error` of the optimum in every state, and the policy earns `v`
+    to within `error` too. `error` is at most `tolerance` (1e-7, less for rewards below 1) unless
+    float64 cannot resolve that. For gamma = 1, `v` is the exact value of the policy, and no single
+    action gains more than `error` over it. Horizons and the `average` reward are exact to rounding.
+    """
+    mdp = modelled(make(env, gamma=gamma))
+    model, seen, error = mdp.model, mdp.n_states, 0.0
+    one_of("solver method", method, METHODS)
+    if tolerance is not None:
+        tolerance = number("tolerance", tolerance, 0)
+    if average and (horizon is not None or gamma is not None):
+        raise TdlabError("The average reward has no gamma and no horizon.")
+    with waiting("Solving"):
+        if average:
+            rate, v, policy = best_rate(model)
+            ahead, value = v, model.from_start(rate)
+        elif horizon is None:
+            v, policy, error = optimum(model, mdp.gamma, method, tolerance)
+            ahead, value = v, model.from_start(v)
+        else:
+            horizon = whole("horizon", horizon, 1, MAX_PAIRS // model.n_states)
+            policy = np.empty((horizon, model.n_states), np.int32)
+            v, ahead = backward_induction(
+                Backups.of(model), model.n_states, mdp.gamma, horizon, policy
+            )
+            value = model.from_start(v)
+    discount = 1.0 if average else mdp.gamma
+    return Solution(
+        mdp, discount, v[:seen], policy[..., :seen], float(value), error, horizon, average, ahead
+    )
+
+
+def modelled(env: Environment) -> MDP:
+    if not isinstance(env, MDP):
+        raise TdlabError(
+            f"{env.name} has no exact model: it is continuous, wrapped, changed, or not one that "
+            "tdlab knows. Learn it with td.train, or import a P table with td.MDP.from_gymnasium."
+        )
+    return env
+
+
+def look_ahead(mdp: MDP, gamma: float, v: Array) -> Array:
+    """Return action values from state values by one step in the model."""
+    model, lost = mdp.model, v == -np.inf
+    usable = None
+    if lost.any():
+        risky = np.logical_or.reduceat(
+            lost[model.next_state] & (model.carry > 0), model.offsets[:-1]
+        )
+        usable = model.mask.ravel() & ~risky
+    return Backups.of(model, usable).q(gamma, np.where(lost, 0.0, v))[: mdp.n_states]

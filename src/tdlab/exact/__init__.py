@@ -1,1 +1,0 @@
-"""Exact answers from a model: evaluation and optimal control."""

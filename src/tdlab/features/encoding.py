@@ -1,0 +1,175 @@
+"""How a vector of observed numbers is to be cut into states: the plan, as plain data."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tdlab.errors import TdlabError
+from tdlab.features.spaces import Component, per_dimension
+from tdlab.util.checks import number, whole
+from tdlab.util.types import Array
+
+# With more cells than this, states are numbered as they are first seen.
+MAX_LISTED_PAIRS = 2**21
+MAX_TILES = 2**22
+OPTIONS = ("bins", "bounds", "edges", "nearest", "tiles", "tilings")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One dimension, in `count` cells: whole values, equal intervals, or between `edges`."""
+
+    low: float
+    high: float
+    count: int
+    exact: bool = False
+    edges: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """`kind` is "bins", "numbered" or "tiles". With `nearest`, a bin is the nearest of `count`
+    evenly spaced points, so the two at the ends are half as wide.
+    """
+
+    components: Sequence[Component]
+    axes: Sequence[Axis]
+    kind: str
+    nearest: bool = False
+    tilings: int = 1
+    # Whether a continuous value outside the declared space is clipped, and not an error.
+    lenient: bool = False
+
+    @property
+    def tiles_per_axis(self) -> list[int]:
+        """Shifted tilings need one more tile to cover each continuous dimension."""
+        return [axis.count + (not axis.exact and axis.count > 1) for axis in self.axes]
+
+    @property
+    def n_states(self) -> int | None:
+        if self.kind == "tiles":
+            return min(self.tilings * math.prod(self.tiles_per_axis), MAX_TILES)
+        return math.prod(axis.count for axis in self.axes) if self.kind == "bins" else None
+
+    def describe(self) -> str:
+        sizes = " x ".join(str(axis.count) for axis in self.axes[:12])
+        if self.kind == "tiles":
+            return f"{self.tilings} tilings of {sizes}"
+        if self.kind == "numbered":
+            return "states numbered as seen"
+        return f"{self.n_states:,} states" if all(a.exact for a in self.axes) else f"{sizes} bins"
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Encoding":
+        parts: dict[str, Any] = {
+            "components": [Component(**component) for component in saved["components"]],
+            "axes": [Axis(**axis) for axis in saved["axes"]],
+        }
+        return cls(**saved | parts)
+
+
+def plan_encoding(
+    components: Sequence[Component],
+    n_actions: int,
+    explore: Callable[[], tuple[Array, Array]] | None,
+    *,
+    bins: Any = None,
+    bounds: Any = None,
+    edges: Any = None,
+    nearest: bool = False,
+    tiles: Any = None,
+    tilings: int | None = None,
+) -> Encoding:
+    """Choose a encoding. `explore` finds the least and greatest values where bounds are infinite."""
+    kinds = [component.kind for component in components for _ in component.low]
+    limits = [
+        limit
+        for component in components
+        for limit in zip(component.low, component.high, strict=True)
+    ]
+    binned = bins is not None or edges is not None
+    if binned and (tiles or tilings):
+        raise TdlabError("Give bins or edges, or else tiles, not both.")
+    if nearest and (bins is None or edges is not None):
+        raise TdlabError("nearest goes with bins=..., and not with edges or tiles.")
+    tiled = not binned and ("real" in kinds or bool(tiles or tilings))
+    counts = per_dimension("bins" if binned else "tiles", bins if binned else tiles, len(kinds))
+    if np.ndim(bins if binned else tiles) == 0 and "real" in kinds:
+        counts = [
+            count if kind == "real" else None for count, kind in zip(counts, kinds, strict=True)
+        ]
+    if tiled:
+        default = max(2, min(16, round(4096 ** (1 / max(kinds.count("real"), 1)))))
+        counts = [
+            (default if kind == "real" else None) if count is None or count is True else count
+            for count, kind in zip(counts, kinds, strict=True)
+        ]
+    settings = (
+        kinds,
+        limits,
+        counts,
+        _lists("bounds", bounds, kinds),
+        _lists("edges", edges, kinds),
+    )
+    axes = [_axis(i, *row) for i, row in enumerate(zip(*settings, strict=True))]
+    axes = _with_finite_bounds(axes, explore)
+
+    if tiled:
+        n_tilings = whole("tilings", 16 if tilings is None else tilings, 1, 1024)
+        return Encoding(components, axes, "tiles", tilings=n_tilings, lenient=bounds is not None)
+    small = sum(math.log2(axis.count) for axis in axes) <= math.log2(MAX_LISTED_PAIRS / n_actions)
+    kind = "bins" if small else "numbered"
+    return Encoding(
+        components, axes, kind, bool(nearest), lenient=bounds is not None or edges is not None
+    )
+
+
+def _lists(setting: str, value: Any, kinds: list[str]) -> list[Any]:
+    """Take a list of numbers for each dimension; with one dimension, just the list."""
+    if len(kinds) == 1 and np.ndim(value) == 1 and value[0] is not None:
+        return [value]
+    return per_dimension(setting, value, len(kinds))
+
+
+def _axis(i: int, kind: str, limit: Sequence[float], count: Any, bound: Any, edges: Any) -> Axis:
+    low, high = limit
+    if edges is not None:
+        cuts = [number(f"An edge of dimension {i}", edge) for edge in np.ravel(edges).tolist()]
+        if (np.diff(cuts) <= 0).any():
+            raise TdlabError(f"The edges of dimension {i} must increase: {cuts}.")
+        return Axis(low, high, len(cuts) + 1, edges=cuts)
+    if count is None and kind != "real":
+        return Axis(low, high, int(high - low) + 1, exact=True)
+    if bound is not None:
+        if np.shape(bound) != (2,) or not bound[0] < bound[1]:
+            raise TdlabError(f"The bounds of dimension {i} must be (low, high), not {bound!r}.")
+        low, high = float(bound[0]), float(bound[1])
+    return Axis(low, high, whole(f"The number of cells in dimension {i}", count, 1, 2**31))
+
+
+def _with_finite_bounds(
+    axes: list[Axis], explore: Callable[[], tuple[Array, Array]] | None
+) -> list[Axis]:
+    unbounded = [
+        i
+        for i, axis in enumerate(axes)
+        if axis.count > 1 and not (axis.exact or axis.edges) and axis.high - axis.low > 1e15
+    ]
+    if not unbounded:
+        return axes
+    problem = f"Dimensions {unbounded} have no finite bounds"
+    if explore is None:
+        raise TdlabError(f"{problem}. Give bounds=[(low, high), ...].")
+    least, greatest = explore()
+    for i in unbounded:
+        low = axes[i].low if axes[i].low > -1e15 else float(least[i])
+        high = axes[i].high if axes[i].high < 1e15 else float(greatest[i])
+        if not 0 < high - low < math.inf:
+            raise TdlabError(
+                f"{problem}, and random steps found none. Give bounds=[(low, high), ...]."
+            )
+        axes[i] = replace(axes[i], low=low, high=high)
+    return axes

@@ -1,0 +1,273 @@
+"""Teaches Numba what a part is.
+
+In compiled code a part is the address of its frame: a row of 8-byte slots, one for each number
+and 1 + ndim for each array (its address and shape), with inner parts laid in line. Reading an
+attribute is one load, a method call is inlined, and nothing is reference-counted.
+"""
+
+import operator
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core import cgutils, imputils
+from numba.core import ir as numba_ir
+from numba.core.errors import TypingError
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    infer_getattr,
+    infer_global,
+    signature,
+)
+from numba.extending import intrinsic, models, register_model
+
+from tdlab.jit import fingerprint
+from tdlab.jit.compiler import inlined
+from tdlab.jit.parts import Field, Layout
+from tdlab.util.checks import suggestion
+
+INT = ir.IntType(64)
+NUMBERS = {"float": types.float64, "int": types.int64, "bool": types.boolean}
+
+
+class PartType(types.Type):
+    def __init__(self, layout: Layout, checked: bool) -> None:
+        self.cls, self.checked = layout.cls, checked
+        self.fields: dict[str, tuple[Field, Any, int]] = {}
+        self.slots = 0
+        for field in layout.fields:
+            field_type, slots = self._type_and_size(field)
+            self.fields[field.name] = field, field_type, self.slots
+            self.slots += slots
+        super().__init__(f"{self.cls.__name__}#{fingerprint.of_layout(layout)}{checked:d}")
+
+    @property
+    def key(self) -> tuple[str, type]:
+        return self.name, self.cls
+
+    def _type_and_size(self, field: Field) -> tuple[Any, int]:
+        if field.kind == "part":
+            inner = PartType(field.detail, self.checked)
+            return inner, inner.slots
+        if field.kind == "array":
+            dtype, ndim, row = field.detail
+            checked = self.checked or not fingerprint.is_ours(self.cls)
+            return BufferType(dtype, ndim, row, checked), 1 + ndim
+        return NUMBERS.get(field.kind, types.int64), int(field.kind != "fixed")
+
+
+class BufferType(types.Type):
+    """An array in a frame. Indices are checked in users' classes, and elsewhere on request."""
+
+    def __init__(self, dtype: str, ndim: int, row: int, checked: bool) -> None:
+        self.stored = from_dtype(np.dtype(dtype))
+        self.item = NUMBERS[{"f": "float", "b": "bool"}.get(np.dtype(dtype).kind, "int")]
+        self.ndim, self.row, self.checked = ndim, row, checked
+        super().__init__(f"array({self.stored}, {ndim}d, row={row}, checked={checked})")
+
+
+class MethodType(types.Callable):
+    def __init__(self, part: PartType, name: str) -> None:
+        self.part = part
+        self.dispatcher = inlined(getattr(part.cls, name))
+        super().__init__(f"{part.name}.{name}")
+
+    @property
+    def key(self) -> tuple[str, PartType]:
+        return self.name, self.part
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        args = (self.part, *map(types.unliteral, args))
+        called = types.Dispatcher(self.dispatcher).get_call_type(context, args, dict(kws))
+        _refuse_truncation(self.dispatcher.overloads[called.args].type_annotation)
+        return called.as_method()
+
+    def get_call_signatures(self) -> tuple[list[Any], bool]:
+        return [], True
+
+    def get_impl_key(self, called: Any) -> Any:
+        return self.dispatcher.get_overload(called.args)
+
+
+for _type in (PartType, BufferType, MethodType):
+    register_model(_type)(models.OpaqueModel)
+
+
+def _refuse_truncation(typed: Any) -> None:
+    """Numba would round a float that is assigned to an integer attribute, in silence."""
+    for block in typed.blocks.values():
+        for assignment in block.find_insts(numba_ir.SetAttr):
+            wanted = typed.calltypes[assignment].args[1]
+            if isinstance(typed.typemap[assignment.value.name], types.Float) and (
+                wanted != types.float64
+            ):
+                raise TypingError(
+                    f"self.{assignment.attr} starts as a whole number but is given a float; "
+                    "start it as a float, such as 0.0.",
+                    loc=assignment.loc,
+                )
+
+
+def tagged(builder: Any, access: Any, region: str) -> Any:
+    """Tell LLVM that accesses to different regions never overlap, so it can keep registers."""
+    module = builder.module
+    kind = module.add_metadata([region, module.add_metadata(["tdlab"]), INT(0)])
+    access.set_metadata("tbaa", module.add_metadata([kind, kind, INT(0)]))
+    return access
+
+
+def slot(builder: Any, frame: Any, index: Any, kind: Any = INT) -> Any:
+    index = INT(index) if isinstance(index, int) else index
+    address = builder.gep(builder.bitcast(frame, INT.as_pointer()), [index], inbounds=True)
+    return builder.bitcast(address, kind.as_pointer())
+
+
+def length(builder: Any, buffer_type: BufferType, buffer: Any, axis: int) -> Any:
+    if axis == 1 and buffer_type.row:
+        return INT(buffer_type.row)
+    return tagged(builder, builder.load(slot(builder, buffer, 1 + axis)), "geometry")
+
+
+def element(context: Any, builder: Any, buffer_type: BufferType, buffer: Any, indices: Any) -> Any:
+    offset = INT(0)
+    for axis, index in enumerate(indices):
+        size = length(builder, buffer_type, buffer, axis)
+        if buffer_type.checked:
+            negative = builder.icmp_signed("<", index, INT(0))
+            index = builder.select(negative, builder.add(index, size), index)
+            with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, size)):
+                context.call_conv.return_user_exc(builder, IndexError, ("index out of range",))
+        offset = builder.add(builder.mul(offset, size), index)
+    pointer_type = context.get_data_type(buffer_type.stored).as_pointer()
+    data = tagged(builder, builder.load(slot(builder, buffer, 0, pointer_type)), "geometry")
+    return builder.gep(data, [offset], inbounds=True)
+
+
+@infer_getattr
+class PartAttributes(AttributeTemplate):
+    key = PartType
+
+    def generic_resolve(self, part: PartType, name: str) -> Any:
+        if name in part.fields:
+            return part.fields[name][1]
+        if isinstance(getattr(part.cls, name, None), FunctionType):
+            return MethodType(part, name)
+        known = [known for known in (*part.fields, *dir(part.cls)) if known != name]
+        raise TypingError(
+            f"{part.cls.__name__} has no number, array or method called {name!r}."
+            + (
+                suggestion(name, known)
+                or " Text, lists and dicts are out of a compiled rule's sight."
+            )
+        )
+
+
+@imputils.lower_getattr_generic(PartType)
+def _get_attribute(context: Any, builder: Any, part: PartType, frame: Any, name: str) -> Any:
+    if name not in part.fields:
+        return frame
+    field, field_type, index = part.fields[name]
+    if field.kind == "fixed":
+        return INT(field.detail)
+    if field.kind in ("part", "array"):
+        return builder.bitcast(slot(builder, frame, index), frame.type)
+    stored = types.float64 if field.kind == "float" else types.int64
+    address = slot(builder, frame, index, context.get_data_type(stored))
+    return context.cast(builder, tagged(builder, builder.load(address), name), stored, field_type)
+
+
+@imputils.lower_setattr_generic(PartType)
+def _set_attribute(context: Any, builder: Any, called: Any, args: Any, name: str) -> None:
+    field, field_type, index = called.args[0].fields[name]
+    if field.kind not in NUMBERS:
+        raise TypingError(f"self.{name} cannot be replaced while learning; write into it instead.")
+    stored = types.float64 if field.kind == "float" else types.int64
+    value = context.cast(builder, args[1], field_type, stored)
+    tagged(builder, builder.store(value, slot(builder, args[0], index, value.type)), name)
+
+
+class _Indexing(AbstractTemplate):
+    def generic(self, args: Any, kws: Any) -> Any:
+        target, index, *value = args
+        indices = list(index) if isinstance(index, types.BaseTuple) else [index]
+        if not isinstance(target, (PartType, BufferType)):
+            return None
+        if not all(isinstance(each, (types.Integer, types.Boolean)) for each in indices):
+            return None
+        index = types.int64 if len(indices) == 1 else types.UniTuple(types.int64, len(indices))
+        if isinstance(target, PartType):
+            if len(indices) != getattr(target.cls, "indices", 0):
+                return None
+            item = types.float64
+        elif len(indices) == target.ndim:
+            item = target.item
+        else:
+            return None
+        return (
+            signature(types.none, target, index, item) if value else signature(item, target, index)
+        )
+
+
+@infer_global(operator.getitem)
+class _GetItem(_Indexing):
+    pass
+
+
+@infer_global(operator.setitem)
+class _SetItem(_Indexing):
+    pass
+
+
+@infer_global(len)
+class _Length(AbstractTemplate):
+    def generic(self, args: Any, kws: Any) -> Any:
+        return signature(types.int64, *args) if isinstance(args[0], BufferType) else None
+
+
+@imputils.lower_builtin(len, BufferType)
+def _length(context: Any, builder: Any, called: Any, args: Any) -> Any:
+    return length(builder, called.args[0], args[0], 0)
+
+
+@imputils.lower_builtin(operator.getitem, BufferType, types.Any)
+@imputils.lower_builtin(operator.setitem, BufferType, types.Any, types.Any)
+def _index_buffer(context: Any, builder: Any, called: Any, args: Any) -> Any:
+    buffer_type = called.args[0]
+    indices = [args[1]] if buffer_type.ndim == 1 else cgutils.unpack_tuple(builder, args[1])
+    address = element(context, builder, buffer_type, args[0], indices)
+    stored = types.uint8 if buffer_type.stored == types.boolean else buffer_type.stored
+    region = f"{stored} data"
+    if len(args) == 2:
+        value = tagged(builder, builder.load(address), region)
+        return context.cast(builder, value, stored, buffer_type.item)
+    value = context.cast(builder, args[2], buffer_type.item, stored)
+    tagged(builder, builder.store(value, address), region)
+    return context.get_dummy_value()
+
+
+@imputils.lower_builtin(operator.getitem, PartType, types.Any)
+@imputils.lower_builtin(operator.setitem, PartType, types.Any, types.Any)
+def _index_part(context: Any, builder: Any, called: Any, args: Any) -> Any:
+    method = MethodType(called.args[0], "__getitem__" if len(args) == 2 else "__setitem__")
+    bound = method.get_call_type(context.typing_context, called.args[1:], {})
+    return context.get_function(method, bound)(builder, args)
+
+
+def frame_reader(layout: Layout, checked: bool) -> Any:
+    """Return a compiled function from (address of the frames, k) to the k-th part."""
+
+    @intrinsic
+    def part_at(_: Any, frames: Any, k: Any) -> Any:
+        part = PartType(layout, checked)
+
+        def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+            first = builder.inttoptr(args[0], cgutils.voidptr_t)
+            frame = slot(builder, first, builder.mul(args[1], INT(part.slots)))
+            return builder.bitcast(frame, cgutils.voidptr_t)
+
+        return part(types.int64, types.int64), generate
+
+    return part_at

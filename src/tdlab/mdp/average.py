@@ -1,0 +1,82 @@
+"""The long-run reward per step, for tasks that never end."""
+
+import numpy as np
+
+from tdlab.errors import TdlabError
+from tdlab.jit.parts import shared
+from tdlab.mdp.chains import Chain
+from tdlab.mdp.model import Model
+from tdlab.mdp.sweeps import Backups
+from tdlab.util.types import Array
+
+MARGIN = 1e-10
+MAX_ROUNDS = 10_000
+
+
+def require_endless(model: Model) -> None:
+    if model.can_end:
+        raise TdlabError(
+            "The average reward is for tasks that never end, and this one can. "
+            "Use a discounted method, such as Q-learning."
+        )
+
+
+def rate_and_bias(model: Model, policy: Array) -> tuple[Array, Array]:
+    """Return each state's reward per step, and its extra reward over that of a reference state.
+
+    Each loop that is never left gets one reference state. Its rate is the reward of a round trip
+    from there divided by the trip's length, and both are values of a chain that ends on return.
+    """
+    chain = Chain.of(model, policy).compact()
+    offsets, next_state, carry, reward = chain.backups
+    reference = _reference_states(chain)
+    arriving = carry * reference[next_state]
+    cut, ending = shared(carry - arriving), shared(np.add.reduceat(arriving, offsets[:-1]))
+
+    def until_return(pay: Array) -> Array:
+        return Chain(Backups(offsets, next_state, cut, shared(pay)), ending, chain.rows).values(1)[
+            0
+        ]
+
+    loop_rate = until_return(reward) / until_return(np.ones(len(reward)))
+    rate = until_return(np.add.reduceat(arriving * loop_rate[next_state], offsets[:-1]))
+    return rate, until_return(reward - rate)
+
+
+def _reference_states(chain: Chain) -> Array:
+    """Flag a much-visited state of each closed loop. A rare one would cost precision."""
+    from scipy.sparse import csgraph
+
+    matrix = chain.matrix()
+    matrix.sum_duplicates()  # SciPy's search can hang on an entry that is listed twice.
+    _, component = csgraph.connected_components(matrix, connection="strong")
+    source, target = (component[states] for states in matrix.nonzero())
+    closed = ~np.isin(component, source[source != target])
+    mass, backward = closed * 1.0, matrix.T.tocsr()
+    for _ in range(100):
+        mass = (mass + backward @ mass) / 2
+    by_mass = np.argsort(-mass, kind="stable")
+    reference = np.zeros(len(mass), bool)
+    reference[by_mass[np.unique(component[by_mass], return_index=True)[1]]] = True
+    return reference & closed
+
+
+def best_rate(model: Model) -> tuple[Array, Array, Array]:
+    """Multichain policy iteration: return the optimal rates, biases and policy."""
+    require_endless(model)
+    backups = Backups.of(model)
+    states = np.arange(model.n_states)
+    no_reward = backups._replace(reward=shared(np.where(model.mask.ravel(), 0.0, -np.inf)))
+    policy = backups.reward.reshape(model.mask.shape).argmax(axis=1)
+    for _ in range(MAX_ROUNDS):
+        rate, bias = rate_and_bias(model, policy)
+        margin = MARGIN * max(np.abs(bias).max(), np.abs(rate).max())
+        # First move toward better loops; among equals, collect more on the way.
+        worth = no_reward.q(1.0, rate)
+        if not (worth.max(axis=1) > worth[states, policy] + margin).any():
+            worth = np.where(worth >= rate[:, None] - margin, backups.q(1.0, bias), -np.inf)
+        better = worth.max(axis=1) > worth[states, policy] + margin
+        if not better.any():
+            return rate, bias, policy
+        policy = np.where(better, worth.argmax(axis=1), policy)
+    raise TdlabError(f"Average-reward policy iteration did not settle in {MAX_ROUNDS:,} rounds.")

@@ -1,0 +1,242 @@
+"""A finite Markov decision process as sparse arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tdlab.errors import TdlabError
+from tdlab.jit.compiler import kernel
+from tdlab.jit.parts import shared
+from tdlab.jit.primitives import scramble
+from tdlab.util.checks import check_size
+from tdlab.util.types import Array
+
+# Rows typed as 0.333333, or stored as float32, are near enough. They are then scaled to sum to 1.
+SUM_TOLERANCE = 1e-5
+LONG_ROW = 16
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The outcomes of action a in state s lie from `offsets[s * A + a]` to the next offset.
+
+    A next state may be listed twice, with different rewards. `terminated` belongs to the
+    outcome, not the state. Every pair has an outcome; those of masked pairs are never used.
+    """
+
+    offsets: Array
+    next_state: Array
+    probability: Array
+    reward: Array
+    terminated: Array
+    start: Array
+    mask: Array
+    # By pair: the mean reward, and the probability of ending the episode.
+    expected_reward: Array
+    ending: Array
+    # By outcome: the weight of its next state in a backup, which is 0 where the episode ends.
+    carry: Array
+    # By pair, where rows are long: the first pair with the same next states and weights. In stock
+    # control, say, all the ways to reach one stock level are alike. Otherwise it is empty.
+    alike: Array
+    _memory: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    def remembered(self, key: Any, compute: Callable[[], Result]) -> Result:
+        """Compute something about this model only once."""
+        if key not in self._memory:
+            self._memory[key] = compute()
+        return self._memory[key]
+
+    def from_start(self, values: Array) -> Any:
+        """Return the mean over start states, along the last axis."""
+        states = np.flatnonzero(self.start)
+        with np.errstate(invalid="ignore"):
+            return (values.take(states, axis=-1) * self.start[states]).sum(axis=-1)
+
+    @property
+    def n_states(self) -> int:
+        return self.mask.shape[0]
+
+    @property
+    def n_actions(self) -> int:
+        return self.mask.shape[1]
+
+    @cached_property
+    def is_masked(self) -> bool:
+        return not self.mask.all()
+
+    @cached_property
+    def can_end(self) -> bool:
+        return bool(self.ending[self.mask.ravel()].any())
+
+    @cached_property
+    def terminal(self) -> Array:
+        """The states in which nothing more happens, or which only an episode's end enters."""
+        idle = (self.ending > 1 - 1e-12) & (self.expected_reward == 0)
+        idle = (idle.reshape(self.mask.shape) | ~self.mask).all(axis=1)
+        used = self.per_outcome(self.mask.ravel())
+        ended_in, continued_in = np.zeros((2, self.n_states), bool)
+        ended_in[self.next_state[used & self.terminated]] = True
+        continued_in[self.next_state[used & ~self.terminated]] = True
+        stays = self.next_state[self.offsets[:-1]].reshape(self.mask.shape)
+        stays = ((stays == np.arange(self.n_states)[:, None]) | ~self.mask).all(axis=1)
+        return (idle & stays) | (ended_in & ~continued_in & (self.start == 0))
+
+    def per_outcome(self, by_pair: Array) -> Array:
+        return np.repeat(by_pair, np.diff(self.offsets))
+
+
+def build_model(
+    shape: tuple[int, int],
+    pair: ArrayLike,
+    next_state: ArrayLike,
+    probability: ArrayLike,
+    reward: ArrayLike,
+    terminated: ArrayLike,
+    *,
+    start: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    terminal: Array | None = None,
+    describe: Callable[[int, int], str] = lambda s, a: f"state {s}, action {a}",
+) -> Model:
+    """Check a list of outcomes, in any order, and make a model of it.
+
+    `pair` is `s * A + a`. Entering a `terminal` state ends the episode, and its own outcomes
+    are ignored. A state that only returns to itself with reward 0 is terminal too.
+    """
+    n_states, n_actions = shape
+    pair = np.asarray(pair)
+    check_size(n_states, n_actions, len(pair))
+    columns = [
+        pair,
+        np.asarray(next_state),
+        np.asarray(probability, float),
+        np.asarray(reward, float),
+        np.asarray(terminated, bool),
+    ]
+    del next_state, probability, reward, terminated  # Each copy below then frees the one before.
+    allowed = np.ones(shape, bool) if mask is None else np.array(mask, bool)
+    if allowed.shape != shape:
+        raise TdlabError(f"mask must have shape {shape}, not {allowed.shape}.")
+    ends = np.zeros(n_states, bool) if terminal is None else terminal
+    allowed[ends & ~allowed.any(axis=1)] = True
+    for s in np.flatnonzero(~allowed.any(axis=1))[:1]:
+        raise TdlabError(f"The mask leaves state {s} no action. Allow one, or mark it as terminal.")
+
+    in_use = (allowed & ~ends[:, None]).ravel()
+    columns = _kept(columns, in_use[pair] & (columns[2] != 0))
+    _check_outcomes(columns, in_use, shape, describe)
+    del pair
+    columns = _with_idle_outcomes(columns, np.flatnonzero(~in_use), n_actions)
+    pair, next_state, probability, reward, terminated = columns
+    del columns
+
+    counts = np.bincount(pair, minlength=len(in_use))
+    offsets = np.concatenate([[0], counts.cumsum()]).astype(np.uint32)
+    totals = np.add.reduceat(probability, offsets[:-1])
+    if np.abs(totals - 1).max() > 1e-15:
+        probability = probability / np.repeat(totals, counts)
+    active = (next_state != pair // n_actions) | (reward != 0)
+    ends = ends | ~np.logical_or.reduceat(active, offsets[:-1:n_actions])
+    terminated = terminated | ends[next_state]
+    next_state = shared(next_state, np.uint32)
+    carry = shared(probability * ~terminated if terminated.any() else probability)
+    return Model(
+        shared(offsets),
+        next_state,
+        shared(probability),
+        shared(reward),
+        shared(terminated),
+        shared(_checked_start(start, ends)),
+        shared(allowed),
+        expected_reward=_means(probability * reward, offsets),
+        ending=shared(np.add.reduceat(probability * terminated, offsets[:-1])),
+        carry=carry,
+        alike=_alike(shared(offsets), next_state, carry),
+    )
+
+
+def _means(terms: Array, offsets: Array) -> Array:
+    """A fair bet is worth exactly 0: at gamma = 1, its rounding error would add up for ever."""
+    sums = np.add.reduceat(terms, offsets[:-1])
+    sizes = np.add.reduceat(np.abs(terms, out=terms), offsets[:-1])
+    return shared(np.where(np.abs(sums) <= 1e-15 * sizes, 0.0, sums))
+
+
+def _alike(offsets: Array, next_state: Array, carry: Array) -> Array:
+    if len(carry) < LONG_ROW * len(offsets):
+        return shared([], np.uint32)
+    hashes = np.empty(len(offsets) - 1, np.int64)
+    _hash_rows(offsets, next_state, carry.view(np.int64), hashes)
+    _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
+    return shared(first[which], np.uint32)
+
+
+@kernel
+def _hash_rows(offsets: Array, next_state: Array, bits: Array, hashes: Array) -> None:
+    for pair in range(len(hashes)):
+        mixed = 0
+        for i in range(offsets[pair], offsets[pair + 1]):
+            mixed = scramble(mixed ^ scramble(scramble(next_state[i]) ^ int(bits[i])))
+        hashes[pair] = mixed
+
+
+def _kept(columns: list[Array], keep: Array) -> list[Array]:
+    return columns if keep.all() else [column[keep] for column in columns]
+
+
+def _check_outcomes(
+    columns: list[Array], in_use: Array, shape: tuple[int, int], describe: Callable[..., str]
+) -> None:
+    pair, next_state, probability, reward, _ = columns
+
+    def refuse(wrong: Array, values: Array, problem: str) -> None:
+        for i in np.flatnonzero(wrong)[:1]:
+            place = describe(*divmod(int(pair[i]), shape[1]))
+            raise TdlabError(f"In {place}, {problem.format(values[i])}.")
+
+    refuse(~(probability >= 0), probability, "a probability is {}; it must be from 0 to 1")
+    refuse(~np.isfinite(reward), reward, "a reward is {}; it must be a finite number")
+    refuse((next_state < 0) | (next_state >= shape[0]), next_state, "there is no next state {}")
+    totals = np.bincount(pair, probability, len(in_use))
+    for wrong in np.flatnonzero(in_use & (np.abs(totals - 1) > SUM_TOLERANCE))[:1]:
+        place = describe(*divmod(int(wrong), shape[1]))
+        raise TdlabError(f"In {place}, the probabilities sum to {totals[wrong]:.7g}, not 1.")
+
+
+def _with_idle_outcomes(columns: list[Array], unused: Array, n_actions: int) -> list[Array]:
+    """Sort by pair, and let each unused pair stay where it is and end."""
+    if (columns[0][1:] < columns[0][:-1]).any():
+        order = np.argsort(columns[0], kind="stable")
+        columns = [column[order] for column in columns]
+    if not len(unused):
+        return columns
+    places = np.searchsorted(columns[0], unused)
+    idle: tuple[Any, ...] = (unused, unused // n_actions, 1.0, 0.0, True)
+    return [np.insert(column, places, fill) for column, fill in zip(columns, idle, strict=True)]
+
+
+def _checked_start(start: Any, terminal: Array) -> Array:
+    if start is None:
+        weights = np.ones(len(terminal)) if terminal.all() else ~terminal * 1.0
+        return weights / weights.sum()
+    if isinstance(start, (int, np.integer)) and 0 <= start < len(terminal):
+        return (np.arange(len(terminal)) == start) * 1.0
+    weights = np.array(() if isinstance(start, dict) else start, float)
+    if weights.shape != terminal.shape:
+        raise TdlabError(
+            f"start must be a state or a distribution over the {len(terminal)} states, "
+            f"not an array of shape {weights.shape}."
+        )
+    if not (weights >= 0).all() or abs(weights.sum() - 1) > SUM_TOLERANCE:
+        raise TdlabError(
+            f"start must hold probabilities that sum to 1; these sum to {weights.sum():.7g}, "
+            f"and the least is {weights.min():g}."
+        )
+    return weights / weights.sum()

@@ -1,0 +1,1 @@
+"""What methods are built from: settings, schedules, exploration and memory."""

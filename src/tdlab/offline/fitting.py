@@ -1,0 +1,239 @@
+"""`fit`: values and a cautious policy from logged steps."""
+
+import contextlib
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tdlab.core.labels import Labels
+from tdlab.envs.transitions import weights_of
+from tdlab.errors import NoFiniteAnswerError, TdlabError
+from tdlab.jit.compiler import kernel
+from tdlab.mdp.optimal import optimum
+from tdlab.offline.empirical import AS_LOGGED, Outcomes
+from tdlab.offline.improvement import Problem
+from tdlab.offline.steps import Steps, read_steps
+from tdlab.util.checks import number, whole
+from tdlab.util.display import Display
+from tdlab.util.output import write_csv
+from tdlab.util.progress import waiting
+from tdlab.util.statistics import Interval
+from tdlab.util.types import Array, FilePath
+from tdlab.views.fit_text import fit_text
+from tdlab.views.frames import action_column, label_column
+
+KEEP = -1
+MIN_STARTS = 2
+
+
+@dataclass(eq=False, repr=False)
+class Fit(Display):
+    """Arrays have a row for each of `states`.
+
+    `v` is batch TD's value of the logged behaviour, and `monte_carlo` the mean logged return.
+    `best_v` and `best_policy` are batch Q-learning's, with no caution at all. `policy` is the
+    cautious one, with -1 where the logged behaviour stays. `gain` is its estimated value over the
+    logged behaviour's, from `start`, and `interval` a 95% interval for that.
+    """
+
+    states: list[Any]
+    actions: list[Any] | None
+    gamma: float
+    counts: Array
+    start: Array
+    v: Array
+    monte_carlo: Array
+    # The states that the log enters but never leaves, and the value assumed for them.
+    unknown: Array
+    unknown_value: float
+    steps: int
+    open_ended: int
+    min_count: int
+    policy: Array
+    policy_v: Array
+    best_v: Array | None = None
+    best_policy: Array | None = None
+    gain: float = 0.0
+    interval: Interval = (0.0, 0.0)
+    # The gain and interval of a policy that was found, but that the log cannot vouch for.
+    withheld: tuple[float, Interval] | None = None
+
+    @property
+    def value(self) -> float:
+        """The logged behaviour's value from the start."""
+        return float(self.start @ self.v)
+
+    @property
+    def count(self) -> Array:
+        """The steps behind each recommendation: of its action, or else of its state."""
+        chosen = self.counts[np.arange(len(self.states)), self.policy]
+        return np.where(self.policy == KEEP, self.counts.sum(axis=1), chosen)
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self.states, "state")
+
+    def act(self, state: Any) -> Any:
+        """Return the recommended action, or None where the logged behaviour stays."""
+        a = self.policy[self._labels.index(state)]
+        return None if a == KEEP or self.actions is None else self.actions[a]
+
+    def probabilities(self, state: Any) -> dict[Any, float]:
+        """Return the policy in a state, with the logged shares where the behaviour stays."""
+        s = self._labels.find(state)
+        if s is None or self.actions is None:
+            return {}
+        if self.policy[s] != KEEP:
+            return {self.actions[self.policy[s]]: 1.0}
+        counts = self.counts[s]
+        return {self.actions[a]: float(counts[a] / counts.sum()) for a in np.flatnonzero(counts)}
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each state. It has no action where the logged behaviour stays."""
+        idle, actions = self.counts.sum(axis=1) == 0, self.actions or [0]
+        columns = {
+            "state": label_column(self.states),
+            "action": action_column(actions, self.policy, self.policy == KEEP),
+            "count": self.count,
+            "status": np.select(
+                [self.unknown, idle, self.policy == KEEP], ["unknown", "terminal", "keep"], "change"
+            ),
+            "value": self.v,
+            "monte_carlo": self.monte_carlo,
+        }
+        if self.actions is not None:
+            columns["policy_value"] = self.policy_v
+        if self.best_policy is not None:
+            columns |= {
+                "best_action": action_column(actions, self.best_policy, idle),
+                "best_value": self.best_v,
+            }
+        return pd.DataFrame(columns)
+
+    def to_csv(self, path: FilePath) -> None:
+        write_csv(self.to_frame(), path)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = (
+            "gamma",
+            "steps",
+            "open_ended",
+            "min_count",
+            "value",
+            "gain",
+            "interval",
+            "withheld",
+            "unknown_value",
+        )
+        rows = self.to_frame().astype(object)
+        return {name: getattr(self, name) for name in names} | {
+            "states": rows.where(rows.notna(), None).to_dict("records")
+        }
+
+    def __repr__(self) -> str:
+        return fit_text(self)
+
+
+def fit(
+    log: Any,
+    *,
+    gamma: float = 0.99,
+    ends: str | None = None,
+    terminal: Any = None,
+    start: Any = None,
+    min_count: int = 10,
+    unknown_value: float | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Fit:
+    """Learn from a file or DataFrame of logged steps.
+
+    The policy changes a state's behaviour only to an action logged there at least `min_count`
+    times, and changes nothing unless held-out steps show a gain. A state that the log never
+    leaves gets `unknown_value`: by default the worst logged reward (or 0) for ever. `ends` says
+    whether episodes "terminated" or were "truncated", and `terminal` names states that end them.
+    Values are from `start`: by default where episodes began or, without episodes, all the rows.
+    """
+    gamma, min_count = number("gamma", gamma, 0, 1), whole("min_count", min_count)
+    with waiting("Fitting"):
+        steps = read_steps(log, columns, ends, terminal)
+        outcomes = Outcomes(steps)
+        tally = outcomes.tally()
+        counts = tally.support[:, 1:]
+        unknown = counts.sum(axis=1) == 0
+        unknown &= (
+            np.bincount(outcomes.next_state[~outcomes.terminated], minlength=len(unknown)) > 0
+        )
+        worst, best = _value_range(steps, gamma)
+        worst = worst if unknown_value is None else number("unknown_value", unknown_value)
+        assumed = np.where(unknown, worst, 0.0)
+        weights, draws = _start(steps, start)
+        problem = Problem(steps, outcomes, gamma, weights, min_count)
+        with ThreadPoolExecutor(1) as pool:
+            if steps.actions is not None:
+                incautious = pool.submit(
+                    lambda: optimum(tally.model(assumed, as_logged=False), gamma)
+                )
+            logged, cautious = problem.improve(tally, assumed)
+        result = Fit(
+            steps.states, steps.actions, gamma, counts, weights, logged.v,
+            _mean_returns(steps, gamma, logged.v), unknown, worst, len(steps.s), steps.open_ended,
+            min_count, policy=np.full(len(unknown), KEEP), policy_v=logged.v,
+        )  # fmt: skip
+        if steps.actions is None:
+            return result
+        with contextlib.suppress(NoFiniteAnswerError):  # Rare steps can form a loop that pays.
+            result.best_v, actions, _ = incautious.result()
+            result.best_policy = actions - 1
+        if (cautious.policy != AS_LOGGED).any():
+            gain = problem.gain(tally, logged, cautious, unknown * max(best - worst, 0), draws)
+            if gain.is_convincing:
+                result.policy, result.policy_v = cautious.policy - 1, cautious.v
+                result.gain, result.interval = gain.estimate, (gain.low, gain.high)
+            else:
+                result.withheld = gain.estimate, (gain.low, gain.high)
+        return result
+
+
+def _value_range(steps: Steps, gamma: float) -> tuple[float, float]:
+    """Bound any state's value by the logged rewards; at gamma = 1, over the longest episode."""
+    longest = (
+        np.diff(steps.firsts, append=len(steps.s)).max() if steps.chained else len(steps.states)
+    )
+    horizon = 1 / (1 - gamma) if gamma < 1 else longest
+    return float(min(steps.r.min(), 0) * horizon), float(max(steps.r.max(), 0) * horizon)
+
+
+def _start(steps: Steps, start: Any) -> tuple[Array, float]:
+    """Return the distribution, and the number of samples that it was counted from."""
+    if start is not None:
+        weights = weights_of(start, steps.states)
+        if weights.min() < 0 or abs(weights.sum() - 1) > 1e-5:
+            raise TdlabError("start's probabilities must sum to 1.")
+        return weights, np.inf
+    firsts = steps.firsts
+    samples = steps.s[firsts] if steps.chained and len(firsts) >= MIN_STARTS else steps.s
+    return np.bincount(samples, minlength=len(steps.states)) / len(samples), len(samples)
+
+
+def _mean_returns(steps: Steps, gamma: float, v: Array) -> Array:
+    """Every-visit Monte Carlo. An episode that was cut off bootstraps from batch TD at the cut."""
+    if not steps.chained:
+        return np.full(len(v), np.nan)
+    returns = steps.r.copy()
+    cut = np.flatnonzero(steps.last & ~steps.terminated)
+    returns[cut] += gamma * v[steps.s2[cut]]
+    _accumulate(returns, steps.last, gamma)
+    with np.errstate(invalid="ignore"):
+        return np.bincount(steps.s, returns, len(v)) / np.bincount(steps.s, minlength=len(v))
+
+
+@kernel
+def _accumulate(returns: Array, last: Array, gamma: float) -> None:
+    for i in range(len(returns) - 2, -1, -1):
+        if not last[i]:
+            returns[i] += gamma * returns[i + 1]

@@ -1,0 +1,130 @@
+"""A cautious policy from a log, and an honest estimate of what it gains."""
+
+import dataclasses
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from tdlab.errors import NoFiniteAnswerError
+from tdlab.jit.parts import shared
+from tdlab.mdp.chains import Chain
+from tdlab.mdp.model import Model
+from tdlab.mdp.optimal import optimum
+from tdlab.offline.empirical import AS_LOGGED, Outcomes, Tally
+from tdlab.offline.steps import Steps
+from tdlab.util.types import Array
+
+FOLDS = 5
+# Whole episodes are held out, unless one is over this share of the log. Then blocks of steps are.
+LONG_EPISODE, BLOCKS = 0.02, 500
+# An action is charged this many standard errors of its value for replacing the logged behaviour.
+CAUTION = 0.5
+# The policy is offered only if its gain is above zero with this confidence.
+NEEDED_CONFIDENCE = 0.95
+
+
+class Valued(NamedTuple):
+    policy: Array
+    v: Array
+    # The discounted number of visits to each state, from the start.
+    occupancy: Array
+
+
+class Gain(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+    is_convincing: bool
+
+
+@dataclass(frozen=True)
+class Problem:
+    steps: Steps
+    outcomes: Outcomes
+    gamma: float
+    start: Array
+    min_count: int
+
+    def valued(self, model: Model, policy: Array) -> Valued:
+        chain = Chain.of(model, policy)
+        v, _ = chain.values(self.gamma)
+        for s in np.flatnonzero(~np.isfinite(v))[:1]:
+            raise NoFiniteAnswerError(
+                f"At gamma = 1 the log never ends from state {self.steps.states[s]!r}. "
+                "Use gamma < 1."
+            )
+        return Valued(policy, v, chain.occupancy(self.gamma, self.start))
+
+    def improve(self, tally: Tally, unknown_value: Array) -> tuple[Valued, Valued]:
+        """Return the logged behaviour and the cautious policy, as this tally values them."""
+        model = tally.model(unknown_value, self.min_count)
+        logged = self.valued(model, np.full(model.n_states, AS_LOGGED))
+        rounding = 1e-6 * np.abs(model.expected_reward).max()  # So that a tie changes nothing.
+        charge = np.pad(
+            CAUTION * tally.standard_errors(self.gamma, logged.v) + rounding, ((0, 0), (1, 0))
+        )
+        charged = shared(model.expected_reward - charge.ravel())
+        policy = optimum(dataclasses.replace(model, expected_reward=charged), self.gamma).policy
+        return logged, self.valued(model, policy)
+
+    def gain(
+        self, tally: Tally, logged: Valued, final: Valued, doubt: Array, start_draws: float
+    ) -> Gain:
+        """Cross-fit: each fold's steps judge a policy that was chosen without them.
+
+        A policy's value is its value in the other folds' model, plus the fold's TD errors weighted
+        by how often the policy meets them. That removes the luck which the optimiser exploited.
+        `doubt` is how far each state's true value may lie above the one assumed for it.
+        """
+        unit, support = _units(self.steps), tally.support
+        n_units = int(unit[-1]) + 1
+        fold = (np.random.default_rng(0).permutation(n_units) % FOLDS).astype(np.int8)[unit]
+
+        def judge(k: int) -> tuple[float, Array]:
+            rows = np.flatnonzero(fold == k)
+            before, after = self.improve(tally - self.outcomes.tally(rows), logged.v)
+            errors = self._weighted_errors(rows, after, support) - self._weighted_errors(
+                rows, before, support
+            )
+            return self.start @ (after.v - before.v), np.bincount(unit[rows], errors, n_units)
+
+        with ThreadPoolExecutor(2) as pool:  # More would take too much memory.
+            claims, corrections = zip(*pool.map(judge, range(FOLDS)), strict=True)
+        influence = np.sum(corrections, axis=0)
+        estimate = np.mean(claims) + influence.sum()
+
+        by_start = final.v - logged.v
+        hoped = self.start @ by_start
+        variance = n_units * influence.var() + self.start @ (by_start - hoped) ** 2 / start_draws
+        shift = (final.occupancy - logged.occupancy) * doubt
+        floor, ceiling = (
+            min(estimate, hoped) + shift[shift < 0].sum(),
+            max(estimate, hoped) + shift[shift > 0].sum(),
+        )
+        # A few large terms make the variance itself uncertain (Satterthwaite).
+        freedom = max(1.0, (influence**2).sum() ** 2 / max((influence**4).sum(), 1e-300))
+        margin, needed = stdtrit(freedom, [0.975, NEEDED_CONFIDENCE]) * np.sqrt(variance)
+        return Gain(
+            float(estimate), float(floor - margin), float(ceiling + margin), bool(floor > needed)
+        )
+
+    def _weighted_errors(self, rows: Array, valued: Valued, support: Array) -> Array:
+        steps, (policy, v, occupancy) = self.steps, valued
+        weight = occupancy / np.maximum(support[np.arange(len(v)), policy], 1)
+        s = steps.s[rows]
+        follows = (policy[s] == AS_LOGGED) | (policy[s] == steps.a[rows] + 1)
+        error = steps.r[rows] + self.gamma * v[steps.s2[rows]] * ~steps.terminated[rows] - v[s]
+        return follows * weight[s] * error
+
+
+def _units(steps: Steps) -> Array:
+    """Number the runs of steps that are held out together."""
+    rows = np.arange(len(steps.s))
+    if not steps.chained:
+        return rows
+    if np.diff(steps.firsts, append=len(rows)).max() <= LONG_EPISODE * len(rows):
+        return np.append(0, steps.last[:-1].cumsum())
+    return rows // max(1, len(rows) // BLOCKS)

@@ -1,1 +1,0 @@
-"""One run: training it, what it learned, and its grade."""

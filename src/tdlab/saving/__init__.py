@@ -1,0 +1,1 @@
+"""Saved files, and the migration of older ones."""

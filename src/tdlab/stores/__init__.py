@@ -1,1 +1,0 @@
-"""Where value estimates live: tables and tile codings behind one interface."""

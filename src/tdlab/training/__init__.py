@@ -1,0 +1,1 @@
+"""One run: `train`, what it returns, and the step-wise agent."""

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of learning: checks, text layout, safe writes, intervals."""

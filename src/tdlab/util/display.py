@@ -1,0 +1,33 @@
+"""What results share: a notebook display, and exports."""
+
+import html
+from typing import TYPE_CHECKING, Any
+
+from tdlab.util.output import write_csv
+from tdlab.util.types import FilePath
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+class Display:
+    """Shows its text in a notebook, with the columns lined up and users' labels left as text."""
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="line-height:1.35;overflow-x:auto">{html.escape(repr(self))}</pre>'
+
+
+class PolicyDisplay(Display):
+    def to_frame(self) -> "pd.DataFrame":
+        raise NotImplementedError
+
+    def to_csv(self, path: FilePath) -> None:
+        """Write `to_frame()`. A label that a spreadsheet would run gets a leading apostrophe."""
+        write_csv(self.to_frame(), path)
+
+    def plot(self: Any, path: FilePath | None = None) -> "Figure":
+        """Draw the learning curve, if any, and the values with the policy. Save it to `path`."""
+        from tdlab.views.plots import plot_result
+
+        return plot_result(self, path)

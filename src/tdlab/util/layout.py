@@ -1,0 +1,52 @@
+"""Lining up text."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def printable(label: Any) -> str:
+    """Escape control characters, so that a user's label cannot command the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(label))
+
+
+def figure(value: float | None, digits: int = 6) -> str:
+    if value is None or value != value:
+        return "-"
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value + 0.0:.{digits}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def table(rows: Iterable[Sequence[Any]], left: int = 1, gap: int = 2) -> str:
+    """The first `left` columns are flush left, and the others flush right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = (
+        (" " * gap).join(
+            cell.ljust(width) if i < left else cell.rjust(width)
+            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in cells
+    )
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def side_by_side(*blocks: str, width: int = 100) -> str:
+    """Set blocks of text next to each other if they fit, and otherwise one under another."""
+    columns = [block.splitlines() for block in blocks]
+    widths = [max(map(len, lines)) + 4 for lines in columns]
+    if sum(widths) > width:
+        return "\n\n".join(blocks)
+    return "\n".join(
+        "".join(
+            (lines[i] if i < len(lines) else "").ljust(size)
+            for lines, size in zip(columns, widths, strict=True)
+        ).rstrip()
+        for i in range(max(map(len, columns)))
+    )
+
+
+def span(low: float, high: float) -> str:
+    return f"{figure(low, 4)} to {figure(high, 4)}"

@@ -1,0 +1,96 @@
+"""Writing files so that nothing is lost: checked early, and replaced only when complete."""
+
+import contextlib
+import json
+import math
+import os
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdlab.errors import TdlabError
+from tdlab.util.types import FilePath
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def writable(path: FilePath, suffixes: Sequence[str] = ()) -> Path:
+    """Refuse a path that cannot be written, before the work that it would hold is done."""
+    target = Path(path).expanduser()
+    if suffixes and target.suffix.lower() not in suffixes:
+        raise TdlabError(f"Cannot write {path}: the name must end in {', '.join(suffixes)}.")
+    try:
+        if target.exists() and not target.is_file():
+            raise TdlabError(f"Cannot write {path}: it is a folder or a device, not a file.")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise TdlabError(f"Cannot write {path}: it is read-only.")
+        draft = _draft_of(target)
+        draft.touch()
+        draft.unlink()
+    except OSError as error:
+        raise TdlabError(f"Cannot write {path}: {error.strerror}.") from None
+    return target
+
+
+@contextlib.contextmanager
+def replacing(path: FilePath, suffixes: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield a path to write. It takes the place of `path` in one step, or not at all."""
+    target = writable(path, suffixes).resolve()
+    draft = _draft_of(target)
+    try:
+        draft.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666)
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise TdlabError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _draft_of(target: Path) -> Path:
+    return target.with_name(f".{target.stem[:100]}-{secrets.token_hex(4)}{target.suffix}")
+
+
+def write_csv(frame: "pd.DataFrame", path: FilePath) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = frame.copy(deep=False)
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = frame[name].map(_as_text, na_action="ignore").astype(object)
+    with replacing(path) as draft:
+        safe.to_csv(draft, index=False, sep="\t" if draft.suffix.lower() == ".tsv" else ",")
+
+
+def _as_text(label: Any) -> str:
+    text = str(label)
+    return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
+
+
+def strict_json(value: Any) -> str:
+    """Infinities and NaN, which JSON lacks, become null."""
+    return json.dumps(_plain(value), allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and np.isfinite(value).all():
+        return value.tolist()
+    if isinstance(value, (np.ndarray, np.generic)):
+        return _plain(value.tolist())
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    return value if value is None or isinstance(value, (int, str)) else str(value)

@@ -1,0 +1,1 @@
+"""Where estimates live: tables and linear weights behind one interface, and traces."""

@@ -1,0 +1,138 @@
+"""Tables of values. Two faster kinds remember each row's best actions between steps."""
+
+import functools
+import math
+
+import numpy as np
+
+from tdlab.jit.parts import SHORT_ROW, Fixed, aligned_copies, lengthened, shared
+from tdlab.jit.primitives import either, write_and_rank
+from tdlab.util.types import Array
+from tdlab.values.base import ActionValues, finite
+
+
+class Table(ActionValues):
+    """One weight for each state and action. It can grow, and its mask can change."""
+
+    def __init__(
+        self, n_states: int, n_actions: int, initial: Array, mask: Array | None, guarded: bool
+    ) -> None:
+        super().__init__(n_actions, mask, guarded)
+        self.width = Fixed(1)
+        self.initial = float(initial.flat[0])
+        self.weights = np.full((n_states, n_actions), initial)
+
+    def resize(self, n_states: int) -> None:
+        self.weights = lengthened(self.weights, n_states, self.initial)
+
+    def row(self, s: int, i: int) -> int:
+        return s
+
+    def capacity(self) -> int:
+        return len(self.weights)
+
+    def __getitem__(self, pair: tuple[int, int]) -> float:
+        self.check(pair[0], pair[1])
+        return self.weights[pair]
+
+    def __setitem__(self, pair: tuple[int, int], value: float) -> None:
+        self.check(pair[0], pair[1])
+        self.weights[pair] = finite(value)
+
+    def nudge(self, row: int, a: int, amount: float) -> None:
+        self[row, a] += amount
+
+    def _best_at_first(self) -> tuple[Array, Array]:
+        values = self.weights
+        if self.masked:
+            values = np.where(self.mask, values, -np.inf)
+        top = functools.reduce(np.maximum, values.T)  # Far quicker than max() over short rows.
+        return top.copy(), values == top[:, None]
+
+
+class WideTable(Table):
+    """For many actions: a row is scanned again only when its best action falls."""
+
+    def __init__(
+        self, n_states: int, n_actions: int, initial: Array, mask: Array | None, guarded: bool
+    ) -> None:
+        super().__init__(n_states, n_actions, initial, mask, guarded)
+        self.top, is_best = self._best_at_first()
+        self.ties = is_best.sum(axis=1, dtype=np.int64)
+        self.first = is_best.argmax(axis=1)
+
+    def __setitem__(self, pair: tuple[int, int], value: float) -> None:
+        s, a = pair
+        old = self[s, a]
+        self.weights[s, a] = finite(value)
+        if value == old or not self.allows(s, a):
+            return
+        if value > self.top[s]:
+            self.top[s], self.ties[s], self.first[s] = value, 1, a
+        elif old == self.top[s] and a != self.first[s]:
+            self.ties[s] -= 1
+        elif old == self.top[s] or value == self.top[s]:
+            self.top[s], self.ties[s], self.first[s] = self.scan(s)
+
+    def ranking(self, s: int) -> tuple[float, int, int]:
+        self.check(s, 0)
+        return self.top[s], self.ties[s], self.first[s]
+
+
+class NarrowTable(Table):
+    """For up to eight actions: sets of actions are bits, and choosing never branches."""
+
+    def __init__(
+        self, n_states: int, n_actions: int, initial: Array, mask: Array | None, guarded: bool
+    ) -> None:
+        super().__init__(n_states, n_actions, initial, mask, guarded)
+        self.n_actions = Fixed(n_actions)
+        self.top, is_best = self._best_at_first()
+        self.ties = _as_bits(is_best)
+        self.offered = shared(_as_bits(self.mask))
+        self.lottery = _lottery(n_actions)
+        self.tickets = Fixed(len(self.lottery) >> n_actions)
+        padded = np.zeros((n_states, 1 << (n_actions - 1).bit_length()))
+        padded[:, :n_actions] = self.weights
+        self.weights = aligned_copies(padded, 1)[0]
+
+    def __setitem__(self, pair: tuple[int, int], value: float) -> None:
+        s, a = pair
+        self.check(s, a)
+        self.top[s], self.ties[s] = write_and_rank(
+            self.weights, s, a, finite(value), self.allowed_bits(s)
+        )
+
+    def allowed_bits(self, s: int) -> int:
+        return int(self.offered[s]) if self.masked else (1 << self.n_actions) - 1
+
+    def max(self, s: int) -> float:
+        self.check(s, 0)
+        return self.top[s]
+
+    def pick(self, s: int, among_all: bool, bits: int) -> int:
+        self.check(s, 0)
+        candidates = either(among_all, self.allowed_bits(s), int(self.ties[s]))
+        return int(self.lottery[candidates * self.tickets + (bits * self.tickets >> 32)])
+
+
+def table_class(n_actions: int, changing: bool) -> type[Table]:
+    """Choose the fastest table that is right. `changing` says that states or masks change."""
+    if changing or n_actions == 1:
+        return Table
+    return NarrowTable if n_actions <= SHORT_ROW else WideTable
+
+
+def _as_bits(flags: Array) -> Array:
+    return flags.view(np.uint8) @ (1 << np.arange(flags.shape[1])).astype(np.uint8)
+
+
+@functools.cache
+def _lottery(n_actions: int) -> Array:
+    """For each set of actions, a row of tickets that its members share equally."""
+    tickets = math.lcm(*range(1, n_actions + 1))
+    winners = np.zeros((1 << n_actions, tickets), np.uint8)
+    for candidates in range(1, 1 << n_actions):
+        members = [a for a in range(n_actions) if candidates >> a & 1]
+        winners[candidates] = np.repeat(members, tickets // len(members))
+    return shared(winners.ravel())

@@ -1,0 +1,89 @@
+"""What a method may know about its task, and the stores that fit it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tdlab.errors import TdlabError
+from tdlab.util.checks import check_size
+from tdlab.util.types import Array
+from tdlab.values.base import ActionValues, StateValues
+from tdlab.values.linear import LinearValues
+from tdlab.values.tables import table_class
+
+
+@dataclass(frozen=True)
+class Task:
+    """Sizes and the discount, never the model: a learner sees only sampled steps.
+
+    With tiles, `n_states` counts tiles, and `active_tiles` is the discretiser's list of recent states.
+    `numbered` says that states are added as they are seen. A writable mask may change.
+    """
+
+    n_states: int
+    n_actions: int
+    gamma: float
+    time_limit: int
+    mask: Array | None = None
+    active_tiles: Array | None = None
+    numbered: bool = False
+    guarded: bool = False
+
+    @property
+    def tiled(self) -> bool:
+        return self.active_tiles is not None
+
+    @property
+    def n_indices(self) -> int:
+        """The bound on the numbers by which rules see states."""
+        return self.n_states if self.active_tiles is None else len(self.active_tiles)
+
+    @property
+    def changing(self) -> bool:
+        return self.numbered or (self.mask is not None and self.mask.flags.writeable)
+
+    def action_values(self, initial: Any = 0.0, remembering: bool = True) -> ActionValues:
+        """Return a new store, indexed `[s, a]`. Python may write one that is not `remembering`."""
+        shape = self.n_states, self.n_actions
+        return self._store(self.n_actions, self.mask, initial, shape, remembering)
+
+    def state_values(self, initial: Any = 0.0) -> StateValues:
+        """Return a new store, indexed `[s]`."""
+        return StateValues(self._store(1, None, initial, (self.n_states,), False))
+
+    def require_table(self, what: str) -> None:
+        if self.tiled:
+            raise TdlabError(
+                f"{what} needs states that can be told apart, and tiles overlap. "
+                "Make the environment with bins=... instead."
+            )
+
+    def _store(
+        self,
+        n_actions: int,
+        mask: Array | None,
+        initial: Any,
+        shape: tuple[int, ...],
+        remembering: bool,
+    ) -> ActionValues:
+        check_size(self.n_states, n_actions)
+        values = np.asarray(initial, float)
+        if values.ndim:
+            if self.tiled or self.numbered:
+                raise TdlabError("A table of initial values needs a fixed list of states.")
+            if values.shape != shape:
+                raise TdlabError(
+                    f"initial must be a number or have shape {shape}, not {values.shape}."
+                )
+            values = values.reshape(self.n_states, n_actions)
+            if mask is not None and not self.changing:
+                values = np.where(mask, values, 0.0)  # Another run's q is -inf where masked.
+        if not np.isfinite(values).all():
+            raise TdlabError("initial must be finite for every allowed action.")
+        if self.active_tiles is not None:
+            return LinearValues(
+                self.n_states, n_actions, float(values), mask, self.guarded, self.active_tiles
+            )
+        table = table_class(n_actions, self.changing or not remembering)
+        return table(self.n_states, n_actions, values, mask, self.guarded)
