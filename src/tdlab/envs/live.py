@@ -1,5 +1,7 @@
 """Stepping a Gymnasium environment from inside the compiled loop."""
 
+import copy
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from tdlab.core.labels import Labels
 from tdlab.core.random import Random
 from tdlab.envs.observed import Dynamics
+from tdlab.envs.reach import Reach
 from tdlab.errors import TdlabError
 from tdlab.features.encoder import Encoder, misfit
 from tdlab.features.spaces import MASK_KEY, flat_mask, writer
@@ -27,6 +30,10 @@ LATE_MASK = (
     f"The environment gave an {MASK_KEY} in step but none in reset. Give it in both, or pass "
     "mask=False to ignore it."
 )
+IN_USE = (
+    "A run is in the middle of an episode of this environment, and it cannot be copied. Pass a "
+    "function that makes a new one, with no state in globals, or wait until the run has ended."
+)
 
 
 def mask_in(observation: Any, info: Any) -> Any:
@@ -40,6 +47,34 @@ def checked_reset(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise TdlabError(OLD_API)
     return result
+
+
+def independent_copy(env: Any) -> Any:
+    """Return a copy that is the same problem and shares no state with `env`, or else None."""
+    try:
+        duplicate = copy.deepcopy(env)
+    except Exception:  # Copying runs the user's code, which may fail in any way.
+        return None
+    ours, theirs = Reach(env), Reach(duplicate)
+    return None if ours.shares_state(theirs) or ours.data != theirs.data else duplicate
+
+
+# Who is stepping each environment now, by the id of its innermost layer.
+_users: "weakref.WeakValueDictionary[int, Live]" = weakref.WeakValueDictionary()
+
+
+def is_in_use(env: Any) -> bool:
+    """Say whether a run may be in the middle of an episode of this very object."""
+    return id(env.unwrapped) in _users
+
+
+def undisturbed(env: Any) -> Any:
+    """Return `env`, or a copy of it if a run is stepping it."""
+    if not is_in_use(env):
+        return env
+    if (duplicate := independent_copy(env)) is None:
+        raise TdlabError(IN_USE)
+    return duplicate
 
 
 class Live(Dynamics):
@@ -58,10 +93,19 @@ class Live(Dynamics):
         self.outcome = np.zeros(3)
         self.allowed = np.ones(len(actions), bool)
 
+    def open(self) -> None:
+        opened = self.open_env()
+        self.env = undisturbed(opened)
+        if self.env is opened:
+            _users[id(opened.unwrapped)] = self
+
     def close(self) -> None:
-        if self.owns and self.env is not None:
-            self.env.close()
-        self.env, self.seeded = None, False
+        env, self.env, self.seeded = self.env, None, False
+        # A copy is never closed, as it may hold the original's handles.
+        if env is not None and _users.get(id(env.unwrapped)) is self:
+            del _users[id(env.unwrapped)]
+            if self.owns:
+                env.close()
 
     def reset(self, observation: Array, rng: Random) -> None:
         call_python(self.on_reset, NO_SEED if self.seeded else rng.halves()[0])
@@ -90,7 +134,7 @@ class Live(Dynamics):
         @interruptible
         def on_reset(seed: int) -> None:
             if self.env is None:
-                self.env = self.open_env()
+                self.open()
             observation, info = checked_reset(self.env, None if seed == NO_SEED else seed)
             try:
                 write(observation)
