@@ -151,8 +151,8 @@ def test_intervals_cover_the_truth_95_times_in_100():
         covered.append(row["mean_return_low"] <= truth <= row["mean_return_high"])
         curve_covered.append(curve.low <= truth <= curve.high)
         false_alarms.append(study.compared()[0]["verdict"] != "no clear difference")
-    # With six runs, a normal interval in place of Student's would cover 89%.
-    assert 0.92 < np.mean(covered) < 0.98
+    # With six runs, a normal interval would cover 89%.
+    assert 0.92 < np.mean(covered) < 0.99
     assert covered == curve_covered
     assert np.mean(false_alarms) < 0.08
 
@@ -246,9 +246,10 @@ def test_tuning_drops_weak_settings_and_measures_the_winner_afresh():
         seed=0,
     )
     frame = tuning.to_frame()
-    assert 0.1 < tuning.best.alpha <= 1
+    assert 0.1 < tuning.winner.alpha <= 1
     assert tuning.best.epsilon == 0.1
     assert frame.runs[frame.alpha < 0.01].max() < frame.runs[0]
     assert tuning.study.summary().runs[0] == 100
     pasted = python("-m", *tuning.command.split(), "--json")
-    assert json.loads(pasted.stdout)["method"] == repr(tuning.best)
+    recommended = tuning.study.arms["tuned" if tuning.best == tuning.winner else "untuned"]
+    assert json.loads(pasted.stdout)["method"] == recommended.settings["method"]

@@ -1,23 +1,32 @@
 """What a learned policy is measured against. Each figure is computed once for a model."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from tdlab.core.policy import uniform
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import NoFiniteAnswerError
+from tdlab.evaluation.verdict import SURE, Standard
 from tdlab.mdp.average import best_rate, rate_and_bias
 from tdlab.mdp.chains import Chain
-from tdlab.mdp.graph import reachable
+from tdlab.mdp.graph import Graph, reachable
 from tdlab.mdp.horizon import backward_induction
-from tdlab.mdp.optimal import optimum
+from tdlab.mdp.model import Model
+from tdlab.mdp.optimal import NOWHERE, optimum
 from tdlab.mdp.sweeps import Backups
+from tdlab.util.statistics import ROUNDING
 from tdlab.util.types import Array
 
-SURE = 1 - 1e-9
+# An optimal policy may fall short by this share of what is at stake.
+TOLERANCE = 1e-6
+# Stands for a value of -inf in a backup, which multiplies some values by 0.
+RUIN = -1e300
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -28,57 +37,38 @@ class ExactEvaluator:
     gamma: float
     average: bool = False
 
-    def worth(self, policies: Array) -> tuple[Any, Any]:
+    def worth(self, policies: Array) -> tuple[Array, Array]:
         """Return the value and the chance of ending, of a policy or a stack of action arrays."""
-        model = self.mdp.model
         is_table = policies.dtype.kind == "f"
-        policies = self.mdp.lifted(policies, axis=0 if is_table else -1)
-        if not self.average:
-            v, ends = Chain.of(model, policies).values(self.gamma, np.flatnonzero(model.start))
-            return model.from_start(v), np.minimum(model.from_start(ends), 1.0)
-        if is_table or policies.ndim == 1:
-            return model.from_start(rate_and_bias(model, policies)[0]), 0.0
-        distinct, which = np.unique(policies, axis=0, return_inverse=True)
-        rates = np.array([model.from_start(rate_and_bias(model, each)[0]) for each in distinct])
-        return rates[which.ravel()], np.zeros(len(policies))
-
-    def _optimum(self) -> tuple[float, Array | None]:
-        def solve() -> tuple[float, Array | None]:
-            try:
-                if self.average:
-                    v, _, policy = best_rate(model)
-                else:
-                    v, policy, _ = optimum(model, self.gamma)
-            except NoFiniteAnswerError:
-                return math.nan, None
-            return float(model.from_start(v)), policy
-
-        model = self.mdp.model
-        return model.remembered(("optimum", self.gamma, self.average), solve)
+        return self._worth(self.mdp.model, self.mdp.lifted(policies, axis=0 if is_table else -1))
 
     @property
-    def best(self) -> float:
-        """NaN if there is no finite optimum."""
-        return self._optimum()[0]
+    def standard(self) -> Standard:
+        """What a policy must reach to be called optimal."""
+        return self._remembered("standard", self._standard)
 
     @property
     def random(self) -> float:
+        """The value of the random policy."""
         policy = uniform(self.mdp.model.mask[: self.mdp.n_states])
         return self._remembered("random", lambda: float(self.worth(policy)[0]))
 
     @property
-    def should_end(self) -> bool:
-        """Whether the optimal policy surely ends, so that one which does not has a fault."""
-        policy = self._optimum()[1]
-        if policy is None or not self.mdp.model.can_end:
-            return False
-        return self._remembered("ends", lambda: self.worth(policy[: self.mdp.n_states])[1] > SURE)
+    def loop_value(self) -> float:
+        """What it is typically worth never to end, where that is possible and a fault, or NaN."""
+
+        def compute() -> float:
+            staying = Graph(model).closed_within(model.mask.ravel() & (model.ending == 0))
+            reward = float(np.median(model.expected_reward[staying])) if staying.any() else math.nan
+            return reward and (reward / (1 - self.gamma) if self.gamma < 1 else math.nan)
+
+        model = self.mdp.model
+        return self._remembered("loop", compute) if self.standard.should_end else math.nan
 
     @property
-    def good_enough(self) -> float:
-        """The value from which a policy counts as optimal."""
-        unit = min(1.0, float(np.abs(self.mdp.model.expected_reward).max()))
-        return self.best - 1e-6 * max(abs(self.best), unit)
+    def end_discount(self) -> float:
+        """The mean of the discount on an optimal policy's last step."""
+        return self._optimal_policy_earns(self.mdp.model.ending)
 
     def score(self, policy: Array) -> float:
         """Return the plain sum of rewards within the time limit, if there is one."""
@@ -91,9 +81,11 @@ class ExactEvaluator:
 
     @property
     def best_score(self) -> float:
+        """The highest score, which under a time limit may take a time-dependent policy."""
         model, limit = self.mdp.model, self.mdp.time_limit
         if limit is None:
-            return ExactEvaluator(self.mdp, 1.0).best if model.can_end else math.nan
+            solved = ExactEvaluator(self.mdp, 1.0)._solved() if model.can_end else None
+            return math.nan if solved is None else float(model.from_start(solved[0]))
         return model.remembered(("score", limit), lambda: self._within(Backups.of(model), limit))
 
     def true_values(self, policy: Array | None) -> tuple[Array, Array]:
@@ -113,9 +105,72 @@ class ExactEvaluator:
         acting = reachable(model.offsets, model.next_state, model.carry, model.start)
         return int((acting & ~model.terminal & ~self.mdp.lifted(visits.sum(axis=1) > 0)).sum())
 
+    def _worth(self, model: Model, policies: Array) -> tuple[Array, Array]:
+        if not self.average:
+            v, ends = Chain.of(model, policies).values(self.gamma, np.flatnonzero(model.start))
+            return model.from_start(v), np.minimum(model.from_start(ends), 1.0)
+        if policies.dtype.kind == "f" or policies.ndim == 1:
+            return model.from_start(rate_and_bias(model, policies)[0]), np.zeros(())
+        distinct, which = np.unique(policies, axis=0, return_inverse=True)
+        rates = np.array([model.from_start(rate_and_bias(model, each)[0]) for each in distinct])
+        return rates[which.ravel()], np.zeros(len(policies))
+
+    def _solved(self) -> tuple[Array, Array] | None:
+        """Return the optimal values (for the average, relative ones) and policy, to rounding."""
+
+        def solve() -> tuple[Array, Array] | None:
+            try:
+                if self.average:
+                    return best_rate(self.mdp.model)[1:]
+                return optimum(self.mdp.model, self.gamma, tolerance=0.0)[:2]
+            except NoFiniteAnswerError:
+                return None
+
+        return self._remembered("solved", solve)
+
+    def _optimal_policy_earns(self, rewards: Array) -> float:
+        if (solved := self._solved()) is None:
+            return math.nan
+        return float(self._worth(replace(self.mdp.model, expected_reward=rewards), solved[1])[0])
+
+    def _standard(self) -> Standard:
+        if (solved := self._solved()) is None:
+            return Standard()
+        model, (v, policy) = self.mdp.model, solved
+        best, ends = map(float, self._worth(model, policy))
+        visited = reachable(*Chain.of(model, policy).compact().backups[:3], model.start)
+        q = Backups.of(model).q(1.0 if self.average else self.gamma, np.maximum(v, RUIN))
+        top = q.max(axis=1, keepdims=True)
+        noise = ROUNDING * np.abs(top[visited]).max()
+        ties = q >= top - noise
+        if model.can_end and ends < SURE:  # Of the actions that tie, take those toward an end.
+            _, exits = Graph(model).toward_ends(ties.ravel(), NOWHERE)
+            ends = max(ends, float(self._worth(model, np.where(exits < 0, policy, exits))[1]))
+
+        sizes = np.add.reduceat(model.probability * np.abs(model.reward), model.offsets[:-1])
+        rounding = ROUNDING * np.nan_to_num(self._optimal_policy_earns(sizes), posinf=abs(best))
+        stake = self._stake((top - np.where(ties, -np.inf, q)).min(axis=1), visited)
+        # With chance in the model, a small value is only as exact as the large ones beside it.
+        is_deterministic = len(model.next_state) == model.mask.size
+        can_tell = not stake <= max(rounding, 0 if is_deterministic else noise)
+        slack = max(TOLERANCE * np.fmin(abs(best), stake) if stake > 0 else 0, rounding)
+        return Standard(best, float(best - slack) if can_tell else None, ends > SURE, ends)
+
+    def _stake(self, regrets: Array, visited: Array) -> float:
+        """Add up the cheapest mistakes along the optimal policy's way. NaN if there are none.
+
+        Unlike a value, this ignores a constant added to every reward, and a few ruinous actions.
+        """
+        has_mistake = visited & (regrets < -RUIN * ROUNDING)
+        if not has_mistake.any():
+            return math.nan
+        typical = np.quantile(regrets[has_mistake], 0.5, method="lower")
+        costs = np.where(has_mistake, np.minimum(regrets, typical), 0.0)
+        return self._optimal_policy_earns(costs.repeat(self.mdp.model.n_actions))
+
     def _within(self, backups: Backups, limit: int) -> float:
         model = self.mdp.model
         return float(model.from_start(backward_induction(backups, model.n_states, 1.0, limit)[0]))
 
-    def _remembered(self, what: str, compute: Any) -> Any:
+    def _remembered(self, what: str, compute: Callable[[], Result]) -> Result:
         return self.mdp.model.remembered((what, self.gamma, self.average), compute)

@@ -3,11 +3,10 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from tdlab.evaluation.exact import SURE, ExactEvaluator
+from tdlab.evaluation.exact import ExactEvaluator
 from tdlab.evaluation.playing import RollOuts
 from tdlab.util.display import Display
 from tdlab.util.statistics import Interval, mean_interval
@@ -20,9 +19,13 @@ class Grade(Display):
 
     `value` is its discounted return, or its reward per step if `average`. `score` is its plain
     sum of rewards within the time limit, and `ends` its probability of finishing. With a model
-    these are exact, and `best_score` is the most that a policy which sees the clock could get.
-    Otherwise they are means over `episodes` roll-outs, with 95% intervals. A prediction method
-    has the largest `error` and the `rms_error` against the exact values of its policy.
+    these are exact, and `best_score` is the most that a time-dependent policy could get.
+    Otherwise they are means over `episodes` roll-outs, with 95% intervals, whose ends are infinite
+    where they cannot be known. A prediction method has the largest `error` and the `rms_error`
+    against the exact values of its policy.
+
+    `optimal` is about `value`, and None where it cannot be told. `can_end` says whether any
+    policy could end, and `end_discount` is the mean discount on an optimal policy's last step.
     """
 
     gamma: float
@@ -40,29 +43,24 @@ class Grade(Display):
     score_interval: Interval | None = None
     error: float | None = None
     rms_error: float | None = None
+    time_limit: int | None = None
+    can_end: bool | None = None
+    end_discount: float | None = None
 
     @property
     def exact(self) -> bool:
+        """Whether the figures come from a model."""
         return self.episodes is None
 
     @property
     def verdict(self) -> str:
-        if self.error is not None:
-            return f"largest error {self.error:.4g}, root mean square {self.rms_error:.4g}"
-        if not self.exact:
-            return f"measured over {self.episodes} episodes; with no model, the optimum is unknown"
-        if self.best_value is None:
-            return "there is no finite optimum at gamma = 1; use gamma < 1"
-        if self.optimal:
-            return "optimal"
-        if self.loops:
-            advice = "try gamma < 1, or train longer" if self.gamma == 1 else "train longer"
-            return f"the greedy policy loops, and ends with probability {self.ends:.3g}; {advice}"
-        gap = self.best_value - self.value
-        share = f" ({100 * gap / abs(self.best_value):.3g}%)" if self.best_value else ""
-        return f"{gap:.3g}{share} below the optimum"
+        """What the figures show, in a line."""
+        from tdlab.views.grade_text import verdict_text
 
-    def to_dict(self) -> dict[str, Any]:
+        return verdict_text(self)
+
+    def to_dict(self) -> dict[str, object]:
+        """Return the fields, with `exact` and `verdict`."""
         return dataclasses.asdict(self) | {"exact": self.exact, "verdict": self.verdict}
 
     def __repr__(self) -> str:
@@ -76,15 +74,14 @@ def exact_grade(
 ) -> Grade:
     """A prediction method gives `v`, its values of the policy `followed` (None: the random one)."""
     value, ends = map(float, evaluator.worth(policy))
-    best = _known(evaluator.best)
-    errors = {}
+    standard = evaluator.standard
+    optimal, loops = map(bool, standard.judge(value, ends))
+    best, can_tell = standard.best_value, standard.good_enough is not None
+    error = rms_error = None
     if v is not None:
         states, truth = evaluator.true_values(followed)
         miss = v[states] - truth
-        errors = {
-            "error": float(np.abs(miss).max(initial=0)),
-            "rms_error": float(root_mean_square(miss)),
-        }
+        error, rms_error = float(np.abs(miss).max(initial=0)), float(root_mean_square(miss))
     return Grade(
         evaluator.gamma,
         value,
@@ -93,14 +90,19 @@ def exact_grade(
         average=evaluator.average,
         best_value=best,
         best_score=_known(evaluator.best_score),
-        optimal=None if best is None else value >= evaluator.good_enough,
-        loops=bool(ends < SURE and (value == -math.inf or evaluator.should_end)),
+        optimal=optimal if can_tell or (loops and best is not None) else None,
+        loops=loops,
         unvisited=evaluator.unvisited(visits),
-        **errors,  # type: ignore[arg-type]
+        error=error,
+        rms_error=rms_error,
+        time_limit=evaluator.mdp.time_limit,
+        can_end=evaluator.mdp.model.can_end,
+        end_discount=_known(evaluator.end_discount) if loops else None,
     )
 
 
 def played_grade(played: RollOuts) -> Grade:
+    """Grade a policy by its roll-outs."""
     return Grade(
         played.gamma,
         float(played.values.mean()),
@@ -110,10 +112,12 @@ def played_grade(played: RollOuts) -> Grade:
         episodes=len(played.values),
         interval=mean_interval(played.values),
         score_interval=mean_interval(played.scores),
+        time_limit=getattr(played, "time_limit", None),
     )
 
 
-def root_mean_square(errors: Array) -> Any:
+def root_mean_square(errors: Array) -> Array:
+    """Return the root mean square along the last axis."""
     return np.sqrt(np.square(errors).sum(axis=-1) / max(errors.shape[-1], 1))
 
 

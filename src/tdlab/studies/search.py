@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
 
 from tdlab.errors import TdlabError
 from tdlab.methods.base import Method
 from tdlab.util.checks import number
+from tdlab.util.types import Option
 
 USUAL = {
     "alpha": (0.01, 1.0),
@@ -21,36 +19,34 @@ USUAL = {
 }
 
 
-def usual_space(method: Method) -> dict[str, Any]:
+def usual_space(method: Method) -> dict[str, Option]:
     """Return ranges for the settings that the method has, and that the user has not fixed."""
     fixed = {*method.settings(), *(["epsilon"] if "temperature" in method.settings() else [])}
     space = {name: USUAL[name] for name in method.dials if name in USUAL and name not in fixed}
     return space | ({"beta": (1e-4, 0.1)} if method.average_reward and "beta" in space else {})
 
 
-def is_logarithmic(choices: Any) -> bool:
+def is_logarithmic(choices: object) -> bool:
+    """Say whether this is a positive range that spans a factor of ten."""
     return isinstance(choices, tuple) and choices[0] > 0 and choices[1] >= 10 * choices[0]
 
 
-def candidates(method: Method, space: Mapping[str, Any], count: int, seed: int) -> list[Method]:
+def candidates(method: Method, space: Mapping[str, Option], count: int, seed: int) -> list[Method]:
     """Draw a Latin hypercube: each setting's range is covered evenly. Repeats are dropped."""
+    from scipy.stats import qmc
+
     if not space:
         raise TdlabError(f"{method!r} has no setting left to tune. Give space={{name: range}}.")
-    rng = np.random.default_rng(seed)
-    columns = {
-        name: [
-            _at(name, choices, share)
-            for share in (rng.permutation(count) + rng.random(count)) / count
-        ]
-        for name, choices in space.items()
-    }
-    drawn = (method.replace(**{name: columns[name][i] for name in space}) for i in range(count))
+    drawn = []
+    for point in qmc.LatinHypercube(len(space), seed=seed).random(count).tolist():
+        shares = zip(space, point, strict=True)
+        drawn.append(method.replace(**{name: _at(name, space[name], at) for name, at in shares}))
     return list(dict.fromkeys(drawn))
 
 
-def _at(name: str, choices: Any, share: float) -> Any:
+def _at(name: str, choices: object, share: float) -> Option:
     if isinstance(choices, (list, range)) and choices:
-        return choices[int(share * len(choices))]
+        return choices[min(int(share * len(choices)), len(choices) - 1)]
     if not isinstance(choices, tuple) or len(choices) != 2:
         raise TdlabError(f"The space for {name} must be (low, high) or a list, not {choices!r}.")
     low = number(f"{name}'s low end", choices[0])

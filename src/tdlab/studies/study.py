@@ -2,19 +2,20 @@
 
 import itertools
 import math
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, field, fields
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tdlab.evaluation.exact import SURE
+from tdlab.evaluation.verdict import Standard
 from tdlab.saving.runs import describe
+from tdlab.studies.differences import Difference, paired
 from tdlab.studies.trials import DIVERGED, FAILED, FINISHED, PENDING, Results, Trial
 from tdlab.util.checks import one_of
 from tdlab.util.display import Display
 from tdlab.util.output import replacing, strict_json, write_csv
-from tdlab.util.statistics import mean_and_margin, share_interval
-from tdlab.util.types import Array, FilePath
+from tdlab.util.statistics import estimate, share_interval
+from tdlab.util.types import Array, FilePath, Option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,54 +29,62 @@ CURVES = {"return": "returns", "length": "lengths", "error": "errors"}
 class Arm:
     """One method's runs. `known` holds what the model says: the optimum, and so on."""
 
-    settings: dict[str, Any]
-    known: dict[str, Any]
+    settings: dict[str, Option]
+    known: dict[str, Option]
     results: Results
     messages: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def planned(cls, trial: Trial, runs: int) -> "Arm":
-        known: dict[str, Any] = {}
+        """Return an arm whose runs are all still to be done."""
+        known = {}
         if (evaluator := trial.evaluator) is not None:
-            known = {"random_value": evaluator.random, "should_end": bool(evaluator.should_end)}
-            if math.isfinite(evaluator.best):
-                known |= {"best_value": evaluator.best, "good_enough": evaluator.good_enough}
+            known = asdict(evaluator.standard)
+            known |= {"random_value": evaluator.random, "loop_value": evaluator.loop_value}
+            known |= {"time_limit": evaluator.mdp.time_limit}
+        known = {name: fact for name, fact in known.items() if fact is not None and fact == fact}
         return cls(describe(trial.plan), known, trial.blank(runs))
 
     def enter(self, rows: Array, results: Results, messages: dict[int, str]) -> None:
+        """Fill in the results of some runs."""
         for name in sorted(results, key=lambda name: name == "status"):  # Ctrl-C may come between.
             self.results[name][rows] = results[name]
         self.messages |= {int(rows[i]): text for i, text in messages.items()}
 
     @property
     def loops(self) -> Array:
-        stuck = (self.results["ends"] < SURE) & self.known.get("should_end", False)
-        return (self.results["status"] == FINISHED) & (stuck | ~np.isfinite(self.results["value"]))
+        """Flag the runs whose final policy loops."""
+        return self._judged()[1]
 
     def measure(self, name: str) -> Array:
         """Return a figure for each run, with NaN where it has none."""
+        status = self.results["status"]
         if name != "optimal":
-            return self.results[name]
-        judged = (self.results["status"] != PENDING) & ("good_enough" in self.known)
-        return np.where(judged, self.results["value"] >= self.known.get("good_enough", 0), np.nan)
+            return np.where(status == FINISHED, self.results[name], np.nan)
+        judged = (status != PENDING) & ("good_enough" in self.known)
+        return np.where(judged, self._judged()[0], np.nan)
 
-    def summary(self) -> dict[str, Any]:
+    def merit(self, name: str) -> Array:
+        """Return a measure so that more is better, with -inf for a run that counts as a loss."""
+        figures = -self.measure(name) if name == "error" else self.measure(name)
+        if name == "optimal":
+            return figures
+        lost = np.isin(self.results["status"], (DIVERGED, FAILED))
+        return np.where(lost | (self.loops & (name == "value")), -np.inf, figures)
+
+    def summary(self) -> dict[str, float]:
+        """Return this method's row of `Study.summary`."""
         counts = np.bincount(self.results["status"], minlength=4).tolist()
-        row: dict[str, Any] = {"runs": sum(counts) - counts[PENDING]}
+        runs = sum(counts) - counts[PENDING]
+        row = {"runs": runs}
         for name in ("mean_return", "value", "score", "error"):
-            figures = self.results[name]
-            if np.isfinite(figures).any():
-                mean, margin, deviation = map(float, mean_and_margin(figures))
-                margin = math.inf if math.isnan(margin) else margin
-                row |= {name: mean, f"{name}_low": mean - margin, f"{name}_high": mean + margin}
-                row[f"{name}_sd"] = 0.0 if math.isnan(deviation) else deviation
-            elif np.isinf(figures).any():
-                worst = float(np.nanmin(figures))
-                row |= {name: worst, f"{name}_low": worst, f"{name}_high": worst, f"{name}_sd": 0.0}
-        if "best_value" in self.known and row["runs"]:
+            if not np.isnan(self.measure(name)).all():
+                columns = name, f"{name}_low", f"{name}_high", f"{name}_sd"
+                row |= dict(zip(columns, self._estimate(name), strict=True))
+        if "good_enough" in self.known and runs:
             reached = int(np.nansum(self.measure("optimal")))
-            low, high = share_interval(reached, row["runs"])
-            row |= {"optimal": reached / row["runs"], "optimal_low": low, "optimal_high": high}
+            low, high = share_interval(reached, runs)
+            row |= {"optimal": reached / runs, "optimal_low": low, "optimal_high": high}
         row |= {
             name: self.known[name] for name in ("best_value", "random_value") if name in self.known
         }
@@ -84,6 +93,21 @@ class Arm:
             "diverged": counts[DIVERGED],
             "failed": counts[FAILED],
         }
+
+    def _estimate(self, name: str) -> tuple[float, float, float, float]:
+        figures, known = self.measure(name), self.known if name == "value" else {}
+        if not np.isfinite(figures).any():
+            return float(np.nanmin(figures)), -math.inf, math.inf, 0.0
+        # The next run may loop though none of these did, and none can beat the optimum.
+        mean, low, high, sd = map(float, estimate(figures, known.get("loop_value", math.inf)))
+        high = min(high, max(mean, known.get("best_value", math.inf)))
+        return mean, low, high, 0.0 if math.isnan(sd) else sd
+
+    def _judged(self) -> tuple[Array, Array]:
+        facts = {f.name: self.known[f.name] for f in fields(Standard) if f.name in self.known}
+        finished = self.results["status"] == FINISHED
+        optimal, loops = Standard(**facts).judge(self.results["value"], self.results["ends"])
+        return optimal & finished, loops & finished
 
 
 @dataclass(eq=False, repr=False)
@@ -98,15 +122,18 @@ class Study(Display):
     identity: str | None = None
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Option]:
+        """The first method's settings, of which all share the environment and the budget."""
         return next(iter(self.arms.values())).settings
 
     @property
     def interrupted(self) -> bool:
+        """Whether some runs are still to be done."""
         return any((arm.results["status"] == PENDING).any() for arm in self.arms.values())
 
     @property
     def unit(self) -> str:
+        """What the curves' x values count."""
         return "episode" if self.settings["budget"]["episodes"] else "step"
 
     def to_frame(self) -> "pd.DataFrame":
@@ -118,7 +145,7 @@ class Study(Display):
             columns = {"method": label, "seed": self.seeds}
             columns |= {name: c for name, c in arm.results.items() if c.ndim == 1}
             columns["status"] = STATUSES[np.where(arm.loops, -1, arm.results["status"])]
-            if "best_value" in arm.known:
+            if "good_enough" in arm.known:
                 columns["optimal"] = arm.measure("optimal") == 1
             frame = pd.DataFrame(columns)
             frame["message"] = pd.Series(arm.messages, dtype=object).reindex(
@@ -139,36 +166,23 @@ class Study(Display):
         return pd.DataFrame([{"method": label} | arm.summary() for label, arm in self.arms.items()])
 
     def differences(self) -> "pd.DataFrame":
-        """Return each pair of methods' differences, paired by seed, with 95% intervals."""
+        """Return each pair of methods' differences, paired by seed, with 95% intervals.
+
+        `by` is "mean" for a difference of means. Where a run looped, diverged or failed it is
+        "wins": the share of seeds that the first method won, less the share that it lost.
+        """
         import pandas as pd
 
         return pd.DataFrame(self.compared())
 
-    def compared(self) -> list[dict[str, Any]]:
+    def compared(self) -> list[Difference]:
+        """Return the rows of `differences`."""
         rows = []
         for (first, one), (second, other) in itertools.combinations(self.arms.items(), 2):
             predicts = one.settings["predicts"] or other.settings["predicts"]
             for name in ("error",) if predicts else ("mean_return", "value", "optimal"):
-                with np.errstate(invalid="ignore"):
-                    gaps = one.measure(name) - other.measure(name)
-                if not np.isfinite(gaps).any():
-                    continue
-                mean, margin, _ = map(float, mean_and_margin(gaps))
-                margin = math.inf if math.isnan(margin) else margin
-                size = np.abs(one.measure(name)[np.isfinite(gaps)]).max()
-                is_clear = abs(mean) > max(margin, 1e-9 * size)
-                better = first if (mean > 0) != (name == "error") else second
-                verdict = f"{better} is better" if is_clear else "no clear difference"
-                interval = {"difference": mean, "low": mean - margin, "high": mean + margin}
-                rows.append(
-                    {
-                        "first": first,
-                        "second": second,
-                        "measure": name,
-                        **interval,
-                        "verdict": verdict,
-                    }
-                )
+                if row := paired(first, second, name, one.merit(name), other.merit(name)):
+                    rows.append(row)
         return rows
 
     def curve(self, method: str, measure: str = "return") -> Array:
@@ -184,17 +198,18 @@ class Study(Display):
 
         frames = []
         for label in self.arms:
-            mean, margin, deviation = mean_and_margin(self.curve(label, measure))
-            columns = {"mean": mean, "low": mean - margin, "high": mean + margin, "sd": deviation}
+            columns = estimate(self.curve(label, measure))._asdict()
             frames.append(pd.DataFrame({"method": label, self.unit: self.marks, **columns}))
         return pd.concat(frames, ignore_index=True)
 
     def plot(self, path: FilePath | None = None) -> "Figure":
+        """Draw the learning curves and the final values. Save the picture to `path`."""
         from tdlab.views.study_plots import plot_study
 
         return plot_study(self, path)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
+        """Return the settings, the summary and the differences."""
         shared = {name: self.settings[name] for name in ("env", "gamma", "budget")}
         return shared | {
             "seed": self.seed,
@@ -208,9 +223,11 @@ class Study(Display):
         }
 
     def to_csv(self, path: FilePath) -> None:
+        """Write `to_frame()`."""
         write_csv(self.to_frame(), path)
 
     def to_json(self, path: FilePath) -> None:
+        """Write `to_dict()`, with a record for each run."""
         with replacing(path) as draft:
             runs = self.to_frame().to_dict("records")
             draft.write_text(strict_json(self.to_dict() | {"runs": runs}), encoding="utf-8")

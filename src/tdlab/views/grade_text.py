@@ -1,35 +1,142 @@
 """A grade as text."""
 
-from typing import Any
+import math
 
-from tdlab.util.layout import counted, figure, span, table
+from tdlab.evaluation.grading import Grade
+from tdlab.evaluation.verdict import SURE
+from tdlab.util.layout import counted, figure, table
+from tdlab.util.statistics import ROUNDING
+
+# Discounted below this, the end of an episode hardly shows in a value.
+FAINT = 1e-3
+# Scores are sums over many steps, each with its rounding.
+SCORE_ROUNDING = 100 * ROUNDING
 
 
-def grade_text(grade: Any) -> str:
+def grade_text(grade: Grade) -> str:
+    """Return the figures, and the verdict on them."""
     value = "reward per step" if grade.average else f"value (gamma {grade.gamma:g})"
-    if grade.exact:
+    score = "score (sum of rewards)"
+    if grade.interval and grade.score_interval:
         rows = [
-            ("", "learned" if grade.error is None else "look-ahead policy", "optimal"),
-            (value, figure(grade.value), figure(grade.best_value)),
-            ("score (sum of rewards)", figure(grade.score), figure(grade.best_score)),
+            ("", "mean", "95% interval"),
+            (value, *estimate_text(grade.value, *grade.interval)),
+            (score, *estimate_text(grade.score or 0.0, *grade.score_interval)),
         ]
     else:
         rows = [
-            ("", "mean", "95% interval"),
-            (value, figure(grade.value, 4), span(*grade.interval)),
-            ("score (sum of rewards)", figure(grade.score, 4), span(*grade.score_interval)),
+            ("", "learned" if grade.error is None else "look-ahead policy", "optimal"),
+            (value, *_side_by_side(grade.value, grade.best_value, differ=not grade.optimal)),
+            (score, *_side_by_side(grade.score, grade.best_score, differ=_score_is_worse(grade))),
         ]
     if grade.score is None:
         del rows[2]
     else:
-        rows.append(
-            (
-                "probability of ending" if grade.exact else "share that terminated",
-                figure(grade.ends, 4),
-                "",
-            )
-        )
+        ending = "probability of ending" if grade.exact else "share that terminated"
+        rows.append((ending, _probability(grade.ends), ""))
     lines = [table(rows), f"Verdict: {grade.verdict}."]
     if grade.unvisited:
         lines.append(f"Never visited: {counted(grade.unvisited, 'reachable state')}.")
     return "\n".join(lines)
+
+
+def verdict_text(grade: Grade) -> str:
+    """Put a grade into words, leaving out no figure that speaks against the policy."""
+    if grade.error is not None:
+        return f"largest error {grade.error:.4g}, root mean square {grade.rms_error:.4g}"
+    if not grade.exact:
+        return _played(grade)
+    if grade.best_value is None:
+        if grade.can_end:
+            return "there is no finite optimum at gamma = 1; use gamma < 1"
+        return (
+            "there is no finite optimum, since nothing ends an episode; add a goal or terminal "
+            "state or, if the task is meant to go on for ever, use a discount or the average reward"
+        )
+    if grade.loops:
+        return f"the greedy policy loops, and {_ending(grade)}; {_remedy(grade)}"
+    faults = _faults(grade)
+    if grade.optimal is None:
+        blind = f"gamma {grade.gamma:g} discounts every choice to nothing, so raise it"
+        return f"{blind}; the policy {faults}" if faults else blind
+    if not grade.optimal:
+        gap = f"{_shortfall(grade.value, grade.best_value)} below the optimum"
+        return f"{gap}, and it {faults}" if faults else gap
+    aim = "in the long run" if grade.average else f"for gamma {grade.gamma:g}"
+    unlimited = " with no time limit" if grade.time_limit and not grade.average else ""
+    return f"optimal {aim}{unlimited}, but it {faults}" if faults else "optimal"
+
+
+def estimate_text(mean: float, low: float, high: float) -> tuple[str, str]:
+    """Return a mean and its interval, with a question mark for what cannot be known."""
+    digits = digits_apart(low, high, 4)
+    ends = [figure(end, digits) if math.isfinite(end) else "?" for end in (low, high)]
+    return figure(mean, digits), "?" if ends == ["?", "?"] else " to ".join(ends)
+
+
+def digits_apart(one: float, other: float, least: int) -> int:
+    """Return how many digits it takes for two numbers to print differently."""
+    return next((n for n in range(least, 16) if figure(one, n) != figure(other, n)), least)
+
+
+def _played(grade: Grade) -> str:
+    notes = [f"measured over {grade.episodes:,} episodes"]
+    limit = counted(grade.time_limit, "step") if grade.time_limit else "the time limit"
+    if not grade.ends and not grade.average:
+        notes = [f"no episode finished: all {grade.episodes:,} were cut off at {limit}"]
+    if grade.time_limit and not grade.average:
+        notes.append(f"the value counts no reward after {limit}")
+    if grade.interval and math.isinf(grade.interval[0]):
+        notes.append("their returns are too few or too alike to give an interval")
+    return "; ".join([*notes, "with no model, the optimum is unknown"])
+
+
+def _remedy(grade: Grade) -> str:
+    if grade.end_discount is not None and grade.end_discount < FAINT:
+        return (
+            f"gamma {grade.gamma:g} hides this, since it discounts the end by a factor of "
+            f"{grade.end_discount:.1g}; raise gamma, or train longer"
+        )
+    if grade.gamma == 1 and math.isfinite(grade.value) and not grade.unvisited:
+        return "the loop costs nothing, so it can tie with the way out; try gamma < 1"
+    return "train longer"
+
+
+def _faults(grade: Grade) -> str:
+    """Say what is wrong with a policy that its value does not show."""
+    faults = []
+    if grade.score is not None and grade.best_score is not None and _score_is_worse(grade):
+        within = f" within {counted(grade.time_limit, 'step')}" if grade.time_limit else ""
+        faults.append(f"scores {_shortfall(grade.score, grade.best_score)} below the best{within}")
+    if grade.can_end and grade.ends < SURE:
+        faults.append(_ending(grade))
+    return " and ".join(faults)
+
+
+def _ending(grade: Grade) -> str:
+    return f"ends with probability {_probability(grade.ends)}" if grade.ends else "never ends"
+
+
+def _score_is_worse(grade: Grade) -> bool:
+    """Say whether the score falls short by more than the value leads one to expect."""
+    if grade.score is None or grade.best_score is None or grade.best_value is None:
+        return False
+    gap = max(grade.best_value - grade.value, 0)
+    scaled = gap * abs(grade.best_score / grade.best_value) if grade.best_value else gap
+    rounding = SCORE_ROUNDING * abs(grade.best_score)
+    return grade.best_score - grade.score > 2 * min(gap, scaled) + rounding
+
+
+def _shortfall(got: float, best: float) -> str:
+    gap = best - got
+    has_share = best and math.isfinite(gap)
+    return figure(gap, 3) + (f" ({figure(100 * gap / abs(best), 3)}%)" if has_share else "")
+
+
+def _side_by_side(got: float | None, best: float | None, differ: bool) -> tuple[str, str]:
+    digits = digits_apart(got, best, 6) if differ and got is not None and best is not None else 6
+    return figure(got, digits), figure(best, digits)
+
+
+def _probability(p: float) -> str:
+    return figure(p, digits_apart(p, 1, 4) if p < SURE else 4)

@@ -1,13 +1,16 @@
 """Pictures of studies and tunings."""
 
+import functools
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tdlab.util.statistics import mean_and_margin
+from tdlab.studies.study import Study
+from tdlab.studies.tuning import Tuning
+from tdlab.util.statistics import estimate
 from tdlab.util.types import FilePath
 from tdlab.views.figures import finished, literal, new_figure, zoom_past_the_start
 
@@ -16,7 +19,8 @@ SPREAD_RUNS = 2000
 AXIS_NAMES = {"return": "return", "length": "steps per episode", "error": "root-mean-square error"}
 
 
-def plot_study(study: Any, path: FilePath | None) -> Figure:
+def plot_study(study: Study, path: FilePath | None) -> Figure:
+    """Draw the learning curves and, for control, the final policies' values."""
     predicts = all("errors" in arm.results for arm in study.arms.values())
     figure, axes = new_figure(1 if predicts else 2, path, [7] if predicts else [6.5, 4.5])
     draw_curves(axes[0], study, "error" if predicts else "return")
@@ -30,22 +34,23 @@ def plot_study(study: Any, path: FilePath | None) -> Figure:
     return finished(figure, path)
 
 
-def draw_curves(axes: Any, study: Any, measure: str, spread: bool = True) -> None:
+def draw_curves(axes: Axes, study: Study, measure: str, spread: bool = True) -> None:
+    """Draw each method's mean curve with its interval and, if `spread`, the middle 80% of runs."""
     means = []
     for label in study.arms:
         curves = study.curve(label, measure)
-        mean, margin, _ = mean_and_margin(curves)
+        mean, low, high, _ = estimate(curves)
         known = np.isfinite(mean)
         x = study.marks[known]
         (line,) = axes.plot(
             x, mean[known], label=literal(label), linewidth=1.3, marker="." * (len(x) < 30)
         )
-        band = {"color": line.get_color(), "linewidth": 0}
-        axes.fill_between(x, (mean - margin)[known], (mean + margin)[known], alpha=0.35, **band)
+        band = functools.partial(axes.fill_between, x, color=line.get_color(), linewidth=0)
+        band(low[known], high[known], alpha=0.35)  # It has gaps where the interval is unknown.
         if spread and known.any():
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
                 low, high = np.nanpercentile(curves[:SPREAD_RUNS, known], [10, 90], axis=0)
-            axes.fill_between(x, low, high, alpha=0.1, **band)
+            band(low, high, alpha=0.1)
         means.append(mean)
     if measure == "return":
         zoom_past_the_start(axes, means)
@@ -53,21 +58,15 @@ def draw_curves(axes: Any, study: Any, measure: str, spread: bool = True) -> Non
     axes.legend(frameon=False, fontsize="small")
 
 
-def _draw_final_values(axes: Any, study: Any) -> None:
+def _draw_final_values(axes: Axes, study: Study) -> None:
     names = []
     for i, (label, arm) in enumerate(study.arms.items()):
         values, row = arm.results["value"][:SPREAD_RUNS], arm.summary()
         jitter = np.linspace(-0.25, 0.25, len(values))
         axes.plot(values, i + jitter, ".", color=f"C{i}", alpha=0.3, markersize=4)
-        if np.isfinite(row.get("value_low", np.nan)):
-            axes.errorbar(
-                row["value"],
-                i,
-                xerr=row["value_high"] - row["value"],
-                fmt="D",
-                color="black",
-                capsize=4,
-            )
+        axes.plot(row.get("value", np.nan), i, "D", color="black")
+        ends = [row.get("value_low", np.nan), row.get("value_high", np.nan)]
+        axes.plot(ends, [i, i], "|-", color="black", markersize=8)
         faults = (
             f"\n{row[fault]:,} {fault}" for fault in ("looping", "diverged", "failed") if row[fault]
         )
@@ -80,7 +79,8 @@ def _draw_final_values(axes: Any, study: Any) -> None:
     axes.set_title("Final greedy policies", fontsize="medium")
 
 
-def plot_sensitivity(tuning: Any, logarithmic: Sequence[str], path: FilePath | None) -> Figure:
+def plot_sensitivity(tuning: Tuning, logarithmic: Sequence[str], path: FilePath | None) -> Figure:
+    """Draw each candidate's loss against each of its settings."""
     frame = tuning.to_frame()
     figure, panels = new_figure(len(tuning.space), path, [3.8] * len(tuning.space), height=3.8)
     for axes, name in zip(panels, tuning.space, strict=True):

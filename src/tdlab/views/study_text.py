@@ -1,9 +1,14 @@
 """Studies and tunings as text."""
 
+import math
 from collections import Counter
-from typing import Any
 
-from tdlab.util.layout import counted, figure, printable, span, table
+import numpy as np
+
+from tdlab.studies.study import Arm, Study
+from tdlab.studies.tuning import Tuning
+from tdlab.util.layout import counted, figure, printable, table
+from tdlab.views.grade_text import digits_apart, estimate_text
 from tdlab.views.text import objective
 
 MEASURES = {
@@ -16,7 +21,8 @@ MEASURES = {
 MAX_DIFFERENCES = 18
 
 
-def study_text(study: Any) -> str:
+def study_text(study: Study) -> str:
+    """Return the settings, a row for each method, and the differences between methods."""
     settings = study.settings
     budget = " or ".join(counted(n, unit[:-1]) for unit, n in settings["budget"].items() if n)
     heading = [
@@ -33,17 +39,20 @@ def study_text(study: Any) -> str:
     counts = [name for name in counts if any(row[name] for row in summaries.values())]
     rows = [["", *(MEASURES[name] for name in shown), *counts]]
     for label, row in summaries.items():
-        rows.append(
-            [label, *(_estimate(row, name) for name in shown), *(f"{row[n]:,}" for n in counts)]
-        )
+        estimates = (_estimate(study.arms[label], row, name) for name in shown)
+        rows.append([label, *estimates, *(f"{row[name]:,}" for name in counts)])
     known = next(iter(study.arms.values())).known
     for label, name in (("optimal policy", "best_value"), ("random policy", "random_value")):
         if name in known and "value" in shown:
             cells = (figure(known[name], 5) if measure == "value" else "" for measure in shown)
             rows.append([label, *cells, *[""] * len(counts)])
-    notes = "± is a 95% interval."
-    if counts[1:]:
-        notes += " Means leave out runs with no finite figure; the share optimal counts all."
+    notes = "In brackets: 95% intervals. ? marks what few runs, or equal ones, cannot tell."
+    if "optimal" in shown and "time_limit" in known:
+        notes += (
+            "\nValues and the share optimal ignore the time limit; a run's grade has its score."
+        )
+    if "value" in shown and "best_value" in known and "good_enough" not in known:
+        notes += "\nThis gamma discounts every choice to nothing, so values cannot tell; raise it."
     sections = [
         "\n".join(map(printable, heading)),
         f"{table(rows)}\n{notes}",
@@ -53,43 +62,65 @@ def study_text(study: Any) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def tuning_text(tuning: Any) -> str:
+def tuning_text(tuning: Tuning) -> str:
+    """Return what the search found, how that did on fresh seeds, and what to use."""
     searched = sum(map(len, tuning.losses.values()))
-    return (
+    found = (
         f"Searched {counted(len(tuning.losses), 'candidate')} in {searched:,} runs, "
-        f"seed {tuning.seed}. Best: {printable(repr(tuning.best))}\n\n"
-        f"Measured again on fresh seeds:\n{tuning.study!r}\n\n"
-        f"To use it:\n{printable(tuning.command)}"
+        f"seed {tuning.seed}. Best of them: {printable(repr(tuning.winner))}"
     )
+    measured = f"Measured again on fresh seeds:\n{tuning.study!r}"
+    if "untuned" not in tuning.study.arms:
+        measured = "Interrupted, so this is the best so far, and was not measured on fresh seeds."
+    advice = "To use it:"
+    if tuning.best != tuning.winner:
+        advice = f"It did worse than the untuned {printable(repr(tuning.best))}. To use that:"
+    return f"{found}\n\n{measured}\n\n{advice}\n{printable(tuning.command)}"
 
 
 def _settings(label: str, method: str) -> str:
     return method if method.partition("(")[0] == label.partition("(")[0] else f"{label}: {method}"
 
 
-def _estimate(row: dict[str, Any], name: str) -> str:
+def _estimate(arm: Arm, row: dict[str, float], name: str) -> str:
     if name not in row:
         return "-"
+    mean, low, high = row[name], row[f"{name}_low"], row[f"{name}_high"]
     if name == "optimal":
-        return f"{row[name]:.0%} ({100 * row['optimal_low']:.0f}-{row['optimal_high']:.0%})"
-    margin = row[f"{name}_high"] - row[name]
-    if margin != margin:
-        return figure(row[name])
-    return f"{figure(row[name], 5)} ± {figure(margin if margin > 1e-9 * abs(row[name]) else 0, 2)}"
+        return f"{_percent(mean)}% ({math.floor(100 * low)}-{math.ceil(100 * high)}%)"
+    if math.isinf(mean):
+        return figure(mean)
+    text = "{} ({})".format(*estimate_text(mean, low, high))
+    finite = int(np.isfinite(arm.measure(name)).sum())
+    return text if finite == row["runs"] else f"{text} in {counted(finite, 'run')}"
 
 
-def _differences(study: Any) -> str:
+def _percent(share: float) -> str:
+    """Only all and none are rounded to 100 and 0."""
+    return figure(100 * share, digits_apart(100 * share, 100, 2)) if share < 1 else "100"
+
+
+def _differences(study: Study) -> str:
     compared = study.compared()
-    rows = [
-        (f"{row['first']} - {row['second']}", MEASURES[row["measure"]], row["verdict"],
-         figure(row["difference"], 4), span(row["low"], row["high"]))
-        for row in compared[:MAX_DIFFERENCES]
-    ]  # fmt: skip
-    more = "\n... and more in differences() or --json" if len(compared) > MAX_DIFFERENCES else ""
-    return table([("", "", "", "difference", "95% interval"), *rows], left=3) + more if rows else ""
+    shown = compared[:MAX_DIFFERENCES]
+    rows = [("", "", "", "difference", "95% interval", "won", "lost")]
+    for row in shown:
+        measure = MEASURES[row["measure"]] + " *" * (row["by"] == "wins")
+        difference = estimate_text(row["difference"], row["low"], row["high"])
+        counts = f"{row['wins']:,}", f"{row['losses']:,}"
+        pair = f"{row['first']} - {row['second']}"
+        rows.append((pair, measure, row["verdict"], *difference, *counts))
+    lines = [table(rows, left=3)] if shown else []
+    if any(row["by"] == "wins" for row in shown):
+        lines.append(
+            "* The share of seeds won less the share lost. A looping, diverged or failed run loses."
+        )
+    if len(compared) > len(shown):
+        lines.append("... and more in differences() or --json")
+    return "\n".join(lines)
 
 
-def _failures(study: Any) -> str:
+def _failures(study: Study) -> str:
     return "\n".join(
         printable(f"{label}, {counted(count, 'run')}: {message}")
         for label, arm in study.arms.items()
