@@ -1,59 +1,71 @@
 """Turns plain functions into compiled ones, and keeps the results on disk."""
 
-import contextlib
-import dis
+import builtins
+import enum
 import functools
-import itertools
 import random
 import re
-import threading
 from collections.abc import Callable
-from types import CellType, FunctionType, ModuleType
-from typing import Any, TypeVar, cast
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from tdlab.errors import CompileError
 from tdlab.jit import fingerprint
+from tdlab.jit.cache import keep_on_disk
+from tdlab.jit.pipeline import Super, UsersPipeline
+from tdlab.jit.stand_ins import STAND_INS, UNLIKE, list_class, of_one_type
 from tdlab.util.progress import waiting
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+# One of Numba's dispatchers, or the plain function where compiling is turned off.
+Compiled: TypeAlias = Any
 
 # Users pass their own lists and arrays to its functions, so those count references.
 RANDOM = "tdlab.core.random"
+GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 HINTS = {
     r"getitem\(\w+#": "A store is read one value at a time: self.q[s, a], or self.q.max(s).",
-    "name 'super'": "super() is not available. Put the shared part in a method of its own.",
+    re.escape(UNLIKE): UNLIKE,
 }
 
-_inlined: dict[str, Any] = {}
-_lock = threading.RLock()
+_inlined: dict[str, Compiled] = {}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function of arrays and numbers when it is first called from Python."""
-    versions: dict[tuple[Any, ...], Any] = {}
+    versions: dict[object, Callable[..., object]] = {}
 
     @functools.wraps(function)
-    def call(*args: Any) -> Any:
-        key = tuple(
-            (arg.dtype, arg.ndim, arg.flags.writeable, arg.flags.c_contiguous)
-            if isinstance(arg, np.ndarray)
-            else type(arg)
-            for arg in args
-        )
+    def call(*args: object) -> object:
+        key = tuple(map(_kind, args))
         if key not in versions:
-            versions[key] = entry_point(function, args)
+            with global_compiler_lock:
+                if key not in versions:  # Another thread may have compiled it meanwhile.
+                    versions[key] = entry_point(function, args)
         return versions[key](*args)
 
     call.py_func = function  # type: ignore[attr-defined]
     return cast(Function, call)
 
 
-def entry_point(function: Any, args: tuple[Any, ...], variant: str = "", **replaced: Any) -> Any:
+def _kind(arg: object) -> object:
+    """Tell arguments apart as `numba.typeof` does, but faster."""
+    if isinstance(arg, np.ndarray):
+        return arg.dtype, arg.ndim, arg.flags.writeable, arg.flags.c_contiguous, arg.flags.fnc
+    return (type(arg), *map(_kind, arg)) if isinstance(arg, tuple) else type(arg)
+
+
+@global_compiler_lock
+def entry_point(
+    function: FunctionType, args: tuple[object, ...], variant: str = "", **replaced: object
+) -> Compiled:
     """Compile `function` for `args`, or load it from the cache. It runs without the GIL, and
     cannot allocate: counting references to arrays would cost more than the work.
 
@@ -62,33 +74,30 @@ def entry_point(function: Any, args: tuple[Any, ...], variant: str = "", **repla
     """
     if numba.config.DISABLE_JIT:
         return function
-    with _lock:
-        signature = tuple(numba.typeof(arg) for arg in args)
-        name = fingerprint.digest(fingerprint.of_function(function), signature, variant)
-        copy = _with_compiled_helpers(function, name, replaced)
-        compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(
-            copy
-        )
-        with contextlib.suppress(RuntimeError):  # No folder is writable: compile each time.
-            compiled.enable_caching()
-        try:
-            with waiting("Compiling (first use only)"):
-                compiled.compile(signature)
-        except (NumbaError, UnsupportedBytecodeError) as error:
-            raise CompileError(_explain(error)) from None
-        compiled.disable_compile()
-        return compiled
+    signature = tuple(numba.typeof(arg) for arg in args)
+    name = fingerprint.digest(fingerprint.of_function(function), signature, variant)
+    jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+    compiled = jit(_frozen_copy(function, name, replaced))
+    keep_on_disk(compiled)
+    try:
+        with waiting("Compiling (first use only)"):
+            compiled.compile(signature)
+    except (NumbaError, UnsupportedBytecodeError) as error:
+        raise CompileError(_explain(error)) from None
+    compiled.disable_compile()
+    return compiled
 
 
-def inlined(function: Any) -> Any:
+@global_compiler_lock
+def inlined(function: FunctionType) -> Compiled:
     """Return a version of `function` for other compiled code to call."""
     name = fingerprint.of_function(function)
     if name not in _inlined:
-        # Users' code gets Python's errors for bad indices and division by zero.
+        # Users' code gets Python's arithmetic and Python's errors.
         ours = fingerprint.is_ours(function)
         _inlined[name] = function  # Ends the search if the function calls itself.
         try:
-            copy = _with_compiled_helpers(function, name, {})
+            copy = _frozen_copy(function, name, {})
         finally:
             del _inlined[name]
         _inlined[name] = numba.njit(
@@ -98,86 +107,129 @@ def inlined(function: Any) -> Any:
             boundscheck=None if ours else True,
             _nrt=not ours or function.__module__ == RANDOM,
             error_model="numpy" if ours else "python",
+            pipeline_class=Compiler if ours else UsersPipeline,
         )(copy)
     return _inlined[name]
 
 
-def _with_compiled_helpers(function: Any, name: str, replaced: dict[str, Any]) -> FunctionType:
+def _frozen_copy(function: FunctionType, name: str, replaced: dict[str, object]) -> FunctionType:
+    """Copy a function, with all that it reads from outside made ready to compile in."""
     code, outer = function.__code__, fingerprint.outer_values(function)
+    ready = functools.partial(_frozen, reader=function)
     if not fingerprint.is_ours(function):
-        _refuse_global_randomness(function, outer)
-        if function.__kwdefaults__:
-            raise CompileError(
-                f"{function.__name__} has keyword-only defaults, which do not compile. "
-                "Remove the * from its parameters."
-            )
-    outer = {key: _compilable(value, fingerprint.names_used(code)) for key, value in outer.items()}
-    closure = tuple(CellType(outer[variable]) for variable in code.co_freevars)
+        _refuse_unsupported(function)
+        used = {name: getattr(builtins, name, None) for name in fingerprint.globals_read(code)}
+        outer = {name: value for name, value in used.items() if callable(value)} | outer
+    outer = {key: ready(value) for key, value in outer.items()}
+    closure = tuple(CellType(outer[v]) if v in outer else CellType() for v in code.co_freevars)
+    defaults = function.__defaults__ and tuple(map(ready, function.__defaults__))
     scope = function.__globals__ | outer | replaced
-    if "float" in code.co_names and not fingerprint.is_ours(function):
-        scope.setdefault("float", inlined(_any_float))
-    copy = FunctionType(code, scope, function.__name__, function.__defaults__, closure)
+    copy = FunctionType(code, scope, function.__name__, defaults, closure)
     copy.__qualname__ = f"{function.__name__}_{name}"
     if not fingerprint.is_ours(function):
         copy.__module__ = __name__  # Loading cached code imports this, and a script may be gone.
     return copy
 
 
-def _refuse_global_randomness(function: Any, outer: dict[str, Any]) -> None:
-    """Compiled, the global generators would ignore the run's seed."""
-    reads = set(
-        itertools.pairwise(
-            each.argval for each in dis.get_instructions(function) if isinstance(each.argval, str)
+def _refuse_unsupported(function: FunctionType) -> None:
+    if function.__kwdefaults__:
+        raise CompileError(
+            f"{function.__name__} has keyword-only defaults, which do not compile. "
+            "Remove the * from its parameters."
         )
-    )
-    for name, value in outer.items():
-        owner = getattr(value, "__self__", value)
-        is_module = (
-            owner is random or owner is np.random or (value is np and (name, "random") in reads)
-        )
-        if is_module or isinstance(
-            owner, (random.Random, np.random.RandomState, np.random.Generator)
-        ):
+    for each in fingerprint.instructions(function.__code__):
+        # A handler would also catch the errors that stand for results that only Python can give.
+        if each.opname == "PUSH_EXC_INFO":
             raise CompileError(
-                f"{function.__name__} draws random numbers through {name!r}, which a seed cannot "
-                "control. Draw them from the rng that tdlab gives, as in rng.random()."
+                f"{function.__name__} uses try or with, which do not compile. "
+                "Test with if, or pass compiled=False."
+            )
+        is_outer = each.opname == "STORE_DEREF" and each.argval in function.__code__.co_freevars
+        if is_outer or each.opname == "STORE_GLOBAL":
+            raise CompileError(
+                f"{function.__name__} assigns to {each.argval!r} outside itself, which compiled "
+                "code cannot. Keep it in the state or on self, or pass compiled=False."
             )
 
 
-def _any_float(value: Any) -> float:
-    """Users write rewards as `float(won)`, and Numba's own float refuses a boolean."""
-    return value * 1.0
-
-
-def _compilable(value: Any, names: tuple[str, ...] = ()) -> Any:
-    """`names` are the attributes that may be read from it, if it is a module."""
-    if isinstance(value, ModuleType) and names and not fingerprint.is_library(value):
-        stand_in, members = ModuleType(value.__name__), vars(value)
-        vars(stand_in).update(members | {n: _compilable(members[n]) for n in names if n in members})
-        return stand_in
-    if isinstance(value, list):
-        # Numba freezes no lists, and indexes only tuples whose items are of one type.
-        is_mixed = {type(item) for item in value} == {int, float}
-        return tuple(float(item) if is_mixed else _compilable(item) for item in value)
-    if not callable(value):
-        return value
-    if hasattr(value, "intrinsic"):
+def _frozen(value: Any, reader: FunctionType) -> object:
+    """Return what compiled code is given for a value that the function `reader` reads."""
+    is_users = not fingerprint.is_ours(reader)
+    if isinstance(value, np.ndarray) and fingerprint.is_hashed(value):
+        copy = value.copy()  # Numba would keep only the address of a large one.
+        copy.flags.writeable = False
+        return copy
+    if isinstance(value, (tuple, list)):
+        items = [_frozen(item, reader) for item in value]
+        if isinstance(value, list):
+            return list_class(len(items))(*of_one_type(items))
+        return getattr(value, "_make", tuple)(items)
+    if is_users:
+        _refuse_global_randomness(value, reader)
+        if value is super:
+            return Super(functools.partial(_inherited, reader))
+        if isinstance(value, BuiltinFunctionType) and value in STAND_INS:
+            return STAND_INS[value]
+    if isinstance(value, ModuleType) and (is_users or not fingerprint.is_library(value)):
+        return _Namespace(value, reader)
+    if is_users and isinstance(value, type) and not fingerprint.is_library(value):
+        is_data = issubclass(value, (tuple, enum.Enum, BaseException))
+        return value if is_data else _Namespace(value, reader)
+    if callable(value) and hasattr(value, "intrinsic"):
         return value.intrinsic
-    value = getattr(value, "py_func", value)
-    is_helper = isinstance(value, FunctionType) and not fingerprint.is_library(value)
-    return inlined(value) if is_helper else value
+    function = getattr(value, "py_func", value) if callable(value) else None
+    if isinstance(function, FunctionType) and not fingerprint.is_library(function):
+        return inlined(function)
+    if is_users and not fingerprint.is_hashed(value):
+        # An empty namesake, which Numba refuses with the line that uses it.
+        return type(type(value).__name__, (), {"__module__": type(value).__module__})()
+    return value
+
+
+class _Namespace(ModuleType):
+    """A module or class, whose members are frozen as compiled code asks for them."""
+
+    def __init__(self, source: ModuleType | type, reader: FunctionType) -> None:
+        super().__init__(source.__name__)
+        self.__source__, self.__reader__ = source, reader
+
+    def __getattr__(self, name: str) -> object:
+        source, reader = self.__source__, self.__reader__
+        hashed = fingerprint.members(source, fingerprint.names_used(reader.__code__))
+        if name.startswith("__") or not (fingerprint.is_library(source) or name in hashed):
+            raise AttributeError(name)
+        vars(self)[name] = value = _frozen(getattr(source, name), reader)
+        return value
+
+
+def _inherited(method: FunctionType, after: object, cls: type, name: str) -> object:
+    """Return `super(after, self).name` as read in `method`, where self is a `cls`."""
+    owner = getattr(after, "__source__", None) or fingerprint.outer_values(method)["__class__"]
+    found = getattr(super(owner, cls), name, None)
+    if not isinstance(found, FunctionType):
+        raise CompileError(f"No class after {owner.__name__} has a method called {name!r}.")
+    return inlined(found)
+
+
+def _refuse_global_randomness(value: object, reader: FunctionType) -> None:
+    """Compiled, the global generators would ignore the run's seed."""
+    owner = getattr(value, "__self__", value) if callable(value) else value
+    module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+    if isinstance(owner, GENERATORS) or str(module).startswith("numpy.random") or value is random:
+        raise CompileError(
+            f"{reader.__name__} draws random numbers from outside tdlab, which a seed cannot "
+            "control. Draw them from the rng that tdlab gives, as in rng.random()."
+        )
 
 
 def _explain(error: Exception) -> str:
     """Cut Numba's report, which repeats itself for every caller, down to the first cause."""
     report = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    report = re.sub(r"Function\(<(?:built-in )?function (\w+)[^>]*>\)", r"\1", report)
     noise = ("Failed in ", "During:", "Pass ")
     lines = [line.strip() for line in report.splitlines()]
     cause = [line for line in lines if line and not line.startswith(noise)][:2]
-    if hint := next(
-        (hint for sign, hint in HINTS.items() if re.search(sign, " ".join(cause))), None
-    ):
-        cause = [hint]
+    cause = [hint for sign, hint in HINTS.items() if re.search(sign, report)] or cause
     if not cause[0].endswith(":"):
         del cause[1:]
     place = re.search(r'File "(.+)", line (\d+):\n(?:.*\n){0,3}?(.*)\n\s*\^', report)

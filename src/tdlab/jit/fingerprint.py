@@ -4,6 +4,7 @@ A hash covers a function's bytecode and everything that compiling would freeze i
 constants, defaults, globals, closures and the helpers that it calls.
 """
 
+import contextlib
 import dis
 import enum
 import functools
@@ -11,41 +12,56 @@ import hashlib
 import inspect
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, EllipsisType, FunctionType, ModuleType, NoneType
 from typing import Any
 
+import numba
 import numpy as np
 
 from tdlab.jit.parts import Layout
 
-# Numba has its own versions of these libraries' functions, and keys its cache by its version.
-LIBRARIES = frozenset({"builtins", "cmath", "math", "numba", "numpy", "operator", "random"})
+# Numba has its own versions of these libraries' functions.
+LIBRARIES = {"builtins", "cmath", "math", "numba", "numpy", "operator", "_operator", "random"}
+# Values whose repr says all.
+LITERALS = (int, float, complex, str, bytes, range, slice, NoneType, EllipsisType, np.dtype)
+CONSTANTS = (int, float, str, tuple, np.ndarray, np.generic)
+# The functions and namespaces met so far, each with a number.
+Seen = dict[tuple[int, tuple[str, ...]], int]
 
 
-CONSTANTS = (int, float, tuple, np.ndarray, np.generic)
-
-
-def is_ours(thing: Any) -> bool:
+def is_ours(thing: object) -> bool:
     return _package(thing) == "tdlab"
 
 
-def is_library(thing: Any) -> bool:
+def is_library(thing: object) -> bool:
     return _package(thing) in LIBRARIES
+
+
+def is_hashed(value: object) -> bool:
+    """Say whether a hash covers all that matters of a value. No other may be compiled in."""
+    if isinstance(value, (np.ndarray, np.generic)):  # A subclass may index or compute otherwise.
+        return type(value) in (np.ndarray, np.memmap, np.recarray, value.dtype.type)
+    if isinstance(value, (*LITERALS, enum.Enum, type, np.ufunc, numba.types.Type)):
+        return True
+    return callable(value) and is_library(value) and hasattr(value, "__name__")
 
 
 def digest(*pieces: object) -> str:
     return hashlib.sha256(repr(pieces).encode()).hexdigest()[:24]
 
 
-def of_function(function: Any) -> str:
-    return digest(_engine_source(), *_describe(function, (), set()))
+def of_function(function: object) -> str:
+    return digest(_engine_source(), *_describe(function, (), {}))
 
 
 def of_layout(layout: Layout) -> str:
-    fields = [
-        (name, of_layout(detail) if kind == "part" else (kind, detail))
-        for name, kind, detail in layout.fields
-    ]
+    fields = []
+    for name, kind, detail in layout.fields:
+        if kind == "part":
+            detail = of_layout(detail)
+        elif kind == "parts":
+            detail = of_layout(detail[0]), detail[1]
+        fields.append((name, kind, detail))
     return digest(of_class(layout.cls), fields)
 
 
@@ -69,26 +85,49 @@ def mentions(cls: type, name: str) -> bool:
 def outer_values(function: FunctionType) -> dict[str, Any]:
     """Return the globals and closure variables that a function may read."""
     code, scope = function.__code__, function.__globals__
-    values = {name: scope[name] for name in _globals_read(code) if name in scope}
-    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-    return values | {name: cell.cell_contents for name, cell in cells}
+    values = {name: scope[name] for name in globals_read(code) if name in scope}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # It has no value yet.
+            values[name] = cell.cell_contents
+    return values
+
+
+def instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """Yield a function's instructions, and those of the functions within it."""
+    yield from dis.get_instructions(code)
+    for const in code.co_consts:
+        if isinstance(const, CodeType):
+            yield from instructions(const)
 
 
 @functools.cache
-def _globals_read(code: CodeType) -> tuple[str, ...]:
-    own = (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
-    inner = (_globals_read(const) for const in code.co_consts if isinstance(const, CodeType))
-    return sum(inner, tuple(own))
+def globals_read(code: CodeType) -> tuple[str, ...]:
+    return tuple(each.argval for each in instructions(code) if each.opname == "LOAD_GLOBAL")
 
 
-def _package(thing: Any) -> str:
+def members(source: ModuleType | type, names: tuple[str, ...]) -> dict[str, object]:
+    """Return what a function that uses `names` may read from a module or class."""
+    # Our own modules load their members on first use.
+    read = getattr if is_ours(source) else inspect.getattr_static
+    found = {name: read(source, name, None) for name in names} | getattr(source, "__members__", {})
+    if is_ours(source):
+        return found
+    # A helper that is handed the module may read any of its constants.
+    return found | {
+        name: each
+        for name, each in vars(source).items()
+        if isinstance(each, CONSTANTS) and not name.startswith("__")
+    }
+
+
+def _package(thing: object) -> str:
     module = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", "")
     return str(module).partition(".")[0]
 
 
 def _of_class(cls: type) -> str:
     members = [
-        (name, *_describe(member, (), set()))
+        (name, *_describe(member, (), {}))
         for name, member in sorted(vars(cls).items())
         if not name.startswith("__") or name in ("__getitem__", "__setitem__")
     ]
@@ -101,56 +140,49 @@ _of_our_class = functools.cache(_of_class)
 @functools.cache
 def _engine_source() -> str:
     """The code generators are no part of any function, but they shape all compiled code."""
-    files = ("compiler.py", "lowering.py", "primitives.py")
-    return digest(*(Path(__file__).with_name(name).read_bytes() for name in files))
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    return digest(numba.__version__, np.__version__, *(file.read_bytes() for file in files))
 
 
-def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[object]:
+def _describe(value: Any, names: tuple[str, ...], seen: Seen) -> Iterator[object]:
     """Yield the facts about `value`. `names` are the attributes that its reader may look up."""
     if callable(value) and not isinstance(value, (FunctionType, type)):
         value = getattr(value, "py_func", getattr(value, "__wrapped__", value))
-    if isinstance(value, np.ndarray):
-        yield value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+    yield type(value).__name__
+    if isinstance(value, (np.ndarray, np.generic)):
+        yield value.dtype, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     elif isinstance(value, (tuple, list)):
-        yield type(value).__name__, getattr(value, "_fields", len(value))
+        yield getattr(value, "_fields", len(value))
         for item in value:
             yield from _describe(item, names, seen)
     elif isinstance(value, CodeType):
-        yield value.co_code, value.co_names, value.co_varnames, value.co_exceptiontable
+        yield value.co_code, value.co_names, value.co_varnames, value.co_freevars
+        yield value.co_argcount, value.co_kwonlyargcount, value.co_exceptiontable
         yield from _describe(value.co_consts, (), seen)
     elif isinstance(value, frozenset):
         yield sorted(map(repr, value))
     elif isinstance(value, enum.Enum):
-        yield repr(value)
-    elif isinstance(value, (int, float, complex, str, bytes, np.generic)) or value is None:
-        yield type(value).__name__, repr(value)
-    elif isinstance(value, (FunctionType, ModuleType, type)):
-        yield _package(value), value.__name__
-        if not is_library(value) and (id(value), names) not in seen:
-            seen.add((id(value), names))
+        yield from _describe((value.name, value.value, type(value)), names, seen)
+    elif isinstance(value, (*LITERALS, numba.types.Type)):
+        yield repr(value), getattr(value, "real", None)  # A subclass's repr may leave that out.
+    elif isinstance(value, (FunctionType, ModuleType, type)) and not is_library(value):
+        is_new = (id(value), names) not in seen
+        yield _package(value), value.__name__, seen.setdefault((id(value), names), len(seen))
+        if is_new:
             yield from _describe_inside(value, names, seen)
     else:
-        yield type(value).__name__, getattr(value, "__name__", "")
+        yield getattr(value, "__module__", ""), getattr(value, "__name__", "")
 
 
-def _describe_inside(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[object]:
+def _describe_inside(value: Any, names: tuple[str, ...], seen: Seen) -> Iterator[object]:
     if isinstance(value, FunctionType):
         value = getattr(value, "py_func", value)
-        yield from _describe((value.__code__, value.__defaults__), (), seen)
-        members, names = outer_values(value), names_used(value.__code__)
-    elif isinstance(value, type) and is_ours(value):
-        members = {}
+        inside, names = outer_values(value), names_used(value.__code__)
+        yield from _describe((value.__code__, value.__defaults__), names, seen)
     else:
         yield getattr(value, "_fields", None)
         yield from _describe(list(getattr(value, "_field_defaults", {}).values()), (), seen)
-        members = {name: inspect.getattr_static(value, name, None) for name in names}
-        members |= getattr(value, "__members__", {})
-        # A helper that is handed the module may read any of its constants.
-        members |= {
-            name: each
-            for name, each in vars(value).items()
-            if isinstance(each, CONSTANTS) and not name.startswith("__")
-        }
-    for name, member in members.items():
+        inside = members(value, names)
+    for name, member in inside.items():
         yield name
         yield from _describe(member, names, seen)

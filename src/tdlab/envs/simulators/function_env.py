@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, SupportsFloat, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -12,29 +12,37 @@ from tdlab.core.labels import Labels
 from tdlab.envs.gym.export import limited
 from tdlab.errors import TdlabError
 from tdlab.features.spaces import MASK_KEY, Component
+from tdlab.util.types import Label, Option
+
+# A tdlab Random where the code is compiled, and otherwise a NumPy Generator.
+Rng: TypeAlias = Any
+Step: TypeAlias = Callable[[Label, Label, Rng], tuple[Label, float, bool]]
+Start: TypeAlias = Callable[[Rng], Label]
+Allowed: TypeAlias = Callable[[Label, Label], bool]
+Info: TypeAlias = dict[str, object]
 
 NO_STATE = "step gave None as the next state, though it did not terminate."
 
 
-def checked_step(result: Any) -> tuple[Any, Any, Any]:
+def checked_step(result: object) -> tuple[Label, float, bool]:
     if not isinstance(result, tuple) or len(result) != 3:
         raise TdlabError(f"step must return (next_state, reward, terminated), not {result!r}.")
     return result
 
 
-class FunctionEnv(gymnasium.Env[Any, Any]):
+class FunctionEnv(gymnasium.Env[Label, Label]):
     """Observations and actions are the user's own labels."""
 
-    def __init__(self, step: Any, begin: Any, allowed: Any, actions: Labels) -> None:
+    def __init__(self, step: Step, begin: Start, allowed: Allowed | None, actions: Labels) -> None:
         self.step_function, self.begin, self.allowed, self.actions = step, begin, allowed, actions
-        self.state: Any = None
+        self.state: Label = None
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Option = None) -> tuple[Label, Info]:
         super().reset(seed=seed)
         self.state = copy.deepcopy(self.begin(self.np_random))  # `step` may change it in place.
         return self.state, self._info()
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: Label) -> tuple[Label, float, bool, bool, Info]:
         result = self.step_function(self.state, action, self.np_random)
         state, reward, terminated = checked_step(result)
         if state is not None:
@@ -43,14 +51,14 @@ class FunctionEnv(gymnasium.Env[Any, Any]):
             raise TdlabError(NO_STATE)
         return self.state, reward, bool(terminated), False, {} if terminated else self._info()
 
-    def _info(self) -> dict[str, Any]:
+    def _info(self) -> Info:
         if self.allowed is None:
             return {}
         flags = [bool(self.allowed(self.state, action)) for action in self.actions.names]
         return {MASK_KEY: np.array(flags, np.int8)}
 
 
-class _Numbered(gymnasium.Wrapper[Any, Any, Any, Any]):
+class _Numbered(gymnasium.Wrapper[Label, Label, Label, Label]):
     """Gives it real spaces: actions by number, and numeric states as vectors."""
 
     def __init__(self, env: FunctionEnv, components: Sequence[Component]) -> None:
@@ -60,13 +68,13 @@ class _Numbered(gymnasium.Wrapper[Any, Any, Any, Any]):
         shape = (len(components),) if components[0].path else ()
         self.observation_space = spaces.Box(-np.inf, np.inf, shape, np.float64)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Option = None) -> tuple[Label, Info]:
         state, info = self.env.reset(seed=seed)
         return np.array(state, float), info
 
-    def step(self, action: int) -> Any:
-        state, *rest = self.env.step(self.actions[action])
-        return np.array(state, float), *rest
+    def step(self, action: int) -> tuple[Label, SupportsFloat, bool, bool, Info]:
+        state, reward, terminated, truncated, info = self.env.step(self.actions[action])
+        return np.array(state, float), reward, terminated, truncated, info
 
 
 def open_function_env(
@@ -74,7 +82,7 @@ def open_function_env(
     components: Sequence[Component] | None,
     time_limit: int | None,
     render_mode: str | None,
-) -> gymnasium.Env[Any, Any]:
+) -> gymnasium.Env[Label, Label]:
     if render_mode:
         raise TdlabError("A simulator has no picture. Use run.record() to see its episodes.")
     if components is None:

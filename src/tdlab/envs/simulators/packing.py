@@ -1,64 +1,115 @@
-"""Compilable functions that move a user's state into a vector of numbers and back.
+"""Compilable functions that move a user's states and actions into arrays of numbers and back.
 
 Compiled code cannot build a tuple in a loop, so these chain one small function an element.
+Run as plain Python, they give Python's numbers and not NumPy's, which compute otherwise.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from tdlab.errors import TdlabError
-from tdlab.util.types import Array
+from tdlab.jit.arithmetic import EXACT
+from tdlab.jit.stand_ins import NUMBERS, of_one_type
+from tdlab.util.types import Array, Label
+
+Source = TypeVar("Source")
+
+NO_TRUTH_VALUE = (
+    "An element of the state starts as True or False, and then becomes another number. "
+    "Start it as a number, such as 0."
+)
+TOO_LARGE = (
+    "An element of the state grew to 2 ** 53, beyond which whole numbers are not told apart. "
+    "Start it as a float, or pass compiled=False."
+)
 
 
-def _number_reader(i: int, example: Any) -> Callable[[Array], Any]:
+def picker(values: Sequence[Label]) -> Callable[[int], Label]:
+    """Return a function from i to `values[i]`. Numbers of mixed types get the widest."""
+    first = values[0]
+    if all(isinstance(value, NUMBERS) for value in values):
+        table = np.array(of_one_type(values))
+        if table.dtype.kind == "f":
+            return lambda i: float(table[i])
+        if table.dtype.kind in "bi" or table.max() < 2**63:
+            convert = bool if table.dtype.kind == "b" else int
+            table = table.astype(convert)
+            return lambda i: convert(table[i])
+    if all(isinstance(value, tuple) and 0 < len(value) == len(first) for value in values):
+        return _joined(first, [picker(column) for column in zip(*values, strict=True)])
+    labels = tuple(values)
+    return lambda i: labels[i]
+
+
+def state_reader(example: Label) -> Callable[[Array], Label]:
+    if not isinstance(example, tuple):
+        return _number_reader(0, example)
+    return _joined(example, [_number_reader(i, item) for i, item in enumerate(example)])
+
+
+def _number_reader(i: int, example: Label) -> Callable[[Array], Label]:
     if isinstance(example, (float, np.floating)):
         return lambda vector: float(vector[i])
     if isinstance(example, (bool, np.bool_)):
-        return lambda vector: vector[i] != 0
+        return lambda vector: bool(vector[i])
     return lambda vector: int(vector[i])
 
 
-def state_reader(example: Any) -> Callable[[Array], Any]:
-    if not isinstance(example, tuple):
-        return _number_reader(0, example)
+def _joined(
+    example: Label, elements: Sequence[Callable[[Source], Label]]
+) -> Callable[[Source], Label]:
+    """Return a function that builds a tuple of the example's class, from one function an item."""
     if hasattr(example, "_fields"):
-        cls, fields = type(example), state_reader(tuple(example))
-        return lambda vector: cls(*fields(vector))
-    last = _number_reader(len(example) - 1, example[-1])
-    if len(example) == 1:
-        return lambda vector: (last(vector),)
-    earlier = state_reader(example[:-1])
-    return lambda vector: earlier(vector) + (last(vector),)  # noqa: RUF005
+        cls, fields = type(example), _joined((), elements)
+        return lambda source: cls(*fields(source))
+    last = elements[-1]
+    if len(elements) == 1:
+        return lambda source: (last(source),)
+    earlier = _joined((), elements[:-1])
+    return lambda source: earlier(source) + (last(source),)  # noqa: RUF005
 
 
-def state_writer(example: Any) -> Callable[[Array, Any], None]:
-    def write_number(vector: Array, state: Any) -> None:
-        vector[0] = state
-
+def state_writer(example: Label) -> Callable[[Array, Label], None]:
     if not isinstance(example, tuple):
-        return write_number
-    size = len(example)
+        return _number_writer(0, example)
+    size, write_elements = len(example), _element_writer(example)
 
-    def write_tuple(vector: Array, state: Any) -> None:
+    def write(vector: Array, state: Label) -> None:
         if len(state) != size:
             raise TdlabError("step returned a state of another length than the start state.")
         write_elements(vector, state)
 
-    write_elements = _element_writer(size - 1)
-    return write_tuple
+    return write
 
 
-def _element_writer(i: int) -> Callable[[Array, Any], None]:
-    earlier = _element_writer(i - 1) if i else _write_nothing
+def _number_writer(i: int, example: Label) -> Callable[[Array, Label], None]:
+    """What is written must read back the same. The encoder refuses fractions of whole numbers."""
+    is_flag, is_whole = (
+        isinstance(example, (bool, np.bool_)),
+        isinstance(example, (int, np.integer)),
+    )
 
-    def write(vector: Array, state: Any) -> None:
-        earlier(vector, state)
-        vector[i] = state[i]
+    def write(vector: Array, number: Label) -> None:
+        vector[i] = number
+        if is_flag and number != 0 and number != 1:
+            raise TdlabError(NO_TRUTH_VALUE)
+        if is_whole and abs(vector[i]) >= EXACT:
+            raise TdlabError(TOO_LARGE)
 
     return write
 
 
-def _write_nothing(vector: Array, state: Any) -> None:
-    pass
+def _element_writer(example: tuple[Label, ...]) -> Callable[[Array, Label], None]:
+    i = len(example) - 1
+    write_last = _number_writer(i, example[i])
+    if not i:
+        return lambda vector, state: write_last(vector, state[0])
+    earlier = _element_writer(example[:i])
+
+    def write(vector: Array, state: Label) -> None:
+        earlier(vector, state)
+        write_last(vector, state[i])
+
+    return write

@@ -4,7 +4,6 @@ import copy
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
-from typing import Any
 
 import numpy as np
 
@@ -15,33 +14,36 @@ from tdlab.envs.live import Live
 from tdlab.envs.observed import Dynamics, Observed
 from tdlab.envs.simulators.function_env import (
     NO_STATE,
+    Allowed,
     FunctionEnv,
+    Start,
+    Step,
     checked_step,
     open_function_env,
 )
-from tdlab.envs.simulators.packing import state_reader, state_writer
+from tdlab.envs.simulators.packing import picker, state_reader, state_writer
 from tdlab.errors import CompileError, TdlabError
 from tdlab.features import encoding
 from tdlab.features.spaces import LARGEST_WHOLE, Component, label_component
 from tdlab.jit.primitives import present
+from tdlab.jit.stand_ins import NUMBERS
 from tdlab.util.checks import one_of
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Label, Option
 
-NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 PLAIN_PYTHON = "Pass compiled=False to td.simulator to run it as ordinary Python."
 
 
 def simulator(
-    step: Callable[[Any, Any, Any], tuple[Any, float, bool]],
+    step: Step,
     *,
-    start: Any,
-    actions: Iterable[Any],
-    allowed: Callable[[Any, Any], bool] | None = None,
+    start: Label | list[Label] | Start,
+    actions: Iterable[Label],
+    allowed: Allowed | None = None,
     gamma: float = DEFAULT_GAMMA,
     time_limit: int | None = None,
     compiled: bool = True,
     name: str | None = None,
-    **options: Any,
+    **options: Option,
 ) -> Environment:
     """Make an environment from `step(state, action, rng) -> (next_state, reward, terminated)`.
 
@@ -56,11 +58,8 @@ def simulator(
     labels = Labels(actions if isinstance(actions, range) else list(actions), "action")
     if not labels or len(set(map(plain, labels.names))) < len(labels):
         raise TdlabError("actions must list at least one action, and each only once.")
-    begin = (
-        start
-        if callable(start)
-        else _drawing_from(start if isinstance(start, (list, range)) else [start])
-    )
+    starts = start if isinstance(start, (list, range)) else [start]
+    begin = start if callable(start) else _drawing_from(starts, compiled)
     example = _probe(step, begin, labels.names, allowed)
     components = _components(example)
 
@@ -75,7 +74,7 @@ def simulator(
                 raise CompileError(
                     f"Only plain functions compile, not {function!r}. {PLAIN_PYTHON}"
                 )
-        dynamics: Any = _compiled(step, begin, allowed, labels.names, example)
+        dynamics: Callable[[], Dynamics] = _compiled(step, begin, allowed, labels.names, example)
     else:
         if components is None or (
             all(component.kind == "whole" for component in components) and not options
@@ -89,23 +88,23 @@ def simulator(
     return env
 
 
-def _drawing_from(states: Sequence[Any]) -> Callable[[Any], Any]:
+def _drawing_from(states: Sequence[Label], compiled: bool) -> Start:
     if isinstance(states[0] if states else None, dict) and _is_distribution(states[0]):
         raise TdlabError("For starts with probabilities, give start as a function of rng.")
     if not states:
         raise TdlabError("start lists no state.")
-    choices = tuple(states)
-    if len(choices) == 1:
-        return lambda rng: choices[0]
-    return lambda rng: choices[rng.integers(len(choices))]
+    count, pick = len(states), picker(states) if compiled else tuple(states).__getitem__
+    if count == 1:
+        return lambda rng: pick(0)
+    return lambda rng: pick(rng.integers(count))
 
 
-def _is_distribution(start: dict[Any, Any]) -> bool:
+def _is_distribution(start: dict[Label, float]) -> bool:
     shares = list(start.values())
     return all(isinstance(share, float) for share in shares) and abs(sum(shares) - 1) < 1e-9
 
 
-def _probe(step: Any, begin: Any, actions: Sequence[Any], allowed: Any) -> Any:
+def _probe(step: Step, begin: Start, actions: Sequence[Label], allowed: Allowed | None) -> Label:
     """Try one step in Python, where a mistake has its own traceback. Return the start state."""
     rng = np.random.default_rng(0)
     state = copy.deepcopy(begin(rng))
@@ -118,7 +117,7 @@ def _probe(step: Any, begin: Any, actions: Sequence[Any], allowed: Any) -> Any:
     return state
 
 
-def _components(state: Any) -> list[Component] | None:
+def _components(state: Label) -> list[Component] | None:
     parts = list(enumerate(state)) if isinstance(state, tuple) else [(None, state)]
     if not parts or not all(isinstance(value, NUMBERS) for _, value in parts):
         return None
@@ -133,13 +132,13 @@ def _components(state: Any) -> list[Component] | None:
 
 
 def _compiled(
-    step: Any, begin: Any, allowed: Any, actions: Sequence[Any], example: Any
+    step: Step, begin: Start, allowed: Allowed | None, actions: Sequence[Label], example: Label
 ) -> type[Dynamics]:
     read, write = state_reader(example), state_writer(example)
-    choices = np.array(actions) if all(isinstance(a, NUMBERS) for a in actions) else tuple(actions)
-    is_masked, allowed = allowed is not None, allowed or _always
+    action = picker(actions)
+    is_masked, is_allowed = allowed is not None, allowed or _always
 
-    def move(observation: Array, state: Any, terminated: bool) -> None:
+    def move(observation: Array, state: Label, terminated: bool) -> None:
         if state is not None:
             write(observation, present(state))
         elif not terminated:
@@ -154,17 +153,18 @@ def _compiled(
             write(observation, begin(rng))
 
         def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
-            state, reward, terminated = step(read(observation), choices[a], rng)
+            state, reward, terminated = step(read(observation), action(a), rng)
             move(observation, state, bool(terminated))
-            return reward * 1.0, bool(terminated), False
+            # Numba's float() takes no truth value.
+            return float(reward * 1), bool(terminated), False
 
         def allows(self, observation: Array, a: int) -> bool:
-            return bool(allowed(read(observation), choices[a]))
+            return bool(is_allowed(read(observation), action(a)))
 
     # It holds the user's code, so it must be checked and hashed as theirs.
     Simulated.__module__ = "simulator"
     return Simulated
 
 
-def _always(state: Any, action: Any) -> bool:
+def _always(state: Label, action: Label) -> bool:
     return True
