@@ -93,7 +93,8 @@ def _drawing_from(states: Sequence[Label], compiled: bool) -> Start:
         raise TdlabError("For starts with probabilities, give start as a function of rng.")
     if not states:
         raise TdlabError("start lists no state.")
-    count, pick = len(states), picker(states) if compiled else tuple(states).__getitem__
+    count, choices = len(states), tuple(states)
+    pick = picker(choices) if compiled else lambda i: choices[i]
     if count == 1:
         return lambda rng: pick(0)
     return lambda rng: pick(rng.integers(count))
