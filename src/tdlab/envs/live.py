@@ -3,7 +3,7 @@
 import copy
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -13,11 +13,16 @@ from tdlab.envs.observed import Dynamics
 from tdlab.envs.reach import Reach
 from tdlab.errors import TdlabError
 from tdlab.features.encoder import Encoder, misfit
-from tdlab.features.spaces import MASK_KEY, flat_mask, writer
+from tdlab.features.spaces import MASK_KEY, JointActions, flat_mask, writer
 from tdlab.jit.parts import Callback
 from tdlab.jit.primitives import call_python
 from tdlab.util.interrupts import interruptible
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Label, Observation
+
+if TYPE_CHECKING:
+    import gymnasium
+
+GymEnv: TypeAlias = "gymnasium.Env[Observation, Label]"
 
 REWARD, TERMINATED, TRUNCATED = range(3)
 NO_SEED = -1
@@ -42,14 +47,14 @@ def mask_in(observation: Any, info: Any) -> Any:
     return info.get(MASK_KEY)
 
 
-def checked_reset(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
+def checked_reset(env: GymEnv, seed: int | None) -> tuple[Any, dict[str, Any]]:
     result = env.reset(seed=seed)
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise TdlabError(OLD_API)
     return result
 
 
-def independent_copy(env: Any) -> Any:
+def independent_copy(env: GymEnv) -> "GymEnv | None":
     """Return a copy that is the same problem and shares no state with `env`, or else None."""
     try:
         duplicate = copy.deepcopy(env)
@@ -63,12 +68,12 @@ def independent_copy(env: Any) -> Any:
 _users: "weakref.WeakValueDictionary[int, Live]" = weakref.WeakValueDictionary()
 
 
-def is_in_use(env: Any) -> bool:
+def is_in_use(env: GymEnv) -> bool:
     """Say whether a run may be in the middle of an episode of this very object."""
     return id(env.unwrapped) in _users
 
 
-def undisturbed(env: Any) -> Any:
+def undisturbed(env: GymEnv) -> GymEnv:
     """Return `env`, or a copy of it if a run is stepping it."""
     if not is_in_use(env):
         return env
@@ -84,7 +89,7 @@ class Live(Dynamics):
     """
 
     def __init__(
-        self, open_env: Callable[[], Any], owns: bool, actions: Labels, masked: bool | None
+        self, open_env: Callable[[], GymEnv], owns: bool, actions: Labels, masked: bool | None
     ) -> None:
         self.open_env, self.owns, self.actions = open_env, owns, actions
         self.masked, self.expects_no_mask = bool(masked), masked is False
@@ -125,10 +130,12 @@ class Live(Dynamics):
         actions = list(self.actions.names)
         mutable, expects_no_mask = isinstance(actions[0], np.ndarray), self.expects_no_mask
 
-        def read_mask(observation: Any, info: Any) -> None:
+        labels, is_flat = self.actions, not isinstance(self.actions, JointActions)
+
+        def read_mask(observation: Any, info: Any, was_checked: bool) -> None:
             mask = mask_in(observation, info)
-            if getattr(mask, "shape", None) != offered.shape:
-                mask = True if mask is None else flat_mask(mask, len(offered))
+            if not (is_flat and was_checked and getattr(mask, "shape", None) == offered.shape):
+                mask = True if mask is None else flat_mask(mask, labels)
             offered[...] = mask
 
         @interruptible
@@ -141,7 +148,7 @@ class Live(Dynamics):
             except (TypeError, ValueError, LookupError) as error:
                 raise TdlabError(misfit(observation, error)) from None
             if masked:
-                read_mask(observation, info)
+                read_mask(observation, info, seed == NO_SEED)
 
         @interruptible
         def on_step(a: int) -> None:
@@ -152,7 +159,7 @@ class Live(Dynamics):
             except (TypeError, ValueError, LookupError) as error:
                 raise TdlabError(_fault(result, error)) from None
             if masked:
-                read_mask(observation, info)
+                read_mask(observation, info, True)
             elif info and expects_no_mask and info.get(MASK_KEY) is not None:
                 raise TdlabError(LATE_MASK)
 

@@ -131,16 +131,16 @@ class _Walk:
         is_mutable = isinstance(value, MUTABLE) or hasattr(type(value), "to_numpy")
         label = name.rpartition(" ")[2]
         is_method = isinstance(holder, (type, ModuleType)) and hasattr(value, "__get__")
+        is_space = type(holder).__module__.startswith("gymnasium.spaces")
         if is_mutable and name in self.lent_names:
             self.lent.add(label)
         if not is_method and any((name, cls) in self.assigned for cls in classes):
             # A class only gives a first value, which each instance then replaces.
-            self.changing[name] += [] if isinstance(holder, type) else [holder]
+            self.changing[name] += [] if is_space or isinstance(holder, type) else [holder]
         elif name in self.mutated and is_mutable:
             self.changing[name].append(value)
         elif label not in IGNORED:
             facts = self.describe(label, value)
-            is_space = type(holder).__module__.startswith("gymnasium.spaces")
             # A function counts here too, as it may take the place of None.
             is_hook = isinstance(value, FunctionType) and not (
                 is_method or isinstance(holder, dict)

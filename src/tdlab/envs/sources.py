@@ -1,25 +1,37 @@
 """`make`: from anything that names or holds a task to an environment."""
 
+import codecs
 import functools
 import inspect
 import json
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from tdlab.envs.base import Environment
 from tdlab.envs.builtin.gridworlds import gridworld
 from tdlab.envs.builtin.textbook import BUILT_IN
+from tdlab.envs.flags import flag, with_flags
 from tdlab.errors import TdlabError
 from tdlab.util.checks import one_of, whole
+from tdlab.util.types import FilePath, Option
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tdlab.envs.live import GymEnv
+
+Source: TypeAlias = "Environment | FilePath | GymEnv | Callable[..., GymEnv] | pd.DataFrame"
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 MAP_SUFFIXES = (".txt", ".map")
 MAX_MAP_BYTES = 200_000_000
+MAP_ROW = re.compile(rb"[.#SFGCH,;\s]*", re.IGNORECASE)
 
 
-def make(source: Any, **options: Any) -> Environment:
+def make(source: Source, **options: Option) -> Environment:
     """Make an environment from a built-in name; a Gymnasium id, object or factory; a map file;
     or a transition table in a file or a DataFrame.
 
@@ -36,61 +48,75 @@ def make(source: Any, **options: Any) -> Environment:
                 f"{source.name} cuts its own episodes off at {source.time_limit} steps."
             )
         env = source
-    elif isinstance(source, str) and not options and time_limit is None and _is_constant(source):
-        env = _constant(source)
+    elif isinstance(source, str) and not options and time_limit is None and (key := _key(source)):
+        env = _constant(source, key)
     else:
         env = _make(source, options, time_limit)
     unchanged = env is source and gamma is None and time_limit is None
     return env if unchanged else env.with_settings(gamma, time_limit)
 
 
-def from_spec(spec: dict[str, Any]) -> Environment:
+def is_table(source: object) -> bool:
+    """Say whether a source is a transition table, whose states go by their labels."""
+    is_frame = hasattr(source, "columns") and not hasattr(source, "step")
+    return is_frame or _suffix(source) in TABLE_SUFFIXES
+
+
+def from_spec(spec: dict[str, Option]) -> Environment:
     """Rebuild a saved environment. It opens no file, and imports nothing that the spec names."""
     if "map" in spec:
         env: Environment = gridworld(spec["map"], **spec["options"])
         env.spec = spec
         return env
-    if not _is_constant(spec["name"]):
+    if not _is_known(spec["name"]):
         raise TdlabError(f"{spec['name']!r} is not built in. Pass the environment as env=.")
     options = dict(spec["options"])
     return _make(spec["name"], options, options.pop("time_limit", None))
 
 
-def _is_constant(name: str) -> bool:
+def _is_known(name: str) -> bool:
     if name in BUILT_IN:
         return True
-    from tdlab.envs.gym import source as gym
+    from tdlab.envs.gym.stock import is_stock
 
-    return gym.is_stock(name)
+    return is_stock(name)
 
 
-@functools.cache
-def _constant(name: str) -> Environment:
+def _key(name: str) -> str | None:
+    """Return what a name stands for now, if making it again would give the same."""
+    if name in BUILT_IN:
+        return name
+    if is_table(name) or not _is_known(name):
+        return None
+    from tdlab.envs.gym.source import constant_key
+
+    return constant_key(name)
+
+
+@functools.lru_cache(maxsize=64)
+def _constant(name: str, key: str) -> Environment:
     """Making one takes far longer than a short run on it."""
     return _make(name, {}, None)
 
 
-def _make(source: Any, options: dict[str, Any], time_limit: int | None) -> Environment:
+def _make(source: Source, options: dict[str, Option], time_limit: int | None) -> Environment:
     if isinstance(source, str) and source in BUILT_IN:
         env = _build(BUILT_IN[source], source, options)
         env.name, env.spec = source, _spec({"name": source}, options)
-    elif hasattr(source, "columns") or _suffix(source) in TABLE_SUFFIXES:
+    elif is_table(source):
         from tdlab.envs.transitions import read_transitions
 
         env = _build(functools.partial(read_transitions, source), "A transition table", options)
-    elif isinstance(source, os.PathLike) or _suffix(source) in MAP_SUFFIXES or _is_file(source):
+    elif isinstance(source, os.PathLike) or (isinstance(source, str) and _names_a_file(source)):
         text = _read_map(Path(source))
         env = _build(functools.partial(gridworld, text), "A map", options)
         env.name, env.spec = Path(source).name, _spec({"map": text}, options)
     elif isinstance(source, str) or callable(source) or hasattr(source, "step"):
-        from tdlab.envs.gym import source as gym
+        from tdlab.envs.gym.source import from_gymnasium
 
-        env = gym.from_gymnasium(source, time_limit=time_limit, **options)
-        if (
-            isinstance(source, str)
-            and gym.is_stock(source)
-            and options.get("map_name", "") is not None
-        ):
+        env = from_gymnasium(source, time_limit=time_limit, **options)
+        is_random = options.get("map_name", "") is options.get("desc") is None
+        if isinstance(source, str) and _is_known(source) and not is_random:
             env.spec = _spec({"name": source}, options | {"time_limit": time_limit})
     else:
         raise TdlabError(
@@ -100,13 +126,14 @@ def _make(source: Any, options: dict[str, Any], time_limit: int | None) -> Envir
     return env
 
 
-def _build(builder: Callable[..., Environment], what: str, options: dict[str, Any]) -> Environment:
-    parameters = inspect.signature(builder).parameters
-    if "options" in parameters:
-        parameters = inspect.signature(gridworld).parameters
+def _build(
+    builder: Callable[..., Environment], what: str, options: Mapping[str, Option]
+) -> Environment:
+    declared = gridworld if "options" in inspect.signature(builder).parameters else builder
+    parameters = inspect.signature(declared).parameters
     known = [name for name in parameters if name not in ("width", "height", "name")]
-    keeps_mask = options.get("mask", True)
-    options = {name: value for name, value in options.items() if name != "mask"}
+    options = with_flags(declared, options)
+    keeps_mask = flag("mask", options.pop("mask", True))
     for name in options:
         one_of(f"option for {what}:", name, dict.fromkeys([*known, "gamma", "time_limit"]))
     env = builder(**options)
@@ -115,23 +142,32 @@ def _build(builder: Callable[..., Environment], what: str, options: dict[str, An
     return env
 
 
-def _spec(source: dict[str, str], options: dict[str, Any]) -> dict[str, Any] | None:
+def _spec(source: dict[str, str], options: dict[str, Option]) -> dict[str, Option] | None:
     try:
         return source | {"options": json.loads(json.dumps(options, default=lambda a: a.tolist()))}
     except (AttributeError, TypeError):
         return None
 
 
-def _suffix(source: Any) -> str:
+def _suffix(source: object) -> str:
     return Path(source).suffix.lower() if isinstance(source, (str, os.PathLike)) else ""
 
 
-def _is_file(source: Any) -> bool:
-    return isinstance(source, str) and os.path.isfile(source) and not _is_constant(source)
+def _names_a_file(source: str) -> bool:
+    return _suffix(source) in MAP_SUFFIXES or (os.path.isfile(source) and not _is_known(source))
 
 
 def _read_map(path: Path) -> str:
     try:
+        with path.open("rb") as file:
+            first_line = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0]
+        is_named_so = _suffix(path) in MAP_SUFFIXES and b"state" not in first_line.lower()
+        if not (is_named_so or MAP_ROW.fullmatch(first_line)):
+            raise TdlabError(
+                f"{path} is neither a map nor a table that tdlab knows. The name of a table must "
+                f"end in {', '.join(TABLE_SUFFIXES)}; a Python file is given as FILE.py:NAME on "
+                "the command line; and a saved run is opened by td.load or `tdlab evaluate`."
+            )
         if path.stat().st_size > MAX_MAP_BYTES:
             raise TdlabError(
                 f"{path} is too large for a map: the limit is {MAX_MAP_BYTES:,} bytes."

@@ -3,19 +3,22 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from tdlab.errors import TdlabError
-from tdlab.features.spaces import Component, per_dimension
+from tdlab.features.spaces import LARGEST_WHOLE, Component, per_dimension
 from tdlab.util.checks import number, whole
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Option
 
 # With more cells than this, states are numbered as they are first seen.
 MAX_LISTED_PAIRS = 2**21
 MAX_TILES = 2**22
 OPTIONS = ("bins", "bounds", "edges", "nearest", "tiles", "tilings")
+
+# One value for all dimensions, or one for each.
+Counts = int | Sequence[int | None] | None
+Points = Sequence[float] | Sequence[Sequence[float] | None] | None
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,9 @@ class Encoding:
         return math.prod(axis.count for axis in self.axes) if self.kind == "bins" else None
 
     def describe(self) -> str:
-        sizes = " x ".join(str(axis.count) for axis in self.axes[:12])
+        """Say in a few words how many states there are."""
+        counts = [axis.count for axis in self.axes[:12]]
+        sizes = " x ".join("any integer" if n > LARGEST_WHOLE else str(n) for n in counts)
         if self.kind == "tiles":
             return f"{self.tilings} tilings of {sizes}"
         if self.kind == "numbered":
@@ -63,8 +68,8 @@ class Encoding:
         return f"{self.n_states:,} states" if all(a.exact for a in self.axes) else f"{sizes} bins"
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Encoding":
-        parts: dict[str, Any] = {
+    def from_json(cls, saved: dict[str, Option]) -> "Encoding":
+        parts: dict[str, Option] = {
             "components": [Component(**component) for component in saved["components"]],
             "axes": [Axis(**axis) for axis in saved["axes"]],
         }
@@ -76,14 +81,14 @@ def plan_encoding(
     n_actions: int,
     explore: Callable[[], tuple[Array, Array]] | None,
     *,
-    bins: Any = None,
-    bounds: Any = None,
-    edges: Any = None,
+    bins: Counts = None,
+    bounds: Points = None,
+    edges: Points = None,
     nearest: bool = False,
-    tiles: Any = None,
+    tiles: Counts = None,
     tilings: int | None = None,
 ) -> Encoding:
-    """Choose a encoding. `explore` finds the least and greatest values where bounds are infinite."""
+    """Choose an encoding. `explore` finds the extreme values where bounds are infinite."""
     kinds = [component.kind for component in components for _ in component.low]
     limits = [
         limit
@@ -91,13 +96,13 @@ def plan_encoding(
         for limit in zip(component.low, component.high, strict=True)
     ]
     binned = bins is not None or edges is not None
-    if binned and (tiles or tilings):
+    if binned and (tiles is not None or tilings is not None):
         raise TdlabError("Give bins or edges, or else tiles, not both.")
     if nearest and (bins is None or edges is not None):
         raise TdlabError("nearest goes with bins=..., and not with edges or tiles.")
-    tiled = not binned and ("real" in kinds or bool(tiles or tilings))
+    tiled = not binned and ("real" in kinds or tiles is not None or tilings is not None)
     counts = per_dimension("bins" if binned else "tiles", bins if binned else tiles, len(kinds))
-    if np.ndim(bins if binned else tiles) == 0 and "real" in kinds:
+    if not isinstance(bins if binned else tiles, (list, tuple, np.ndarray)) and "real" in kinds:
         counts = [
             count if kind == "real" else None for count, kind in zip(counts, kinds, strict=True)
         ]
@@ -127,14 +132,16 @@ def plan_encoding(
     )
 
 
-def _lists(setting: str, value: Any, kinds: list[str]) -> list[Any]:
+def _lists(setting: str, value: Option, kinds: list[str]) -> list[Option]:
     """Take a list of numbers for each dimension; with one dimension, just the list."""
     if len(kinds) == 1 and np.ndim(value) == 1 and value[0] is not None:
         return [value]
     return per_dimension(setting, value, len(kinds))
 
 
-def _axis(i: int, kind: str, limit: Sequence[float], count: Any, bound: Any, edges: Any) -> Axis:
+def _axis(
+    i: int, kind: str, limit: Sequence[float], count: Option, bound: Option, edges: Option
+) -> Axis:
     low, high = limit
     if edges is not None:
         cuts = [number(f"An edge of dimension {i}", edge) for edge in np.ravel(edges).tolist()]
@@ -147,7 +154,10 @@ def _axis(i: int, kind: str, limit: Sequence[float], count: Any, bound: Any, edg
         if np.shape(bound) != (2,) or not bound[0] < bound[1]:
             raise TdlabError(f"The bounds of dimension {i} must be (low, high), not {bound!r}.")
         low, high = float(bound[0]), float(bound[1])
-    return Axis(low, high, whole(f"The number of cells in dimension {i}", count, 1, 2**31))
+    if count is None and low < high:
+        raise TdlabError(f"Dimension {i} is continuous. Give it edges, or a count in bins.")
+    count = 1 if low == high else whole(f"The number of cells in dimension {i}", count, 1, 2**31)
+    return Axis(low, high, count)
 
 
 def _with_finite_bounds(

@@ -2,16 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tdlab.core.labels import Labels, plain
 from tdlab.errors import TdlabError
 from tdlab.util.checks import whole
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Label, Observation, Option
+
+if TYPE_CHECKING:
+    from gymnasium.spaces import Discrete, Space
 
 MASK_KEY = "action_mask"
 MAX_ACTIONS = 1_000_000
@@ -26,18 +30,33 @@ class Component:
     Its `kind` is "whole", "real", or "label" for anything else, which gets numbered.
     """
 
-    path: Sequence[Any]
+    path: Sequence[Label]
     kind: str
     shape: Sequence[int]
     low: Sequence[float]
     high: Sequence[float]
 
 
-def label_component(path: Sequence[Any] = ()) -> Component:
+class JointActions(Labels):
+    """Every combination of one choice from each of several dimensions, of the given `sizes`."""
+
+    def __init__(self, names: Sequence[Label], sizes: Sequence[int]) -> None:
+        super().__init__(names, "action")
+        self.sizes = list(sizes)
+
+
+def range_of(space: "Discrete") -> range:
+    """List a space's values. Its own type may be too narrow to hold their end."""
+    return range(int(space.start), int(space.start) + int(space.n))
+
+
+def label_component(path: Sequence[Label] = ()) -> Component:
+    """Describe a part of an observation that is no number."""
     return Component(path, "label", (), [0.0], [LARGEST_WHOLE])
 
 
-def components_of(space: Any, path: tuple[Any, ...] = ()) -> Iterator[Component]:
+def components_of(space: "Space[Observation]", path: tuple[Label, ...] = ()) -> Iterator[Component]:
+    """List the arrays, numbers and labels in a space's observations."""
     from gymnasium import spaces
 
     if isinstance(space, spaces.Dict):
@@ -50,32 +69,35 @@ def components_of(space: Any, path: tuple[Any, ...] = ()) -> Iterator[Component]
     elif (limits := _limits(space)) is None:
         yield label_component(path)
     else:
-        low, high = (np.ravel(limit).astype(float) for limit in limits)
-        if space.dtype.kind == "f":
+        (low, high), shape = limits, space.shape or ()
+        if np.dtype(space.dtype).kind == "f":
             # Older environments write the largest float32 for "unbounded".
             low, high = np.where(low < -1e30, -np.inf, low), np.where(high > 1e30, np.inf, high)
-            yield Component(path, "real", space.shape, low.tolist(), high.tolist())
+            yield Component(path, "real", shape, low.tolist(), high.tolist())
         elif max(-low.min(), high.max()) < LARGEST_WHOLE:
-            yield Component(path, "whole", space.shape, low.tolist(), high.tolist())
+            yield Component(path, "whole", shape, low.tolist(), high.tolist())
         else:
             yield label_component(path)
 
 
-def _limits(space: Any) -> tuple[Any, Any] | None:
+def _limits(space: "Space[Observation]") -> tuple[Array, Array] | None:
     from gymnasium import spaces
 
+    def flat(values: ArrayLike) -> Array:
+        return np.ravel(values).astype(float)
+
     if isinstance(space, spaces.Discrete):
-        return space.start, space.start + space.n - 1
+        return flat(space.start), flat(range_of(space)[-1])
     if isinstance(space, spaces.MultiDiscrete):
-        return space.start, space.start + space.nvec - 1
+        return flat(space.start), flat(space.start) + flat(space.nvec) - 1
     if isinstance(space, spaces.MultiBinary):
-        return np.zeros(space.shape), np.ones(space.shape)
-    return (space.low, space.high) if isinstance(space, spaces.Box) else None
+        return flat(np.zeros(space.shape)), flat(np.ones(space.shape))
+    return (flat(space.low), flat(space.high)) if isinstance(space, spaces.Box) else None
 
 
 def writer(
-    components: Sequence[Component], vector: Array, names: dict[Any, int]
-) -> Callable[[Any], None]:
+    components: Sequence[Component], vector: Array, names: dict[Label, int]
+) -> Callable[[Observation], None]:
     """Return a function that flattens an observation into `vector`, numbering labels in `names`."""
     ends = itertools.accumulate(len(component.low) for component in components)
     writers = [
@@ -86,7 +108,7 @@ def writer(
         return writers[0]
     routes = [(component.path, write) for component, write in zip(components, writers, strict=True)]
 
-    def write_all(observation: Any) -> None:
+    def write_all(observation: Observation) -> None:
         for path, write in routes:
             value = observation
             for key in path:
@@ -97,17 +119,17 @@ def writer(
 
 
 def _component_writer(
-    component: Component, part: Array, names: dict[Any, int]
-) -> Callable[[Any], None]:
+    component: Component, part: Array, names: dict[Label, int]
+) -> Callable[[Observation], None]:
     cells, shaped, shape = part.data, part.reshape(component.shape), tuple(component.shape)
 
-    def write_label(value: Any) -> None:
+    def write_label(value: Observation) -> None:
         cells[0] = names.setdefault(plain(value), len(names))
 
-    def write_number(value: Any) -> None:
+    def write_number(value: Observation) -> None:
         cells[0] = value
 
-    def write_array(value: Any) -> None:
+    def write_array(value: Observation) -> None:
         if getattr(value, "shape", None) != shape and np.shape(value) != shape:
             raise ValueError(f"its shape is {np.shape(value)}, not {shape}")
         shaped[...] = value
@@ -115,38 +137,42 @@ def _component_writer(
     return write_label if component.kind == "label" else write_array if shape else write_number
 
 
-def actions_of(space: Any, levels: Any = None) -> Labels:
+def actions_of(space: "Space[Label]", levels: int | Sequence[int] | None = None) -> Labels:
     """List every action. A continuous one gets `levels` evenly spaced values, ends included."""
     from gymnasium import spaces
 
     limits = _limits(space)
-    is_continuous = limits is not None and space.dtype.kind == "f"
+    is_continuous = limits is not None and np.dtype(space.dtype).kind == "f"
     if levels is not None and not is_continuous:
         raise TdlabError(f"levels is for continuous actions, and these are {space}.")
     if isinstance(space, spaces.Discrete):
         _check_count(int(space.n))
-        return Labels(range(int(space.start), int(space.start + space.n)), "action")
+        return Labels(range_of(space), "action")
     if isinstance(space, spaces.Tuple):
         options = [actions_of(inner).names for inner in space.spaces]
         _check_count(math.prod(map(len, options)))
-        return Labels(list(itertools.product(*options)), "action")
+        return JointActions(list(itertools.product(*options)), list(map(len, options)))
     if limits is None:
         raise TdlabError(
             f"Actions must be Discrete, MultiDiscrete, MultiBinary, Box or a Tuple, not {space}."
         )
-    low, high = (np.ravel(limit).astype(float) for limit in limits)
+    low, high = limits
     if not np.isfinite(high - low).all():
         raise TdlabError(f"Continuous actions need finite bounds, and these are {space}.")
     counts = [int(count) for count in high - low + 1]
     if is_continuous:
         given = per_dimension("levels", 3 if levels is None else levels, len(low))
-        counts = [whole("levels", count, 2) for count in given]
+        counts = [
+            whole("levels", count, 2) if width else 1
+            for count, width in zip(given, high - low, strict=True)
+        ]
     _check_count(math.prod(counts))
     combinations = itertools.product(*map(np.linspace, low, high, counts))
-    return Labels([np.array(c, space.dtype).reshape(space.shape) for c in combinations], "action")
+    names = [np.array(each, space.dtype).reshape(space.shape) for each in combinations]
+    return JointActions(names, counts)
 
 
-def per_dimension(setting: str, value: Any, count: int) -> list[Any]:
+def per_dimension(setting: str, value: Option, count: int) -> list[Option]:
     """Take one value for all dimensions, or one for each."""
     if not isinstance(value, (list, tuple, np.ndarray)):
         return [value] * count
@@ -155,13 +181,32 @@ def per_dimension(setting: str, value: Any, count: int) -> list[Any]:
     return list(value)
 
 
-def flat_mask(mask: Any, n_actions: int) -> Array:
-    """Take a flag for each action or, for MultiDiscrete actions, a list of flags a dimension."""
+def flat_mask(mask: ArrayLike, actions: Labels | int) -> Array:
+    """Take a flag for each action or, for joint actions, the flags of each dimension in turn."""
+    count = actions if isinstance(actions, int) else len(actions)
+    sizes = actions.sizes if isinstance(actions, JointActions) else []
     if isinstance(mask, (tuple, list)) and len(mask) and np.ndim(mask[0]) == 1:
-        mask = [all(flags) for flags in itertools.product(*mask)]
-    if np.shape(mask) != (n_actions,):
-        raise TdlabError(f"An action mask needs {n_actions} flags, not {mask!r}.")
-    return np.asarray(mask, bool)
+        if sizes and list(map(np.size, mask)) != sizes:
+            raise TdlabError(f"An action mask needs lists of {sizes} flags, not {mask!r}.")
+        mask, sizes = _joint(mask), []
+    given = np.asarray(mask)
+    if given.shape not in ((count,), (sum(sizes) or count,)) or ((given != 0) & (given != 1)).any():
+        raise TdlabError(f"An action mask needs {count} flags, each 0 or 1, not {mask!r}.")
+    flags = given.astype(bool)
+    if len(flags) != sum(sizes):
+        return flags
+    by_dimension = _joint(np.split(flags, np.cumsum(sizes)[:-1]))
+    if len(flags) == count and by_dimension.any() and (by_dimension != flags).any():
+        raise TdlabError(
+            f"The action mask {given.tolist()} may have a flag for each joint action, or flags for "
+            "each dimension in turn. Give a tuple with one array a dimension or, to mask joint "
+            f"actions, make the space Discrete({count})."
+        )
+    return flags if len(flags) == count else by_dimension
+
+
+def _joint(by_dimension: Iterable[Option]) -> Array:
+    return np.array([all(flags) for flags in itertools.product(*by_dimension)])
 
 
 def _check_count(count: int) -> None:

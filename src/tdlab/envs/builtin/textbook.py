@@ -2,41 +2,50 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
+from tdlab.core.random import Random
 from tdlab.envs.base import Environment
 from tdlab.envs.builtin.gridworlds import MOVES, gridworld
 from tdlab.envs.grid import Grid
 from tdlab.envs.models.mdp import MDP
 from tdlab.util.checks import number, whole
+from tdlab.util.types import Option
 
-Outcome = tuple[float, Any, float, bool]
+Outcome = tuple[float, int | tuple[int, int], float, bool]
 
 
-def corners(**options: Any) -> MDP:
+def corners(**options: Option) -> MDP:
     """A 4 x 4 grid with goals in two corners; any other cell is a start."""
-    layout: Any = {"goals": [(0, 3), (3, 0)]}
+    layout: dict[str, Option] = {"goals": [(0, 3), (3, 0)]}
     return gridworld(4, 4, **layout | options)
 
 
-def cliff(**options: Any) -> MDP:
+def cliff(**options: Option) -> MDP:
     """A 12 x 4 grid whose shortest path runs along a cliff."""
-    layout: Any = {"start": (0, 0), "goals": [(11, 0)], "cliffs": [(x, 0) for x in range(1, 11)]}
+    layout: dict[str, Option] = {
+        "start": (0, 0),
+        "goals": [(11, 0)],
+        "cliffs": [(x, 0) for x in range(1, 11)],
+    }
     return gridworld(12, 4, **layout | options)
 
 
-def windy(**options: Any) -> MDP:
+def windy(**options: Option) -> MDP:
     """A 10 x 7 grid with a crosswind."""
-    layout: Any = {"start": (0, 3), "goals": [(7, 3)], "wind": [0, 0, 0, 1, 1, 1, 2, 2, 1, 0]}
+    layout: dict[str, Option] = {
+        "start": (0, 3),
+        "goals": [(7, 3)],
+        "wind": [0, 0, 0, 1, 1, 1, 2, 2, 1, 0],
+    }
     return gridworld(10, 7, **layout | options)
 
 
-def maze(**options: Any) -> MDP:
+def maze(**options: Option) -> MDP:
     """A 9 x 6 maze in which only the goal pays (Figure 8.2)."""
     rows = [".......#G", "..#....#.", "S.#....#.", "..#......", ".....#...", "........."]
-    pay: Any = {"step_reward": 0, "goal_reward": 1, "gamma": 0.95}
+    pay: dict[str, Option] = {"step_reward": 0, "goal_reward": 1, "gamma": 0.95}
     return gridworld(rows, **pay | options)
 
 
@@ -108,7 +117,7 @@ def maximisation_bias() -> Environment:
 
     a, b, left = 0, 1, 0
 
-    def step(state: int, action: int, rng: Any) -> tuple[int, float, bool]:
+    def step(state: int, action: int, rng: Random) -> tuple[int, float, bool]:
         if state == a:
             return b, 0.0, action != left
         return b, rng.normal(-0.1, 1.0), True

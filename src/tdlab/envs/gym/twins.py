@@ -1,7 +1,7 @@
 """Compiled twins of Gymnasium's classic control tasks, written from their equations of motion."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tdlab.core.labels import Labels
 from tdlab.core.random import Random
@@ -15,7 +15,7 @@ class Twin(Dynamics):
     """Stands in for an environment only if its attributes have the values in `assumes`."""
 
     trusted = True
-    assumes: ClassVar[dict[str, Any]]
+    assumes: ClassVar[dict[str, float | str | list[int]]]
 
     def __init__(self, actions: Labels) -> None:
         pass

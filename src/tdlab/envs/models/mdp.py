@@ -99,17 +99,22 @@ class MDP(Environment):
 
     @classmethod
     def from_gymnasium(
-        cls, env: Any, *, start: Any = None, mask: Any = None, gamma: float = DEFAULT_GAMMA
+        cls,
+        env: "gymnasium.Env[int, int] | str",
+        *,
+        start: "np.typing.ArrayLike | None" = None,
+        mask: "np.typing.ArrayLike | None" = None,
+        gamma: float = DEFAULT_GAMMA,
     ) -> Self:
         """Import an environment's `P` table, after checking it against 20,000 real steps.
 
         `start` is needed if starts vary and there is no `initial_state_distrib`, and `mask`
-        (an array, or False) if there are masks and no `action_mask(state)` method.
+        (an array, or False) if there are masks and no `action_mask(state)` method. Its time
+        limit is kept, and a wrapper that could change its steps is refused.
         """
         from tdlab.envs.gym import tables as gym_tables
 
-        model, details = gym_tables.checked_import(env, start, mask)
-        return cls(model, gamma=gamma, **details)
+        return cls(gamma=gamma, **gym_tables.checked_import(env, start, mask)._asdict())
 
     def __str__(self) -> str:
         from tdlab.views import grids
