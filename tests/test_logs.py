@@ -65,7 +65,7 @@ def test_an_unfinished_last_episode_is_truncated():
 
 def test_a_state_that_is_never_left_is_unknown_and_not_a_free_exit():
     steps = log(*[("A", "stay", -1, "A")] * 200, *[("A", "leave", -2, "away")] * 200)
-    fit = td.fit(steps, gamma=0.9)
+    fit = td.fit(steps, gamma=0.9, ends="truncated")
     assert by_state(fit)["away"] == fit.unknown_value == pytest.approx(-20)
     assert fit.act("A") != "leave"
     assert "pessimistic value -20" in repr(fit)
@@ -129,5 +129,3 @@ def test_an_episode_may_close_with_its_last_state_alone(flags):
 def test_labels_that_look_alike():
     one, other = "caf\u00e9 a", "cafe\u0301\u00a0a"
     assert td.fit(log((one, "go", 1, other), (other, "go", 1, one))).states == [one]
-    with pytest.warns(UserWarning, match="'new' and 'New'"):
-        assert len(td.fit(log(("new", "go", 1, "New"), ("New", "go", 1, "new"))).states) == 2

@@ -65,8 +65,9 @@ def test_files_as_people_save_them(text):
     [
         (
             CLEAN.replace("go,NA,", "go,Na,"),
-            r"line 2, column next_state: 'Na' has no rows.*Did you mean 'NA'",
+            "line 2, column next_state: 'Na' is much like 'NA'",
         ),
+        (CLEAN.replace("go,007,", "go,07,"), "line 3, .*'07' has no rows.*Did you mean '007'"),
         (
             "Title\n\n" + CLEAN.replace("\nNA", "\n\nNA").replace("10", "ten"),
             "line 8, column reward: 'ten' is not",
@@ -91,7 +92,6 @@ def test_files_as_people_save_them(text):
         ("", "is empty"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*letter case")
 def test_faults_are_named_by_line_and_column(text, words):
     with pytest.raises(td.TdlabError, match=words):
         solved(text)
@@ -102,7 +102,7 @@ def test_long_tables_keep_their_rows_in_order():
     frame.to_csv("long.csv", index=False)
     duckdb.sql("COPY (FROM 'long.csv') TO 'long.parquet' (ROW_GROUP_SIZE 50000)")
     for source in (frame, "long.csv", "long.parquet") * 2:
-        assert (read_table(source, Wanted(KINDS, (), {})).columns["reward"] == frame.reward).all()
+        assert (read_table(source, Wanted(KINDS)).columns["reward"] == frame.reward).all()
 
 
 def test_one_label_written_in_two_ways():
@@ -160,14 +160,16 @@ labels = st.text(
 
 @settings(max_examples=40)
 @given(
-    st.lists(labels.filter(lambda text: text == text.strip()), min_size=2, max_size=4, unique=True)
+    st.lists(
+        labels.filter(lambda text: text == text.strip(" \n'")), min_size=2, max_size=4, unique=True
+    )
 )
 def test_labels_come_back_as_typed_and_stay_text(names):
     with open("table.csv", "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(
             [CLEAN.split()[0].split(",")[:5], *([name, name, names[0], 1, 1] for name in names)]
         )
-    best = td.solve("table.csv")
+    best = td.solve(td.make("table.csv", exact_labels=True))
     assert list(best.to_frame().state) == list(best.to_frame().action) == names
     best.to_csv("policy.csv")
     with open("policy.csv", newline="", encoding="utf-8") as file:

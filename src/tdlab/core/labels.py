@@ -1,45 +1,59 @@
 """Users' own names for states and actions."""
 
+import dataclasses
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from tdlab.errors import TdlabError
 from tdlab.util.checks import suggestion
+from tdlab.util.types import Label
+
+AMBIGUOUS = -1
 
 
 class Labels:
     """A list of names, and the way back from a name to its number. `range(n)` is the default."""
 
-    def __init__(self, names: Sequence[Any], what: str) -> None:
-        self.names, self.what = names, what
+    def __init__(self, names: Sequence[Label], what: str) -> None:
+        self.names: Sequence[Label] = names if isinstance(names, range) else [*map(_copied, names)]
+        self.what = what
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def __getitem__(self, index: int) -> Any:
-        name = self.names[index]
-        return name.copy() if isinstance(name, np.ndarray) else name
+    def __getitem__(self, index: int) -> Label:
+        return _copied(self.names[index])
 
     @cached_property
     def _numbers(self) -> dict[Hashable, int]:
-        return {plain(name): index for index, name in enumerate(self.names)}
+        numbers: dict[Hashable, int] = {}
+        for index, name in enumerate(self.names):
+            first = numbers.setdefault(key := plain(name), index)
+            if first != index and isinstance(key, str):
+                numbers[key] = AMBIGUOUS
+        return numbers
 
     @cached_property
     def _spellings(self) -> dict[str, int]:
-        return {str(key): index for key, index in self._numbers.items()}
+        return {_spelling(key): index for key, index in self._numbers.items()}
 
-    def find(self, name: Any) -> int | None:
+    def find(self, name: Label) -> int | None:
         """Return a name's number. Files and command lines hold only text, so 7 matches "7"."""
         key = plain(name)
         if isinstance(self.names, range) and isinstance(key, (int, float)):
             is_whole = isinstance(key, int) or key.is_integer()
             return self.names.index(int(key)) if is_whole and int(key) in self.names else None
-        return self._numbers[key] if key in self._numbers else self._spellings.get(str(key))
+        index = self._numbers.get(key)
+        if index is None and not isinstance(key, _Printed):
+            return self._spellings.get(_spelling(key))
+        if index == AMBIGUOUS and name not in self.names:
+            raise TdlabError(f"Several {self.what}s print as {key}. Give each its own repr.")
+        return self.names.index(name) if index == AMBIGUOUS else index
 
-    def index(self, name: Any) -> int:
+    def index(self, name: Label) -> int:
+        """Return a name's number, or say that there is no such name."""
         if (index := self.find(name)) is not None:
             return index
         if isinstance(self.names, range):
@@ -48,20 +62,24 @@ class Labels:
             hint = suggestion(plain(name), self._numbers) if len(self) < 100_000 else ""
         raise TdlabError(f"There is no {self.what} {plain(name)!r}.{hint}")
 
-    def rows(self, name: Any) -> list[int]:
+    def rows(self, name: Label) -> list[int]:
+        """Return the rows of a table that a name stands for: its one."""
         return [self.index(name)]
 
-    def labels(self) -> list[Any]:
+    def labels(self) -> list[Label]:
+        """Return the names in order."""
         return list(self.names)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Label]:
+        """Return what `from_json` rebuilds these from."""
         if isinstance(self.names, range):
             return {"range": [self.names.start, self.names.stop, self.names.step]}
         dtype = self.names[0].dtype.name if isinstance(self.names[0], np.ndarray) else None
         return {"names": [plain(name) for name in self.names], "dtype": dtype}
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any], what: str) -> "Labels":
+    def from_json(cls, saved: dict[str, Label], what: str) -> "Labels":
+        """Rebuild labels. Objects come back as their text."""
         if "range" in saved:
             return cls(range(*saved["range"]), what)
         if saved["dtype"]:
@@ -69,9 +87,24 @@ class Labels:
         return cls([plain(name) for name in saved["names"]], what)
 
 
-def plain(label: Any) -> Any:
+class _Printed(str):
+    """An object's repr, which still tells apart unequal objects that print alike."""
+
+    content: object
+
+    def __eq__(self, other: object) -> bool:
+        same_text = str.__eq__(self, other) is True
+        return same_text and (not isinstance(other, _Printed) or self.content == other.content)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+def plain(label: Label) -> Label:
     """Return a hashable form of a label that also survives JSON. Other objects become text."""
-    if type(label) in (int, str, float, bool) or label is None:
+    if type(label) in (int, str, float, bool, _Printed) or label is None:
         return label
     if isinstance(label, (np.ndarray, np.generic)):
         return plain(label.tolist())
@@ -80,9 +113,32 @@ def plain(label: Any) -> Any:
     if isinstance(label, (set, frozenset, dict)):
         items = label.items() if isinstance(label, dict) else label
         return tuple(sorted(map(plain, items), key=repr))
+    if isinstance(label, int):
+        return int(label)
     if type(label).__repr__ is object.__repr__:
         raise TdlabError(
             f"A {type(label).__name__} cannot name a state or an action, since it has no repr. "
             "Use numbers, text, tuples, enums or dataclasses."
         )
-    return int(label) if isinstance(label, int) else repr(label)
+    printed = _Printed(repr(label))
+    printed.content = _content(label)
+    return printed
+
+
+def _content(label: Label) -> object:
+    """Return what a label is compared by. One that can change is taken as it is now."""
+    if isinstance(label, Hashable) and type(label).__eq__ is not object.__eq__:
+        return label
+    if dataclasses.is_dataclass(label):
+        values = [getattr(label, each.name) for each in dataclasses.fields(label) if each.compare]
+    else:
+        values = list(getattr(label, "__dict__", {}).values())
+    return [each.tolist() if isinstance(each, np.ndarray) else repr(each) for each in values]
+
+
+def _copied(name: Label) -> Label:
+    return name.copy() if isinstance(name, (np.ndarray, list, dict, set)) else name
+
+
+def _spelling(key: Hashable) -> str:
+    return str(key).replace(", ", ",")

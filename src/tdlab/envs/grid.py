@@ -27,6 +27,7 @@ class Grid:
 
     @property
     def row_numbers(self) -> list[int]:
+        """Each row's y, from the top."""
         return (self.state_at[:, 0] // self.cells.shape[1]).tolist()
 
     def place_of(self, states: Sequence[int]) -> tuple[Array, Array]:
@@ -37,6 +38,7 @@ class Grid:
 def read_map(text: str | Sequence[str]) -> tuple[Array, list[int] | None]:
     """Return a map's symbols, top row first, and the wind if a last row of numbers gives it."""
     lines = text.splitlines() if isinstance(text, str) else ["".join(row) for row in text]
+    _check_blanks(lines)
     rows = [
         (number, cells) for number, line in enumerate(lines, start=1) if (cells := _cells(line))
     ]
@@ -49,8 +51,9 @@ def read_map(text: str | Sequence[str]) -> tuple[Array, list[int] | None]:
         if unknown := set(cells) - SYMBOLS.keys():
             column = min(map(cells.index, unknown))
             raise TdlabError(
-                f"Line {number}, column {column + 1} of the map has {cells[column]!r}. Use '.' for "
-                "a free cell, S for a start, G for a goal, # for a wall and C for a cliff."
+                f"Line {number}, column {column + 1} of the map has {cells[column][:20]!r}. "
+                "Use '.' for a free cell, S for a start, G for a goal, # for a wall and C for a "
+                "cliff. If this is a table and not a map, its name must end in .csv or .tsv."
             )
     for number, cells in rows:
         if len(cells) != len(rows[0][1]):
@@ -59,6 +62,24 @@ def read_map(text: str | Sequence[str]) -> tuple[Array, list[int] | None]:
                 f"but line {rows[0][0]} has {len(rows[0][1])}."
             )
     return np.array([[SYMBOLS[cell] for cell in cells] for _, cells in rows]), wind
+
+
+def _check_blanks(lines: list[str]) -> None:
+    """Blanks separate cells. Refuse a map in which they could be the free cells themselves."""
+    drawn = [line for line in lines if re.search(r"[^\s,;]", line) and not re.search(r"\d", line)]
+    if not drawn or set("".join(drawn).upper()) - set(" \t,;") - SYMBOLS.keys():
+        return
+    body = lines[lines.index(drawn[0]) : len(lines) - lines[::-1].index(drawn[-1])]
+    has_free = any(SYMBOLS.get(symbol) == FREE for symbol in "".join(drawn).upper())
+    has_blanks = any(re.search(r" |^[,;\t]|[,;\t]([,;\t]|$)", line) for line in body)
+    # Rows of one length whose blanks do not line up are a drawing with holes in it.
+    patterns = {re.sub(r"[^\s,;]", "x", line) for line in drawn}
+    has_holes = len(patterns) > 1 and len(set(map(len, patterns))) == 1
+    if has_holes or (has_blanks and not has_free):
+        raise TdlabError(
+            "The map's spaces could be free cells, or could only separate cells. Write '.' for "
+            "each free cell, and leave the other spaces out."
+        )
 
 
 def _cells(line: str) -> list[str]:

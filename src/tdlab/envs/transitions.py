@@ -1,7 +1,6 @@
 """A table of transitions as an environment."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -10,11 +9,12 @@ from tdlab.envs.models.mdp import MDP
 from tdlab.envs.models.outcomes import start_weights
 from tdlab.errors import TdlabError
 from tdlab.mdp.model import build_model
-from tdlab.sheets.cells import BLANK, FLAG, NUMBER
+from tdlab.sheets.cells import FLAG, NUMBER
 from tdlab.sheets.headers import Wanted
-from tdlab.sheets.reader import read_table
+from tdlab.sheets.reader import Source, read_table
+from tdlab.sheets.sheet import BLANK, columns_note
 from tdlab.util.checks import check_size, suggestion
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Label
 
 KINDS = {
     "state": "state",
@@ -27,14 +27,16 @@ KINDS = {
 
 
 def read_transitions(
-    source: Any,
+    source: Source,
     *,
-    start: Any = None,
-    terminal: Any = None,
-    columns: Mapping[str, str] | None = None,
+    start: Label = None,
+    terminal: Label = None,
+    columns: Mapping[str, str | None] | None = None,
+    exact_labels: bool = False,
 ) -> MDP:
     """A state offers the actions listed for it. `start` and `terminal` name states by label."""
-    table = read_table(source, Wanted(KINDS, list(KINDS)[:5], columns or {}))
+    wanted = Wanted(KINDS, list(KINDS)[:5], columns or {}, exact_labels=exact_labels)
+    table = read_table(source, wanted)
     s, a, s2 = (table.columns[name] for name in ("state", "action", "next_state"))
     ended = table.columns.get("terminated", np.zeros(len(s))) == 1
     for name, blank in (
@@ -49,7 +51,7 @@ def read_transitions(
 
     mask = np.zeros((len(states), len(actions)), bool)
     mask[s, a] = True
-    listed, named = mask.any(axis=1), flags_of(terminal, states)
+    listed, named = np.asarray(mask.any(axis=1)), flags_of(terminal, states)
     probability = table.columns["probability"]
     table.refuse(
         (probability < 0) | (probability > 1 + 1e-9),
@@ -79,14 +81,17 @@ def read_transitions(
         ended,
         start=None if start is None else weights_of(start, states),
         mask=mask,
-        terminal=named | ~listed,
+        terminal=~listed,
+        final=named,
         describe=describe,
     )
     name = "table" if hasattr(source, "columns") else table.name
-    return MDP(model, name=name, states=states, actions=actions)
+    env = MDP(model, name=name, states=states, actions=actions)
+    env.notes = (columns_note(table.used, table.ignored),) if table.ignored else ()
+    return env
 
 
-def weights_of(given: Any, states: list[Any]) -> Array:
+def weights_of(given: Label, states: list[Label]) -> Array:
     """Take a label, a list of them, or a dict of probabilities."""
     weights, labels = np.zeros(len(states)), Labels(states, "state")
     for label, weight in start_weights(given).items():
@@ -99,8 +104,9 @@ def weights_of(given: Any, states: list[Any]) -> Array:
     return weights
 
 
-def flags_of(given: Any, states: list[Any]) -> Array:
+def flags_of(given: Label, states: list[Label]) -> Array:
+    """Flag the states that a label, or a collection of them, names."""
     if given is None or (isinstance(given, (list, tuple, set)) and not given):
         return np.zeros(len(states), bool)
-    is_list = isinstance(given, tuple) and given not in states
+    is_list = isinstance(given, (tuple, frozenset)) and Labels(states, "state").find(given) is None
     return weights_of(list(given) if is_list else given, states) > 0

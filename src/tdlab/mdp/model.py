@@ -1,9 +1,9 @@
 """A finite Markov decision process as sparse arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,15 +45,15 @@ class Model:
     # By pair, where rows are long: the first pair with the same next states and weights. In stock
     # control, say, all the ways to reach one stock level are alike. Otherwise it is empty.
     alike: Array
-    _memory: dict[Any, Any] = field(default_factory=dict, repr=False)
+    _memory: dict[Hashable, object] = field(default_factory=dict, repr=False)
 
-    def remembered(self, key: Any, compute: Callable[[], Result]) -> Result:
+    def remembered(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """Compute something about this model only once."""
         if key not in self._memory:
             self._memory[key] = compute()
-        return self._memory[key]
+        return cast(Result, self._memory[key])
 
-    def from_start(self, values: Array) -> Any:
+    def from_start(self, values: Array) -> Array:
         """Return the mean over start states, along the last axis."""
         states = np.flatnonzero(self.start)
         with np.errstate(invalid="ignore"):
@@ -61,18 +61,22 @@ class Model:
 
     @property
     def n_states(self) -> int:
+        """The number of states."""
         return self.mask.shape[0]
 
     @property
     def n_actions(self) -> int:
+        """The number of actions."""
         return self.mask.shape[1]
 
     @cached_property
     def is_masked(self) -> bool:
+        """Whether some state lacks some action."""
         return not self.mask.all()
 
     @cached_property
     def can_end(self) -> bool:
+        """Whether some allowed action may end the episode."""
         return bool(self.ending[self.mask.ravel()].any())
 
     @cached_property
@@ -89,6 +93,7 @@ class Model:
         return (idle & stays) | (ended_in & ~continued_in & (self.start == 0))
 
     def per_outcome(self, by_pair: Array) -> Array:
+        """Repeat each pair's entry for each of its outcomes."""
         return np.repeat(by_pair, np.diff(self.offsets))
 
 
@@ -103,12 +108,14 @@ def build_model(
     start: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     terminal: Array | None = None,
+    final: Array | None = None,
     describe: Callable[[int, int], str] = lambda s, a: f"state {s}, action {a}",
 ) -> Model:
     """Check a list of outcomes, in any order, and make a model of it.
 
     `pair` is `s * A + a`. Entering a `terminal` state ends the episode, and its own outcomes
-    are ignored. A state that only returns to itself with reward 0 is terminal too.
+    are ignored. A state that only returns to itself with reward 0 is terminal too. So is a `final`
+    state, unless it has a reward of its own: then the episode ends once that has been paid.
     """
     n_states, n_actions = shape
     pair = np.asarray(pair)
@@ -121,10 +128,13 @@ def build_model(
         np.asarray(terminated, bool),
     ]
     del next_state, probability, reward, terminated  # Each copy below then frees the one before.
-    allowed = np.ones(shape, bool) if mask is None else np.array(mask, bool)
-    if allowed.shape != shape:
-        raise TdlabError(f"mask must have shape {shape}, not {allowed.shape}.")
+    allowed = _checked_mask(mask, shape)
     ends = np.zeros(n_states, bool) if terminal is None else terminal
+    pays = np.zeros(n_states, bool)
+    if final is not None and final.any():
+        pays = _paying(columns, final, allowed, describe)
+        columns[4] = columns[4] | pays[pair // n_actions]
+        ends = ends | (final & ~pays)
     allowed[ends & ~allowed.any(axis=1)] = True
     for s in np.flatnonzero(~allowed.any(axis=1))[:1]:
         raise TdlabError(f"The mask leaves state {s} no action. Allow one, or mark it as terminal.")
@@ -153,13 +163,51 @@ def build_model(
         shared(probability),
         shared(reward),
         shared(terminated),
-        shared(_checked_start(start, ends)),
+        shared(_checked_start(start, ends | pays)),
         shared(allowed),
         expected_reward=_means(probability * reward, offsets),
         ending=shared(np.add.reduceat(probability * terminated, offsets[:-1])),
         carry=carry,
         alike=_alike(shared(offsets), next_state, carry),
     )
+
+
+def _checked_mask(mask: ArrayLike | None, shape: tuple[int, int]) -> Array:
+    if mask is None:
+        return np.ones(shape, bool)
+    allowed = np.array(mask, bool)
+    if allowed.shape != shape:
+        raise TdlabError(f"mask must have shape {shape}, not {allowed.shape}.")
+    if (allowed != np.asarray(mask)).any():
+        raise TdlabError("mask must hold only True or 1 for an allowed action, and False or 0.")
+    return allowed
+
+
+def _paying(
+    columns: list[Array], final: Array, allowed: Array, describe: Callable[[int, int], str]
+) -> Array:
+    """Flag the final states with rewards of their own. Refuse those that may not be meant."""
+    pair, next_state, probability, reward, terminated = columns
+    state, possible = pair // allowed.shape[1], allowed.ravel()[pair] & (probability != 0)
+    own = np.zeros(len(final))
+    paid = possible & final[state] & (reward != 0)
+    own[state[paid]] = reward[paid]
+    moves, pays = possible & (next_state != state), own != 0
+    # Rewards by state and action hold the mean of a reward on arrival.
+    twice = np.isclose(reward, own[next_state], atol=0)
+    twice |= np.isclose(reward, probability * own[next_state], atol=0)
+    enters = moves & ~final[state] & pays[next_state]
+    for wrong, problem in (
+        (moves & pays[state] & ~terminated, "the state is terminal, but pays and leads on"),
+        (enters & terminated, "the step ends before its terminal next state's own reward"),
+        (enters & twice, "the reward for entering a terminal state is that state's own too"),
+    ):
+        for i in np.flatnonzero(wrong)[:1]:
+            raise TdlabError(
+                f"In {describe(*divmod(int(pair[i]), allowed.shape[1]))}, {problem}. Set the "
+                "terminal state's own rewards to 0, and put any that count on the steps into it."
+            )
+    return pays
 
 
 def _means(terms: Array, offsets: Array) -> Array:
@@ -218,11 +266,11 @@ def _with_idle_outcomes(columns: list[Array], unused: Array, n_actions: int) -> 
     if not len(unused):
         return columns
     places = np.searchsorted(columns[0], unused)
-    idle: tuple[Any, ...] = (unused, unused // n_actions, 1.0, 0.0, True)
+    idle: tuple[ArrayLike, ...] = (unused, unused // n_actions, 1.0, 0.0, True)
     return [np.insert(column, places, fill) for column, fill in zip(columns, idle, strict=True)]
 
 
-def _checked_start(start: Any, terminal: Array) -> Array:
+def _checked_start(start: ArrayLike | None, terminal: Array) -> Array:
     if start is None:
         weights = np.ones(len(terminal)) if terminal.all() else ~terminal * 1.0
         return weights / weights.sum()

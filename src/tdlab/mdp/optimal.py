@@ -84,7 +84,9 @@ def _check_lost_states(model: Model, safe: Array) -> None:
     for s in np.flatnonzero(~safe & (model.start > 0))[:1]:
         raise NoFiniteAnswerError(
             f"There is no finite answer at gamma = 1: from start state {s}, no policy is sure to "
-            "end, and the rewards never stop. Use gamma < 1, a horizon, or the average reward."
+            "reach a goal or a terminal state, and the rewards never stop. If episodes should end, "
+            "add a goal, or open a way to one. A task that is meant to go on for ever needs a "
+            "discount, a horizon, or the average reward."
         )
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,12 +17,13 @@ from tdlab.mdp.optimal import optimum
 from tdlab.offline.empirical import AS_LOGGED, Outcomes
 from tdlab.offline.improvement import Problem
 from tdlab.offline.steps import Steps, read_steps
+from tdlab.sheets.reader import Source
 from tdlab.util.checks import number, whole
 from tdlab.util.display import Display
 from tdlab.util.output import write_csv
 from tdlab.util.progress import waiting
 from tdlab.util.statistics import Interval
-from tdlab.util.types import Array, FilePath
+from tdlab.util.types import Array, FilePath, Label
 from tdlab.views.fit_text import fit_text
 from tdlab.views.frames import action_column, label_column
 
@@ -41,8 +41,8 @@ class Fit(Display):
     logged behaviour's, from `start`, and `interval` a 95% interval for that.
     """
 
-    states: list[Any]
-    actions: list[Any] | None
+    states: list[Label]
+    actions: list[Label] | None
     gamma: float
     counts: Array
     start: Array
@@ -56,6 +56,10 @@ class Fit(Display):
     min_count: int
     policy: Array
     policy_v: Array
+    # The log's name for each of our columns, its other columns, and what was made of its rows.
+    columns: dict[str, str]
+    ignored: list[str]
+    notes: list[str]
     best_v: Array | None = None
     best_policy: Array | None = None
     gain: float = 0.0
@@ -78,12 +82,12 @@ class Fit(Display):
     def _labels(self) -> Labels:
         return Labels(self.states, "state")
 
-    def act(self, state: Any) -> Any:
+    def act(self, state: Label) -> Label:
         """Return the recommended action, or None where the logged behaviour stays."""
         a = self.policy[self._labels.index(state)]
         return None if a == KEEP or self.actions is None else self.actions[a]
 
-    def probabilities(self, state: Any) -> dict[Any, float]:
+    def probabilities(self, state: Label) -> dict[Label, float]:
         """Return the policy in a state, with the logged shares where the behaviour stays."""
         s = self._labels.find(state)
         if s is None or self.actions is None:
@@ -116,9 +120,11 @@ class Fit(Display):
         return pd.DataFrame(columns)
 
     def to_csv(self, path: FilePath) -> None:
+        """Write `to_frame()`. It replaces only an earlier policy."""
         write_csv(self.to_frame(), path)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
+        """Return what is printed, with every state, as plain data."""
         names = (
             "gamma",
             "steps",
@@ -129,6 +135,9 @@ class Fit(Display):
             "interval",
             "withheld",
             "unknown_value",
+            "columns",
+            "ignored",
+            "notes",
         )
         rows = self.to_frame().astype(object)
         return {name: getattr(self, name) for name in names} | {
@@ -140,15 +149,16 @@ class Fit(Display):
 
 
 def fit(
-    log: Any,
+    log: Source,
     *,
     gamma: float = 0.99,
     ends: str | None = None,
-    terminal: Any = None,
-    start: Any = None,
+    terminal: Label = None,
+    start: Label = None,
     min_count: int = 10,
     unknown_value: float | None = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | None] | None = None,
+    exact_labels: bool = False,
 ) -> Fit:
     """Learn from a file or DataFrame of logged steps.
 
@@ -157,14 +167,23 @@ def fit(
     leaves gets `unknown_value`: by default the worst logged reward (or 0) for ever. `ends` says
     whether episodes "terminated" or were "truncated", and `terminal` names states that end them.
     Values are from `start`: by default where episodes began or, without episodes, all the rows.
+    `columns` gives the log's name for one of ours, or None for one of its own to ignore.
+    `exact_labels` keeps labels apart that differ at all, such as "a" and "A".
     """
     gamma, min_count = number("gamma", gamma, 0, 1), whole("min_count", min_count)
     with waiting("Fitting"):
-        steps = read_steps(log, columns, ends, terminal)
+        steps = read_steps(
+            log,
+            columns,
+            ends,
+            terminal,
+            exact_labels=exact_labels,
+            values_unknown=unknown_value is not None,
+        )
         outcomes = Outcomes(steps)
         tally = outcomes.tally()
-        counts = tally.support[:, 1:]
-        unknown = counts.sum(axis=1) == 0
+        counts = tally.support[:, 1:] * ~steps.terminal[:, None]
+        unknown = tally.support[:, AS_LOGGED] == 0
         unknown &= (
             np.bincount(outcomes.next_state[~outcomes.terminated], minlength=len(unknown)) > 0
         )
@@ -183,6 +202,7 @@ def fit(
             steps.states, steps.actions, gamma, counts, weights, logged.v,
             _mean_returns(steps, gamma, logged.v), unknown, worst, len(steps.s), steps.open_ended,
             min_count, policy=np.full(len(unknown), KEEP), policy_v=logged.v,
+            columns=steps.used, ignored=steps.ignored, notes=steps.notes,
         )  # fmt: skip
         if steps.actions is None:
             return result
@@ -208,15 +228,14 @@ def _value_range(steps: Steps, gamma: float) -> tuple[float, float]:
     return float(min(steps.r.min(), 0) * horizon), float(max(steps.r.max(), 0) * horizon)
 
 
-def _start(steps: Steps, start: Any) -> tuple[Array, float]:
+def _start(steps: Steps, start: Label) -> tuple[Array, float]:
     """Return the distribution, and the number of samples that it was counted from."""
     if start is not None:
         weights = weights_of(start, steps.states)
         if weights.min() < 0 or abs(weights.sum() - 1) > 1e-5:
             raise TdlabError("start's probabilities must sum to 1.")
         return weights, np.inf
-    firsts = steps.firsts
-    samples = steps.s[firsts] if steps.chained and len(firsts) >= MIN_STARTS else steps.s
+    samples = steps.starts if len(steps.starts) >= MIN_STARTS else steps.s
     return np.bincount(samples, minlength=len(steps.states)) / len(samples), len(samples)
 
 

@@ -1,18 +1,20 @@
 """A log as arrays of steps, with the ends of its episodes made explicit."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tdlab.envs.transitions import flags_of
 from tdlab.errors import TdlabError
-from tdlab.sheets.cells import BLANK, FLAG, NUMBER, Sheet
-from tdlab.sheets.headers import Wanted
-from tdlab.sheets.reader import read_table
+from tdlab.offline.order import CHAINED, is_left, put_in_order, within_episode
+from tdlab.sheets.cells import CLOCK, FLAG, MISSING, NUMBER
+from tdlab.sheets.headers import CLOCKS, Wanted
+from tdlab.sheets.reader import Source, read_table
+from tdlab.sheets.sheet import BLANK, Sheet
 from tdlab.util.checks import check_size, one_of
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Label
 
 KINDS = {
     "state": "state",
@@ -22,9 +24,7 @@ KINDS = {
     "terminated": FLAG,
     "truncated": FLAG,
     "episode": "episode",
-}
-# Rows count as a trajectory if this share of them start where the one before ended.
-CHAINED = 0.9
+} | dict.fromkeys(CLOCKS, CLOCK)
 
 
 @dataclass(frozen=True)
@@ -37,26 +37,103 @@ class Steps:
     s2: Array
     terminated: Array
     last: Array
-    states: list[Any]
-    actions: list[Any] | None
+    states: list[Label]
+    actions: list[Label] | None
     # Whether the rows form trajectories, and are not separate samples.
     chained: bool
     # Rows of cut-off episodes whose next state is not logged. They only say where a step led.
     open_ended: int
+    # The first state of each episode, where the log shows that.
+    starts: Array
+    # By state: whether the user named it as terminal.
+    terminal: Array
+    used: dict[str, str]
+    ignored: list[str]
+    notes: list[str]
 
     @property
     def n_actions(self) -> int:
+        """The number of actions, which is 1 in a log without any."""
         return len(self.actions) if self.actions else 1
 
     @property
     def firsts(self) -> Array:
+        """The steps at which an unbroken stretch of the log begins."""
         return np.flatnonzero(np.append(True, self.last[:-1]))
 
 
 def read_steps(
-    source: Any, columns: Mapping[str, str] | None, ends: str | None, terminal: Any
+    source: Source,
+    columns: Mapping[str, str | None] | None,
+    ends: str | None,
+    terminal: Label,
+    *,
+    exact_labels: bool = False,
+    values_unknown: bool = False,
 ) -> Steps:
-    table = read_table(source, Wanted(KINDS, ("state", "reward"), columns or {}, ("reward",)))
+    """Read a log. With `values_unknown`, the user has said what states never left are worth."""
+    wanted = Wanted(KINDS, ("state", "reward"), columns or {}, ("reward",), exact_labels)
+    table = read_table(source, wanted)
+    given, states = table.columns, table.labels["state"]
+    _check_columns(table)
+    notes = [note] if (note := put_in_order(table)) else []
+    _fold_last_states(table)
+    table.refuse(np.isnan(given["reward"]), "reward", "the cell is empty.")
+
+    s, is_end, closes = given["state"], flags_of(terminal, states), _last_rows(table)
+    excused = terminal is not None or (values_unknown and "episode" not in given)
+    truncated = given.get("truncated", np.zeros(len(s), np.int8)) == 1
+    terminated = _terminations(table, closes, truncated, ends, excused)
+    by_position = "terminated" not in given and "episode" in given and terminated.any()
+    closes |= terminated | truncated
+    s2 = given["next_state"] if "next_state" in given else np.where(closes, BLANK, np.roll(s, -1))
+    if is_end.any():
+        terminated = _with_named_ends(table, is_end, s2, terminated, closes)
+        closes |= terminated
+    table.refuse(
+        (s2 == BLANK) & ~closes, "next_state", "the cell is empty, but the episode goes on."
+    )
+    a = np.where(is_end[s], 0, given.get("action", np.zeros_like(s)))
+    table.refuse(a == BLANK, "action", "the cell is empty.")
+
+    jumps = ~closes & (s2 != np.roll(s, -1))
+    chained = bool(jumps.sum() <= (1 - CHAINED) * (~closes).sum())
+    has_clock = any(name in given for name in CLOCKS)
+    if not chained:
+        notes.append("The rows do not follow one another, so each counts as a separate sample.")
+        table.refuse(
+            jumps & (by_position and not has_clock),
+            "next_state",
+            "the episode's next row starts elsewhere, so its last row is not known. Put the rows "
+            "in order, or add a step or a terminated column.",
+        )
+    known = terminated | (s2 != BLANK)
+    if not known.any():
+        raise TdlabError(f"{table.name} has no step whose outcome is known.")
+    last = closes | jumps | ~np.roll(known, -1)
+    actions = table.labels.get("action") or None
+    check_size(len(states), len(actions or ()) + 1)
+    rows = slice(None) if known.all() else known
+    return Steps(
+        s[rows],
+        a[rows],
+        given["reward"][rows],
+        np.where(s2 == BLANK, s, s2)[rows],
+        terminated[rows],
+        last[rows],
+        states,
+        actions,
+        chained,
+        open_ended=int((~known & ~is_end[s]).sum()),
+        starts=s[_first_rows(table, closes, jumps, chained) & known & ~is_end[s]],
+        terminal=is_end,
+        used=table.used,
+        ignored=table.ignored,
+        notes=notes,
+    )
+
+
+def _check_columns(table: Sheet) -> None:
     given = table.columns
     for name in ("state", "episode"):
         if name in given:
@@ -68,86 +145,104 @@ def read_steps(
         )
     for name in ("terminated", "truncated"):
         if name in given and (given[name] == BLANK).all():
-            del given[name]
-    if "episode" in given and (np.diff(given["episode"]) < 0).any():
-        table.take(np.argsort(given["episode"], kind="stable"))
-    if "next_state" not in given:
-        _fold_last_states(table)
-    if "action" in given:
-        table.refuse(given["action"] == BLANK, "action", "the cell is empty.")
-    table.refuse(np.isnan(given["reward"]), "reward", "the cell is empty.")
-
-    s, states, closes = given["state"], table.labels["state"], _last_rows(table)
-    truncated = given.get("truncated", np.zeros(len(s), np.int8)) == 1
-    terminated = _terminations(table, closes, truncated, ends, terminal is not None)
-    closes |= terminated | truncated
-    s2 = given["next_state"] if "next_state" in given else np.where(closes, BLANK, np.roll(s, -1))
-    is_end = flags_of(terminal, states)
-    terminated |= (s2 != BLANK) & is_end[s2]
-    closes |= terminated
-    table.refuse(
-        (s2 == BLANK) & ~closes, "next_state", "the cell is empty, but the episode goes on."
-    )
-
-    jumps = ~closes & (s2 != np.roll(s, -1))
-    chained = bool(jumps.sum() <= (1 - CHAINED) * (~closes).sum())
-    known = terminated | (s2 != BLANK)
-    if not known.any():
-        raise TdlabError(f"{table.name} has no step whose outcome is known.")
-    last = closes | jumps | ~np.roll(known, -1)
-    actions = table.labels.get("action")
-    check_size(len(states), len(actions or ()) + 1)
-    steps = (
-        s,
-        given.get("action", np.zeros_like(s)),
-        given["reward"],
-        np.where(s2 == BLANK, s, s2),
-        terminated,
-        last,
-    )
-    kept = steps if known.all() else (column[known] for column in steps)
-    return Steps(*kept, states, actions, chained, int((~known & ~is_end[s]).sum()))  # type: ignore[call-arg]
+            table.ignore(name)
 
 
 def _last_rows(table: Sheet) -> Array:
-    """Flag the last row of each episode, or else of the log."""
-    episode = table.columns.get("episode", np.zeros(len(table.columns["state"]), np.int8))
-    return np.append(episode[1:] != episode[:-1], True)
+    """Flag each episode's last row. With no episode column, other columns may show them."""
+    given, closes = table.columns, np.append(~within_episode(table), True)
+    if "episode" not in given and "terminated" not in given:
+        s2 = given["next_state"]
+        closes |= ~is_left(table)[s2] & (s2 != BLANK)
+    if "episode" not in given and "step" in given:
+        restarts = np.diff(given["step"]) < 0
+        goes_on = ~closes[:-1] & (np.diff(given["step"]) > 0)
+        linked = (given["next_state"][:-1] == given["state"][1:])[goes_on]
+        closes[:-1] |= restarts & (linked.sum() >= CHAINED * len(linked))
+    return closes
+
+
+def _first_rows(table: Sheet, closes: Array, jumps: Array, chained: bool) -> Array:
+    given = table.columns
+    if chained:  # Within a named episode, a jump is a gap in the log and not a new start.
+        return np.roll(closes if "episode" in given else closes | jumps, 1)
+    if "episode" in given and any(name in given for name in CLOCKS):
+        return np.append(True, ~within_episode(table))
+    if "step" in given:
+        return given["step"] == given["step"].min()
+    return np.zeros(len(closes), bool)
 
 
 def _fold_last_states(table: Sheet) -> None:
     """An episode may close with a row that has no action or reward, only its last state."""
-    given, closes = table.columns, _last_rows(table)
+    given = table.columns
+    if "next_state" in given:
+        return
+    closes = _last_rows(table)
     only_state = closes & ~np.roll(closes, 1) & np.isnan(given["reward"])
-    only_state &= given.get("action", BLANK) == BLANK
-    if only_state.any():
-        given["next_state"] = np.where(closes, BLANK, np.roll(given["state"], -1))
-        rows = np.flatnonzero(only_state)
-        for flags in (given[name] for name in ("terminated", "truncated") if name in given):
-            flags[rows - 1] = np.maximum(flags[rows - 1], flags[rows])
-        table.take(np.flatnonzero(~only_state))
+    if "action" in given:
+        gaps = np.array([*(label in MISSING for label in table.labels["action"]), True])
+        only_state &= gaps[given["action"]]
+    if not only_state.any():
+        return
+    given["next_state"] = np.where(closes, BLANK, np.roll(given["state"], -1))
+    rows = np.flatnonzero(only_state)
+    for flags in (given[name] for name in ("terminated", "truncated") if name in given):
+        flags[rows - 1] = np.maximum(flags[rows - 1], flags[rows])
+    table.take(np.flatnonzero(~only_state))
+    if "action" in given:  # A gap that was written as NA is no action.
+        taken = np.isin(np.arange(len(gaps) - 1), given["action"])
+        given["action"] = np.append(taken.cumsum() - 1, BLANK)[given["action"]]
+        table.labels["action"] = list(itertools.compress(table.labels["action"], taken))
 
 
 def _terminations(
-    table: Sheet, closes: Array, truncated: Array, ends: str | None, named: bool
+    table: Sheet, closes: Array, truncated: Array, ends: str | None, excused: bool
 ) -> Array:
     given = table.columns
-    if ends is not None:
-        one_of("ends", ends, ("terminated", "truncated"))
-        if "episode" not in given or "terminated" in given:
-            raise TdlabError("ends is for logs with an episode column and no terminated column.")
-        return closes & ~truncated & (ends == "terminated")
     if "terminated" in given:
+        if ends is not None:
+            raise TdlabError(f"ends is for logs with no terminated column; {table.name} has one.")
         return given["terminated"] == 1
     # The log itself may stop in the middle of its last episode.
     unexplained = np.append(closes[:-1] & ~truncated[:-1], False)
+    if ends is not None:
+        one_of("ends", ends, ("terminated", "truncated"))
+        if "episode" not in given:  # The last row may be any step of its episode.
+            closes = np.append(closes[:-1], ~is_left(table)[given["next_state"][-1]])
+        if ends == "terminated" and not closes.any():
+            raise TdlabError(
+                f"{table.name} does not show where its episodes end. Add an episode or a "
+                "terminated column, or name the ends with terminal=."
+            )
+        return closes & ~truncated & (ends == "terminated")
     if "truncated" in given:
         return unexplained
-    if unexplained.any() and not named:
+    if unexplained.any() and not excused:
+        last = "an episode's last row"
+        if "episode" not in given:
+            state = table.labels["state"][given["next_state"][unexplained.argmax()]]
+            last = f"the step into a last state, such as {state!r}"
         raise TdlabError(
             f"{table.name} does not say whether its episodes ended or were cut off, and the values "
-            "depend on it. Pass ends='terminated' (--ends terminated) if nothing follows an "
-            "episode's last row, or ends='truncated' if only the logging stopped; or add a "
-            "terminated column."
+            f"depend on it. Pass ends='terminated' (--ends terminated) if nothing follows {last}; "
+            "or ends='truncated' if only the logging stopped; or name the ends with terminal=."
         )
     return np.zeros(len(closes), bool)
+
+
+def _with_named_ends(
+    table: Sheet, is_end: Array, s2: Array, terminated: Array, closes: Array
+) -> Array:
+    """An episode ends on entering a terminal state or, if that state's row pays, after the row."""
+    s, reward = table.columns["state"], table.columns["reward"]
+    pays = np.zeros(len(is_end), bool)
+    pays[s[is_end[s] & (reward != 0)]] = True
+    goes_on = ~closes & (s2 != BLANK) & ((s2 != s) | (np.roll(s, -1) == s))
+    table.refuse(
+        pays[s] & goes_on,
+        "state",
+        "this state is named as terminal, but its rows have rewards and the episode goes on. Add "
+        "a terminated column in place of terminal=, to say which step is the last.",
+    )
+    return terminated | pays[s] | ((s2 != BLANK) & (is_end & ~pays)[s2])

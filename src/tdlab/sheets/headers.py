@@ -1,131 +1,174 @@
-"""Finding a table's header, and the columns that we want in it."""
+"""Which of a table's columns are used, which are ignored, and which must be asked about."""
 
-import csv
 import difflib
-import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from tdlab.errors import TdlabError
-from tdlab.util.checks import one_of, suggestion
+from tdlab.util.checks import one_of
 
-SEPARATORS = ",;\t|"
-MAX_TITLE_LINES, MAX_LINE = 50, 2**20
+MAX_NAMES, MAX_NAME = 20, 40
+
+# Each pattern is searched for in a column's name, written as lower-case words with spaces between.
+# These columns only order the rows, and the order is checked, so they are used without asking.
+CLOCKS = {
+    "step": r"^((episode |time ?)?steps?|ply|seq|sequence)( (id|idx|index|no|nr|num|number))?$"
+    r"|^(move|event|turn|touch|visit) (idx|index|no|nr|num|number|order)$",
+    "date": r"^((event|log|order|visit) )?date$",
+    "time": r"time ?stamp|date ?time|^\w+ed at$|^((event|log|start) )?time( (utc|s|ms))?$"
+    r"|^(t|ts|tick|period|round|turn|stage|day|week|month|year)( (idx|index|no|number))?$",
+}
+# Other names for our columns. Where ours is missing, a guess either way could be wrong.
+SYNONYMS = {
+    "state": r"^(s|obs|observations?|from|(current|from|old) state)$",
+    "next_state": r"\b(next|new|to|end|final|result\w*|following|target) ?(s|states?|obs\w*)\b"
+    r"|^(s|state|obs\w*) ?(2|'|p|prime|next|new|after|to|t ?\+? ?1)$"
+    r"|^(next|to|successor|destination)$",
+    "action": r"\b(actions?|decisions?|choice|treatment)\b|^(a|act|move|arm|control)$",
+    "probability": r"^(p|prob|chance)$",
+    "reward": r"^(r|profit|payoff|revenue)$",
+    "terminated": r"\b(dones?|terminals?|terminat\w+|absorb\w+|finished|ended|game ?over)\b"
+    r"|^(is ?)?(episode )?(ends?|last|final|over|term|stop|completed?)"
+    r"( of)?( (episode|step|flag|state))?$",
+    "truncated": r"\b(trunc\w*|timed? ?outs?|time ?limit|cut ?off|censored)\b",
+    "episode": r"\b(episodes?|trajector\w+|traj|rollout)\b(?! (reward|return|length))"
+    r"|^(ep|eps|game|session|journey|run|trial)( ?(id|idx|index|no|number))?$",
+}
+# What a column may hold that tdlab cannot use, and the column of ours that makes it harmless.
+COSTS = r"\b(costs?|loss(es)?|penalt(y|ies)|expenses?)\b"
+UNUSABLE = [
+    (
+        "how much each row counts, but tdlab counts each row of a log once",
+        r"\b(counts?|weights?|freq|frequency|occurrences)$"
+        r"|^(transition )?(n|p|prob|probability|chance|times|repeats)$",
+        "probability",
+    ),
+    (
+        "how long each step takes, but tdlab takes all steps to be equally long",
+        r"\b(durations?|sojourn|elapsed|holding time|time (taken|spent|delta))\b"
+        r"|^(dt|delta t|tau|seconds|minutes|hours|days)$",
+        None,
+    ),
+    ("a discount, but tdlab takes that from gamma", r"^(gamma|discounts?( factor)?)$", None),
+    (
+        "where episodes start, but tdlab takes that from start= or an episode column",
+        r"^(is |episode )?(starts?|first|initial)( (prob|probability|flag))?$",
+        "episode",
+    ),
+]
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """`kinds` gives each column's kind. `names` gives the user's own names for some.
+    """`kinds` gives each column's kind. Number columns in `may_be_blank` read blanks as NaN.
 
-    Number columns in `may_be_blank` read an empty cell as NaN.
+    `names` is the user's `columns=`: their name for one of ours, or None for one to ignore.
     """
 
     kinds: Mapping[str, str]
-    required: Sequence[str]
-    names: Mapping[str, str]
+    required: Sequence[str] = ()
+    names: Mapping[str, str | None] = field(default_factory=dict)
     may_be_blank: Sequence[str] = ()
+    exact_labels: bool = False
 
     def __post_init__(self) -> None:
-        for column in self.names:
+        for column, name in self.renamed.items():
+            if name in self.kinds and column not in self.kinds:
+                raise TdlabError(f"Put tdlab's name first: columns={{{name!r}: {column!r}}}.")
             one_of("column", column, self.kinds)
 
+    @property
+    def renamed(self) -> dict[str, str]:
+        """The user's names for our columns."""
+        return {ours: str(name) for ours, name in self.names.items() if name not in (None, "")}
+
     def matches(self, header: Sequence[object]) -> dict[str, list[int]]:
-        spelled = [_letters(name) for name in header]
-        taken = {_letters(name) for name in self.names.values()}
-        return {
-            column: places
-            for column in self.kinds
-            if (column in self.names or _letters(column) not in taken)
-            and (
-                places := [
-                    i
-                    for i, name in enumerate(spelled)
-                    if name == _letters(self.names.get(column, column))
-                ]
-            )
-        }
+        """Return where each of our columns is named in a header."""
+        ours = {_letters(column): column for column in self.kinds if column not in self.names}
+        ours |= {_letters(name): column for column, name in self.renamed.items()}
+        found: dict[str, list[int]] = {}
+        for place, name in enumerate(map(_letters, header)):
+            if name in ours:
+                found.setdefault(ours[name], []).append(place)
+        return found
 
     def places(self, header: Sequence[object], source: str) -> dict[str, int]:
+        """Return where our columns are. Ask about any other that could change the answer."""
         found = self.matches(header)
-        others = [str(name) for i, name in enumerate(header) if name and [i] not in found.values()]
-        for column in (*self.required, *self.names):
-            if column not in found:
-                name = self.names.get(column, column)
-                raise TdlabError(
-                    f"{source} has no column {name!r}.{suggestion(name, others)} It has "
-                    f"{[str(name) for name in header if name != '']}. Map another name with "
-                    f"columns={{{column!r}: ...}} or --column {column}=NAME."
-                )
         for column, places in found.items():
             if len(places) > 1:
                 raise TdlabError(f"{source} has {len(places)} columns called {column!r}.")
-        # Passing over a column that marks ends or actions would change the answer in silence.
-        for column, name in itertools.product(self.kinds.keys() - found.keys(), others):
-            if _letters(name) in ALIASES.get(column, ()) or _is_typo(_letters(name), column):
-                raise TdlabError(
-                    f"{source} has a column {name!r} but no {column!r}. If they are the same, pass "
-                    f"columns={{{column!r}: {name!r}}} or --column {column}={name}. "
-                    "If not, rename it."
-                )
-        return {column: places[0] for column, places in found.items()}
+        used = {column: places[0] for column, places in found.items()}
+        waived = {_letters(name) for name in self.names.keys() - self.renamed.keys()}
+        others = {
+            place: str(name)
+            for place, name in enumerate(header)
+            if place not in used.values() and _letters(name) not in waived
+        }
+        for column in (*self.required, *self.renamed):
+            if column not in used:
+                raise TdlabError(f"{source} {self._lack(column, header, [*others.values()])}")
+        for place, name in others.items():
+            missing = [c for c in self.kinds if c not in used and c not in self.names]
+            clocks = [c for c in CLOCKS if c in missing and re.search(CLOCKS[c], _words(name))]
+            if clocks:
+                used[clocks[0]] = place
+            elif doubt := self._doubt(name, missing, used):
+                raise TdlabError(f"{source} has a column {name!r}{doubt} {how_to_ignore(name)}")
+        return used
 
-
-ALIASES = {"terminated": ("done", "terminal", "isterminal"), "truncated": ("timeout",)}
-
-
-@dataclass(frozen=True)
-class Dialect:
-    path: Path
-    separator: str
-    header: list[str]
-    # The header's line, from 1.
-    line: int
-
-    def line_of(self, row: int) -> int:
-        """Return the line on which a row starts, counting rows from 0 and skipping empty ones."""
-        with self.path.open(encoding="utf-8-sig", newline="") as file:
-            rows = csv.reader(itertools.islice(file, self.line, None), delimiter=self.separator)
-            before = 0
-            for cells in rows:
-                row -= any(cell.strip() for cell in cells)
-                if row < 0:
-                    break
-                before = rows.line_num
-        return self.line + before + 1
-
-
-def find_header(path: Path, wanted: Wanted) -> Dialect:
-    """The header is the first line, under any separator, that names the most of our columns."""
-    candidates = [
-        Dialect(
-            path,
-            separator,
-            next(csv.reader([line], delimiter=separator, skipinitialspace=True)),
-            number,
+    def _lack(self, column: str, header: Sequence[object], others: list[str]) -> str:
+        name = self.renamed.get(column, column)
+        costs = [other for other in others if re.search(COSTS, _words(other))]
+        close = [other for other in others if other not in costs and _resembles(other, name)]
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        said = f"has no column {name!r}.{hint} It has {listed(header)}."
+        if column == "reward" and costs:
+            return f"{said} tdlab maximises, so add a reward column that is minus {costs[0]!r}."
+        return (
+            f"{said} Map another name with columns={{{column!r}: ...}} or --column {column}=NAME."
         )
-        for number, line in enumerate(_first_lines(path), start=1)
-        for separator in SEPARATORS
-        if line.strip()
-    ]
-    if not candidates:
-        raise TdlabError(f"{path} is empty.")
-    return max(
-        candidates,
-        key=lambda each: (len(wanted.matches(each.header)), -each.line, len(each.header)),
-    )
+
+    def _doubt(self, name: str, missing: list[str], used: Mapping[str, int]) -> str | None:
+        for meaning, pattern, harmless_with in UNUSABLE:
+            if harmless_with not in used and re.search(pattern, _words(name)):
+                return f", which may say {meaning}."
+        if re.search(COSTS, _words(name)) and "reward" not in self.renamed:
+            return ". tdlab uses only the reward, so subtract from that any cost that it lacks."
+        for column in missing:
+            if column not in CLOCKS and _resembles(name, column):
+                word = shlex.quote(f"{column}={name}")
+                return (
+                    f" but no {column!r}. If they are the same, pass "
+                    f"columns={{{column!r}: {name!r}}} or --column {word}."
+                )
+        return None
 
 
-def _first_lines(path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8-sig") as file:
-        for _ in range(MAX_TITLE_LINES):
-            yield file.readline(MAX_LINE).rstrip("\n")[: csv.field_size_limit()]
+def how_to_ignore(name: str) -> str:
+    """Return the advice that ends a question about a column."""
+    return f"To ignore it, pass columns={{{name!r}: None}} or --column {shlex.quote(f'{name}=')}"
+
+
+def listed(names: Sequence[object]) -> str:
+    """Return columns' names for a message, however many and long they are."""
+    shown = [repr(str(name)[:MAX_NAME]) for name in names if name != ""]
+    more = f" and {len(shown) - MAX_NAMES:,} more" if len(shown) > MAX_NAMES else ""
+    return ", ".join(shown[:MAX_NAMES]) + more
+
+
+def _words(name: object) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
+    return re.sub(r"[\s_.\-?:#()\[\]]+", " ", spaced).strip().casefold()
 
 
 def _letters(name: object) -> str:
     return re.sub(r"[\s_.\-]", "", str(name)).casefold()
 
 
-def _is_typo(letters: str, column: str) -> bool:
-    return bool(difflib.get_close_matches(letters, [_letters(column)], cutoff=0.87))
+def _resembles(name: str, column: str) -> bool:
+    if column in SYNONYMS and re.search(SYNONYMS[column], _words(name)):
+        return True
+    return bool(difflib.get_close_matches(_letters(name), [_letters(column)], cutoff=0.82))

@@ -1,18 +1,25 @@
 """A fitted log as text."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tdlab.sheets.sheet import columns_note
 from tdlab.util.layout import counted, figure, span, table
 from tdlab.views.text import MAX_LISTED
 
+if TYPE_CHECKING:
+    from tdlab.offline.fitting import Fit
 
-def fit_text(fit: Any) -> str:
+
+def fit_text(fit: "Fit") -> str:
+    """Return the summary and the table that a fit prints."""
     actions = f", {counted(len(fit.actions), 'action')}" if fit.actions else ""
     lines = [
         f"{counted(fit.steps, 'step')}, {counted(len(fit.states), 'state')}{actions}, "
         f"gamma {fit.gamma:g}",
+        columns_note(fit.columns, fit.ignored),
+        *fit.notes,
         f"Value of the logged behaviour from the start: {figure(fit.value)}",
     ]
     changed = int((fit.policy >= 0).sum())
@@ -43,19 +50,15 @@ def fit_text(fit: Any) -> str:
     return "\n".join([*lines, "", _listing(fit)])
 
 
-def _listing(fit: Any) -> str:
+def _listing(fit: "Fit") -> str:
     visits, count = fit.counts.sum(axis=1), fit.count
     states = np.flatnonzero((visits > 0) | fit.unknown)
     shown = states if len(states) <= MAX_LISTED else np.argsort(-visits, kind="stable")[:20]
     rows = [["state", "action", "count", "batch TD", "Monte Carlo", "with the policy"]]
     for s in shown:
-        action = (
-            fit.actions[fit.policy[s]]
-            if fit.policy[s] >= 0
-            else "(unknown)"
-            if fit.unknown[s]
-            else "(as logged)"
-        )
+        action = "(unknown)" if fit.unknown[s] else "(as logged)"
+        if fit.actions and fit.policy[s] >= 0:
+            action = fit.actions[fit.policy[s]]
         values = (figure(column[s], 5) for column in (fit.v, fit.monte_carlo, fit.policy_v))
         rows.append([fit.states[s], action, f"{count[s]:,}", *values])
     text = table(rows, left=2) if fit.actions else table([row[0], *row[2:5]] for row in rows)

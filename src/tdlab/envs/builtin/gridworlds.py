@@ -1,7 +1,8 @@
 """Gridworlds, from arguments or a text map."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from numbers import Real
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from tdlab.util.checks import check_size, number, one_of, whole
 from tdlab.util.types import Array
 
 Cell = tuple[int, int]
+# One cell or several. A command line gives each as text, such as "0,3".
+Cells = Cell | str | Iterable[Cell | str]
 
 MOVES = [(0, 1), (0, -1), (1, 0), (-1, 0)]
 KINGS_MOVES = [*MOVES, (1, 1), (-1, 1), (1, -1), (-1, -1)]
@@ -22,7 +25,7 @@ def gridworld(
     width: int | str | Sequence[str],
     height: int | None = None,
     *,
-    start: Cell | Iterable[Cell] | str | None = None,
+    start: Cells | None = None,
     goals: Iterable[Cell] = (),
     walls: Iterable[Cell] = (),
     cliffs: Iterable[Cell] = (),
@@ -50,11 +53,8 @@ def gridworld(
     check_size(cells.size, 8 if kings else 4, cells.size * (8 if kings else 4) * (3 if slip else 1))
     if start is not None:
         cells[cells == START] = FREE
-    starts = (
-        ()
-        if start is None or (isinstance(start, str) and one_of("start", start, ["random"]))
-        else start
-    )
+    is_random = isinstance(start, (str, list)) and str(start) in ("random", "['random']")
+    starts = () if start is None or is_random else start
     features = {"wall": walls, "cliff": cliffs, "goal": goals, "start": starts}
     for symbol, (what, places) in zip((WALL, CLIFF, GOAL, START), features.items(), strict=True):
         for x, y in _cells_of(what, places, cells.shape):
@@ -63,6 +63,8 @@ def gridworld(
                     f"The {what} at {(x, y)} is on a cell that is already {cells[y, x]}."
                 )
             cells[y, x] = symbol
+    if not isinstance(width, Real) and not rewards and not np.isin(cells, (GOAL, CLIFF)).any():
+        raise TdlabError("The map has no goal. Mark one with G, or give goals= or rewards=.")
     gusts = _checked_wind(drawn_wind if wind is None else wind, cells.shape)
     moves = KINGS_MOVES if kings else MOVES
 
@@ -109,9 +111,13 @@ def gridworld(
     return env
 
 
-def _blank_or_drawn(width: Any, height: int | None) -> tuple[Array, list[int] | None]:
+def _blank_or_drawn(
+    width: int | str | Sequence[str], height: int | None
+) -> tuple[Array, list[int] | None]:
     """Return symbols indexed [y, x], and the map's wind."""
-    if isinstance(width, (str, list, tuple)):
+    if isinstance(width, (str, list, tuple, np.ndarray)):
+        if height is not None:
+            raise TdlabError("A map sets its own height. Give a map, or a width and a height.")
         cells, wind = read_map(width)
         return cells[::-1].copy(), wind
     shape = whole("height", width if height is None else height), whole("width", width)
@@ -119,20 +125,29 @@ def _blank_or_drawn(width: Any, height: int | None) -> tuple[Array, list[int] | 
     return np.full(shape, FREE), None
 
 
-def _cells_of(what: str, places: Any, shape: tuple[int, ...]) -> list[Cell]:
+def _cells_of(what: str, places: Cells, shape: tuple[int, ...]) -> list[Cell]:
     """Take one cell or several."""
     try:
-        cells = np.array(list(places)).reshape(-1, 2)
+        given = [places] if isinstance(places, str) else list(places)
+        cells = np.array([_typed(each) if isinstance(each, str) else each for each in given])
+        cells = cells.reshape(len(cells) if cells.ndim > 1 else -1, 2)
     except (TypeError, ValueError):
         cells = None
     if cells is None or (cells.size and cells.dtype.kind not in "iu"):
-        raise TdlabError(f"A {what} must be a cell (x, y) or a list of cells, not {places!r}.")
+        raise TdlabError(
+            f"A {what} must be a cell (x, y) or a list of cells, not {places!r}. On the command "
+            "line, write a cell as 0,3."
+        )
     for x, y in cells[((cells < 0) | (cells >= shape[::-1])).any(axis=1)][:1].tolist():
         raise TdlabError(f"The {what} at {(x, y)} is outside the {shape[1]} x {shape[0]} grid.")
     return [(x, y) for x, y in cells.tolist()]
 
 
-def _checked_wind(wind: Any, shape: tuple[int, ...]) -> Array:
+def _typed(text: str) -> list[int]:
+    return [int(part) for part in re.split(r"[,\s]+", text.strip("()[] "))]
+
+
+def _checked_wind(wind: Sequence[int] | None, shape: tuple[int, ...]) -> Array:
     height, width = shape
     if wind is None:
         return np.zeros(width, np.int32)
@@ -162,7 +177,7 @@ def _landings(cells: Array, wind: Array, move: Cell) -> Array:
     y, x = map(np.array, np.indices(cells.shape, np.int32))
     gust, walls = wind[x], cells == WALL
 
-    def shift(dx: Any, dy: Any) -> None:
+    def shift(dx: int, dy: int | Array) -> None:
         # A move and its wind add up before the top or bottom edge clips them.
         x2, y2 = np.clip(x + dx, 0, width - 1), y + dy
         free = ~walls[np.clip(y2, 0, height - 1), x2]

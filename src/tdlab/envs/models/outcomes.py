@@ -1,17 +1,18 @@
 """Models expanded from a function that lists the outcomes of a state and action."""
 
+import contextlib
 from array import array
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 
 from tdlab.errors import TdlabError
 from tdlab.mdp.model import Model, build_model
 from tdlab.util.checks import check_size
+from tdlab.util.types import Label
 
 
-def start_weights(start: Any) -> dict[Any, float]:
+def start_weights(start: Label) -> dict[Label, float]:
     """Take a state, a list of equally likely states, or a dict of probabilities."""
     if hasattr(start, "items"):
         return dict(start.items())
@@ -19,33 +20,33 @@ def start_weights(start: Any) -> dict[Any, float]:
     states = list(start) if is_list else [start]
     if not states:
         raise TdlabError("start lists no state.")
-    weights: dict[Any, float] = dict.fromkeys(states, 0.0)
+    weights: dict[Label, float] = dict.fromkeys(states, 0.0)
     for state in states:
         weights[state] += 1 / len(states)
     return weights
 
 
 def expand(
-    outcomes_of: Callable[[Any, Any], Iterable[Any]],
-    start: Any,
-    actions: Any,
-    allowed: Callable[[Any, Any], bool] | None,
+    outcomes_of: Callable[[Label, Label], Iterable[Sequence[Label]]],
+    start: Label,
+    actions: int | Iterable[Label] | Callable[[Label], Iterable[Label]],
+    allowed: Callable[[Label, Label], bool] | None,
     max_states: int,
-) -> tuple[Model, list[Any], list[Any]]:
+) -> tuple[Model, list[Label], list[Label]]:
     """Return the model with its states' and actions' labels, sorted where they can be."""
     weights = start_weights(start)
-    listed = (
-        None if callable(actions) else list(range(actions) if isinstance(actions, int) else actions)
-    )
+    if isinstance(actions, (int, np.integer)):
+        actions = range(actions)
+    listed = [] if callable(actions) else list(actions)
     state_numbers = {state: i for i, state in enumerate(weights)}
-    action_numbers = {action: i for i, action in enumerate(dict.fromkeys(listed or ()))}
+    action_numbers = {action: i for i, action in enumerate(dict.fromkeys(listed))}
     pending, entered = list(weights), set(weights)
     whole, real = array("q"), array("d")
     offered = array("q")
 
     for state in pending:  # Grows as new states turn up.
-        choices = actions(state) if listed is None else listed
-        choices = [action for action in choices if allowed is None or allowed(state, action)]
+        choices = actions(state) if callable(actions) else listed
+        choices = [a for a in dict.fromkeys(choices) if allowed is None or allowed(state, a)]
         if not choices:
             raise TdlabError(f"State {state!r} offers no action, and is entered without ending.")
         for action in choices:
@@ -89,19 +90,22 @@ def expand(
     return model, states, labels
 
 
-def _unpacked(outcome: Any, state: Any, action: Any) -> tuple[float, Any, float, bool]:
-    try:
+def _unpacked(
+    outcome: Sequence[Label], state: Label, action: Label
+) -> tuple[float, Label, float, bool]:
+    with contextlib.suppress(TypeError, ValueError):
         probability, after, reward, terminated = (*outcome, False) if len(outcome) == 3 else outcome
         hash(after)
-        return float(probability), after, float(reward), bool(terminated)
-    except (TypeError, ValueError):
-        raise TdlabError(
-            f"In state {state!r}, action {action!r}, an outcome is {outcome!r}. Each must be "
-            "(probability, next_state, reward[, terminated]), with a hashable state."
-        ) from None
+        if terminated in (False, True, None):
+            return float(probability), after, float(reward), bool(terminated)
+    raise TdlabError(
+        f"In state {state!r}, action {action!r}, an outcome is {outcome!r}. Each must be "
+        "(probability, next_state, reward[, terminated]), with a hashable state, and True or "
+        "False for terminated."
+    )
 
 
-def _in_order(labels: Iterable[Any]) -> list[Any]:
+def _in_order(labels: Iterable[Label]) -> list[Label]:
     try:
         return sorted(labels)
     except TypeError:
