@@ -148,6 +148,7 @@ def test_a_log_exported_newest_first(columns):
         (funnel("episode", "terminated").assign(step=[0, 1, 2] * 3), "end flags deny"),
         (funnel("episode", "next_state").assign(time=[5, 9, 2] * 3), "next states .* deny"),
         (funnel("episode", "timestamp").assign(step=[0, 1, 2] * 3), "different orders"),
+        (funnel("episode").assign(month=[11, 12, 1] * 3), "columns={'time': 'month'}"),
         (funnel("episode", "step").drop(index=1), "0 is followed by 2"),
         (funnel("episode").assign(date=[1, 2, 1] * 3), "ties within an episode"),
         (funnel("episode").assign(date=["01/02/2024", "02/01/2024", ""] * 3), "as clear as"),
@@ -158,6 +159,14 @@ def test_a_log_exported_newest_first(columns):
 def test_an_order_that_the_log_contradicts(log, words):
     with refused(words):
         td.fit(log, ends=None if "terminated" in log else "terminated")
+
+
+def test_a_time_that_is_only_a_guess_needs_support():
+    log = funnel("episode", "step", "terminated").rename(columns={"step": "period"})
+    assert td.fit(log, gamma=1).value == pytest.approx(94)
+    log = log.drop(columns="terminated")
+    fit = td.fit(log, gamma=1, ends="terminated", columns={"time": "period"})
+    assert fit.value == pytest.approx(94)
 
 
 def test_a_gap_in_an_episode_is_not_a_start():
@@ -357,10 +366,14 @@ def test_labels_come_back_from_a_recorded_log():
 
 
 def test_ctrl_c_while_a_file_is_read(monkeypatch):
-    def endless(relation):
-        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
-        return relation.query("rows", "SELECT sum(i) FROM range(100000000000) AS t(i)").fetchall()
+    fetch = duckdb.DuckDBPyRelation.fetchnumpy
+    key = threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGINT])
 
-    monkeypatch.setattr(duckdb.DuckDBPyRelation, "fetchnumpy", endless)
+    def interrupted(relation):
+        key.start()
+        while True:
+            fetch(relation.project("*"))
+
+    monkeypatch.setattr(duckdb.DuckDBPyRelation, "fetchnumpy", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        td.fit(written(f"{LOG}\nA,go,1,A"))
+        td.fit(written(LOG + "\nA,go,1,A" * 10**6))

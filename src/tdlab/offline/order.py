@@ -6,18 +6,20 @@ Clocks (step, date and time columns) say what the order is. Next states and end 
 import numpy as np
 
 from tdlab.errors import TdlabError
-from tdlab.sheets.headers import CLOCKS, how_to_ignore
+from tdlab.sheets.headers import CLOCKS, Wanted, how_to_ignore
 from tdlab.sheets.sheet import Sheet
 from tdlab.util.types import Array
 
 # Rows count as trajectories if this share of them start where the one before ended.
 CHAINED = 0.9
+# Times above this are seconds since 1970.
+A_DATE = 1e8
 FORWARD, BACKWARD = slice(None), slice(None, None, -1)
 
 Order = slice | Array
 
 
-def put_in_order(table: Sheet) -> str | None:
+def put_in_order(table: Sheet, wanted: Wanted) -> str | None:
     """Sort the rows by episode and then by time. Return a note if that reorders an episode."""
     given = table.columns
     _drop_unreadable_clocks(table)
@@ -26,6 +28,7 @@ def put_in_order(table: Sheet) -> str | None:
     names = " and ".join(repr(table.used[clock]) for clock in CLOCKS if clock in given)
     order = _by_clocks(table) if names else _by_links(table)
     if order is not FORWARD:
+        _check_guess(table, wanted, order)
         table.take(np.arange(len(table))[order])
     if "next_state" not in given:
         _check_unlinked(table)
@@ -136,6 +139,17 @@ def _drop_unreadable_clocks(table: Sheet) -> None:
             problem = "does not hold only numbers, or dates that are as clear as 2024-01-31"
             raise _doubt(table, table.used[clock], problem)
         table.ignore(clock)
+
+
+def _check_guess(table: Sheet, wanted: Wanted, order: Order) -> None:
+    """A column such as `month` reorders a log only if something else agrees with it."""
+    name = table.used.get("time", "")
+    is_guess = wanted.is_loose_time(name) and len(_clocks(table)) == 1
+    if not is_guess or "next_state" in table.columns or table.columns["time"].min() > A_DATE:
+        return
+    if _breaks(table, order) >= _breaks(table, FORWARD):
+        advice = f"If it gives their order, pass columns={{'time': {name!r}}} or --column time=NAME"
+        raise _doubt(table, name, f"does not rise along the rows of an episode. {advice}")
 
 
 def _check_unlinked(table: Sheet) -> None:

@@ -76,9 +76,9 @@ def read_steps(
     table = read_table(source, wanted)
     given, states = table.columns, table.labels["state"]
     _check_columns(table)
-    notes = [note] if (note := put_in_order(table)) else []
+    notes = [note] if (note := put_in_order(table, wanted)) else []
     _fold_last_states(table)
-    table.refuse(np.isnan(given["reward"]), "reward", "the cell is empty.")
+    table.refuse(np.isnan(given["reward"]), "reward", "the cell is empty, or marks a gap.")
 
     s, is_end, closes = given["state"], flags_of(terminal, states), _last_rows(table)
     excused = terminal is not None or (values_unknown and "episode" not in given)

@@ -43,12 +43,7 @@ def sql_to_read(column: str, cell: str, kind: str, sql_type: str) -> list[str]:
         other = f"if({cell} IS NULL, {BLANK}, {UNREADABLE})"
         return [f"(CASE {word} {cases} ELSE {other} END)::TINYINT AS {column}"]
     if kind == CLOCK:
-        number = f"replace({text}, ',', '.')" if sql_type == "VARCHAR" else cell
-        moment = cell if sql_type.startswith(("TIMESTAMP", "DATE")) else text
-        # Only a year of four digits is surely a year: DuckDB would take 01/02/03 for the year 1.
-        is_iso = "true" if moment == cell else f"{text} LIKE '____-%'"
-        seconds = f"if({is_iso}, epoch(try_cast({moment} AS TIMESTAMPTZ)), NULL)"
-        return [f"coalesce(try_cast({number} AS DOUBLE), {seconds}, 'nan') AS {column}"]
+        return [f"coalesce({_sql_for_clock(cell, sql_type)}, 'nan') AS {column}"]
     blank = f"{cell} IS NULL AS {column}_blank"
     if sql_type != "VARCHAR":
         return [f"coalesce(try_cast({cell} AS DOUBLE), 'nan') AS {column}", blank]
@@ -59,6 +54,19 @@ def sql_to_read(column: str, cell: str, kind: str, sql_type: str) -> list[str]:
         rf"WHEN regexp_full_match({text}, '[+-]?[1-9]\d{{0,2}},\d{{3}}') THEN {COMMA_OR_THOUSANDS} "
         f"WHEN {cell} IS NULL THEN {WHOLE} ELSE {COMMA} END)::TINYINT AS {column}_style",
     ]
+
+
+def _sql_for_clock(cell: str, sql_type: str) -> str:
+    if sql_type.startswith(("TIME", "DATE", "INTERVAL")):
+        return f"epoch({cell})"
+    if sql_type != "VARCHAR":
+        return f"try_cast({cell} AS DOUBLE)"
+    # Only a year of four digits is surely a year. Time zones are slow, so they need an offset.
+    return (
+        f"CASE WHEN {cell}[5] != '-' THEN try_cast(replace({cell}, ',', '.') AS DOUBLE) "
+        f"WHEN contains({cell}, '+') OR contains({cell}[11:], '-') "
+        f"THEN epoch(try_cast({cell} AS TIMESTAMPTZ)) ELSE epoch(try_cast({cell} AS TIMESTAMP)) END"
+    )
 
 
 def sql_for_key(cell: str, sql_type: str) -> str:

@@ -14,12 +14,13 @@ MAX_NAMES, MAX_NAME = 20, 40
 # Each pattern is searched for in a column's name, written as lower-case words with spaces between.
 # These columns only order the rows, and the order is checked, so they are used without asking.
 CLOCKS = {
-    "step": r"^((episode |time ?)?steps?|ply|seq|sequence)( (id|idx|index|no|nr|num|number))?$"
-    r"|^(move|event|turn|touch|visit) (idx|index|no|nr|num|number|order)$",
+    "step": r"^((episode |time ?)?steps?|ply|seq|sequence)( (id|idx|index|no|num|number|count))?$"
+    r"|^(move|event|turn|touch|visit) (idx|index|no|num|number|order)$",
     "date": r"^((event|log|order|visit) )?date$",
-    "time": r"time ?stamp|date ?time|^\w+ed at$|^((event|log|start) )?time( (utc|s|ms))?$"
-    r"|^(t|ts|tick|period|round|turn|stage|day|week|month|year)( (idx|index|no|number))?$",
+    "time": r"time ?stamp|date ?time|^\w+ed at$|^(event|log|start) time$|^ts$",
 }
+# These are a time if there is no better one, but they may also count down or go round.
+LOOSE_TIME = r"^(t|time|when|tick|period|round|turn|hour|day|week|month|year)( (idx|index|no|s))?$"
 # Other names for our columns. Where ours is missing, a guess either way could be wrong.
 SYNONYMS = {
     "state": r"^(s|obs|observations?|from|(current|from|old) state)$",
@@ -110,14 +111,20 @@ class Wanted:
         for column in (*self.required, *self.renamed):
             if column not in used:
                 raise TdlabError(f"{source} {self._lack(column, header, [*others.values()])}")
-        for place, name in others.items():
-            missing = [c for c in self.kinds if c not in used and c not in self.names]
-            clocks = [c for c in CLOCKS if c in missing and re.search(CLOCKS[c], _words(name))]
-            if clocks:
-                used[clocks[0]] = place
-            elif doubt := self._doubt(name, missing, used):
+        missing = [column for column in self.kinds if column not in {*used, *self.names}]
+        for clock, pattern in (*CLOCKS.items(), ("time", LOOSE_TIME)):
+            fitting = [place for place, name in others.items() if re.search(pattern, _words(name))]
+            if fitting and clock in missing and clock not in used:
+                used[clock] = fitting[0]
+                del others[fitting[0]]
+        for name in others.values():
+            if doubt := self._doubt(name, missing, used):
                 raise TdlabError(f"{source} has a column {name!r}{doubt} {how_to_ignore(name)}")
         return used
+
+    def is_loose_time(self, name: str) -> bool:
+        """Say whether a column was taken for the time only on a guess."""
+        return "time" not in self.names and bool(re.search(LOOSE_TIME, _words(name)))
 
     def _lack(self, column: str, header: Sequence[object], others: list[str]) -> str:
         name = self.renamed.get(column, column)

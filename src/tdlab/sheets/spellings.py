@@ -86,7 +86,8 @@ def _check_near_misses(table: Sheet, kind: str, columns: Sequence[str]) -> None:
     for code, label in enumerate(table.labels[kind]):
         if not isinstance(label, (str, int, float)):
             continue
-        rough = "".join(str(label).casefold().split())
+        rough = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".\0")
+        rough = re.sub(r"(?<!\d)\s+|\s+(?!\d)", "", rough)  # [1 12] is not [11 2].
         if number := re.fullmatch(r"(-?\d+)[.,](\d*?)0*", rough):
             rough = f"{number[1]}.{number[2]}".rstrip(".")
         earlier = seen.setdefault(rough, label)
