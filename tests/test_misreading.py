@@ -232,6 +232,11 @@ def test_labels_that_may_be_one_are_asked_about(pair):
     assert td.fit(path, exact_labels=True).actions == list(pair)
 
 
+def test_whole_numbers_written_as_floats():
+    path = written("episode,state,reward\n10,1.0,1\n10.0,2.0,5\n10,3.0,0\n1,3.0,0")
+    assert td.fit(path, gamma=1, terminal=3, start=1).value == pytest.approx(6)
+
+
 def test_gaps_as_r_writes_them():
     text = "episode,state,action,reward,terminated\n1,A,go,1,FALSE\n1,B,go,4,TRUE\n1,C,NA,NA,NA"
     fit = td.fit(written(text), gamma=1)

@@ -141,4 +141,4 @@ def _copied(name: Label) -> Label:
 
 
 def _spelling(key: Hashable) -> str:
-    return str(key).replace(", ", ",")
+    return str(key).replace(", ", ",").removesuffix(".0")

@@ -34,6 +34,8 @@ WRITTEN_NUMBER = re.compile(
 def sql_to_read(column: str, cell: str, kind: str, sql_type: str) -> list[str]:
     """Return the expressions that turn a column into arrays of numbers."""
     text = f"{cell}::VARCHAR"
+    if kind == "episode" and sql_type == "VARCHAR":  # Episode 1.0 is episode 1.
+        cell = f"if(suffix({cell}, '.0'), {cell}[:-3], {cell})"
     if kind in LABELS:
         return [f"{sql_for_key(cell, sql_type)} AS {column}"]
     if kind == FLAG:

@@ -178,4 +178,4 @@ def _letters(name: object) -> str:
 def _resembles(name: str, column: str) -> bool:
     if column in SYNONYMS and re.search(SYNONYMS[column], _words(name)):
         return True
-    return bool(difflib.get_close_matches(_letters(name), [_letters(column)], cutoff=0.82))
+    return bool(difflib.get_close_matches(_letters(name), [_letters(column)], cutoff=0.87))

@@ -162,7 +162,8 @@ def _from_frame(connection: Connection, frame: pd.DataFrame, wanted: Wanted) -> 
             ) from None
         if wanted.kinds[column] != "episode":
             known = numbers[wanted.kinds[column]]
-            renumbered = [known.setdefault(_label(x), len(known)) for x in labels.to_numpy()]
+            distinct = labels.to_numpy() if labels.dtype.kind == "f" else labels.tolist()
+            renumbered = [known.setdefault(_label(x), len(known)) for x in distinct]
             codes = np.array([*renumbered, BLANK])[codes]
             table.labels[wanted.kinds[column]] = list(known)
         table.columns[column] = codes.astype(np.int32)
