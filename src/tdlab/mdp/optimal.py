@@ -85,8 +85,8 @@ def _check_lost_states(model: Model, safe: Array) -> None:
         raise NoFiniteAnswerError(
             f"There is no finite answer at gamma = 1: from start state {s}, no policy is sure to "
             "reach a goal or a terminal state, and the rewards never stop. If episodes should end, "
-            "add a goal, or open a way to one. A task that is meant to go on for ever needs a "
-            "discount, a horizon, or the average reward."
+            "add a goal, or open a way to one. A task that is meant to go on for ever needs "
+            "gamma < 1, a horizon, or the average reward."
         )
 
 
