@@ -2,6 +2,8 @@
 
 import json
 import os
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -19,6 +21,7 @@ MACHINE = ROOT / "examples" / "machine.csv"
 @pytest.fixture
 def tdlab(monkeypatch, capsys):
     def run(line, *more, status=0):
+        monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
         monkeypatch.setattr(sys, "argv", ["tdlab", *line.split(), *map(str, more)])
         with pytest.raises(SystemExit) as stop:
             main()
@@ -131,6 +134,22 @@ def test_gymnasium_draws_the_gif(tdlab):
         ("solve CartPole-v1", "no exact model"),
         ("solve jumps --gamma 1", "no finite answer"),
         ("fit missing.csv", "Cannot read"),
+        ("train cliff --slip 0.1", "-o slip=VALUE"),
+        ("train cliff --lr=0.1", "Did you mean --alpha?"),
+        ("train cliff --episode 9", "Did you mean --episodes?"),
+        ("train cliff -alpha 1", "Did you mean --alpha?"),
+        ("train cliff -m sarsa --method=q-learning", "tdlab compare"),
+        ("train cliff --lam 0 --lambda 1", "only once"),
+        ("solve cliff -o slip=0 -oslip=0.1", "slip is given twice"),
+        ("solve cliff -o gamma=0.5 --gamma 0.9", "gamma is given twice"),
+        ("train cliff --alpha 0.1 --set alpha=0.2", "alpha is given twice"),
+        ("train cliff -m sarsa,alpha=0.1 --alpha 0.2", "alpha is given twice"),
+        ("train cliff --env windy", "once"),
+        ("train --resume a --no-compile", "leave out --no-compile"),
+        ("train --resume a --seed 0", "leave out --seed"),
+        ("train --resume a --save b --csv a", "would overwrite"),
+        ("evaluate a -o slip=0.1", "--env"),
+        ("reproduce cliff --all", "only one"),
         ("reproduce clif", "Did you mean 'cliff'"),
     ],
 )
@@ -138,6 +157,64 @@ def test_a_mistake_is_a_short_message(tdlab, line, words):
     message = tdlab(line, status=2)
     assert words in message
     assert len(message.splitlines()) == 1
+
+
+def test_options_as_people_type_them(tdlab):
+    assert tdlab("solve cliff --start 0,3 --json")["value"] == -14
+    assert tdlab("solve cliff --start 0,3 --start 11,1 --json")["value"] == -7.5
+    firm = tdlab("solve FrozenLake-v1 -o is_slippery=no --json")
+    assert firm["value"] == pytest.approx(0.99**5)
+
+
+FAILING = """
+import tdlab as td
+
+def step(s, a, rng):
+    if s == 7:
+        error = td.TdlabError("The shop burned down.")
+        error.add_note("Call the insurer.")
+        raise error
+    return s + 1, 1.0, False
+
+shop = td.simulator(step, start=0, actions=[0], compiled=False)
+"""
+
+
+@pytest.mark.parametrize("steps", [5, 50], ids=["in grading", "in training"])
+def test_an_error_still_shows_its_result_and_its_notes(steps, monkeypatch, capsys):
+    Path("own.py").write_text(FAILING)
+    line = f"tdlab train own.py:shop --steps {steps} --no-compile --json"
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    monkeypatch.setattr(sys, "argv", line.split())
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    out, err = capsys.readouterr()
+    assert json.loads(out)["steps"] == min(steps, 7)
+    assert err.startswith("Error: The shop burned down.\nCall the insurer.")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="It sends a POSIX signal.")
+@pytest.mark.parametrize(
+    "script",
+    [
+        "wait()",
+        "try:\n    wait()\nexcept KeyboardInterrupt:\n    pass\nraise ImportError('converted')",
+        "class Slow:\n    def __del__(self):\n        wait()\nSlow()\nwait()",
+    ],
+    ids=["raised", "converted", "dropped"],
+)
+def test_ctrl_c_gives_130_and_no_traceback(script):
+    wait = "import time\ndef wait():\n    print(flush=True)\n    while True: time.sleep(0.01)\n"
+    Path("own.py").write_text(wait + script)
+    command = [sys.executable, "-m", "tdlab", "solve", "own.py:env"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        try:
+            _, err = process.communicate(timeout=30)
+        finally:
+            process.kill()
+    assert (process.returncode, err.strip()) == (130, b"")
 
 
 def test_own_rule_and_environment_from_files(tdlab):

@@ -1,28 +1,33 @@
 """What each command asks of the library, and what it shows of the answer."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeGuard
 
 import tdlab as td
 from tdlab.cli import parsing
+from tdlab.cli.given import Given
+from tdlab.envs.base import Environment
 from tdlab.errors import TdlabError
 from tdlab.util.checks import one_of
 from tdlab.util.layout import figure, table
+from tdlab.util.output import strict_json
+from tdlab.util.types import Option
 
-Given = dict[str, Any]
+if TYPE_CHECKING:
+    from tdlab.training.run import Run
+
 MAX_STEPS_SHOWN = 50
+WRITERS = {"plot": "plot", "csv": "to_csv", "gif": "animate"}
 # A saved run has these settled.
-SETTLED = (
-    *parsing.SETTING_FLAGS,
-    "settings",
-    "gamma",
-    "starts",
-    "time_limit",
-    "streak",
-    "mean",
-    "seed",
-)
+SETTLED = ("settings", "gamma", "starts", "time_limit", "streak", "mean", "seed", "plain")
+
+
+class Result(Protocol):
+    """What a call to the library returns."""
+
+    def to_dict(self) -> Mapping[str, object]: ...
 
 
 @dataclass
@@ -30,107 +35,124 @@ class Shown:
     """`writers` maps an output option to the function that writes its file."""
 
     text: Callable[[], str]
-    data: Callable[[], dict[str, Any]]
-    writers: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    data: Callable[[], Mapping[str, object]]
+    writers: dict[str, Callable[[Path], object]] = field(default_factory=dict)
     interrupted: bool = False
     status: int = 0
 
     @classmethod
-    def of(cls, result: Any) -> "Shown":
-        methods = {"plot": "plot", "csv": "to_csv", "gif": "animate"}
+    def of(cls, result: Result) -> "Shown":
+        """Show a result as it prints itself."""
         writers = {
             option: getattr(result, name)
-            for option, name in methods.items()
+            for option, name in WRITERS.items()
             if hasattr(result, name)
         }
         return cls(result.__repr__, result.to_dict, writers, getattr(result, "interrupted", False))
 
+    def print(self, given: Given) -> None:
+        """Print the text, or the JSON."""
+        print(strict_json(self.data()) if given.json else self.text(), flush=True)
+
     def write(self, given: Given) -> None:
+        """Write the files that were asked for. One that fails does not cost the others."""
+        failures = []
         for option, write in self.writers.items():
-            if given.get(option):
-                write(given[option])
+            if path := getattr(given, option):
+                try:
+                    write(path)
+                except TdlabError as error:
+                    failures.append(str(error))
+        if failures:
+            raise TdlabError("\n".join(failures))
 
 
 def train(given: Given) -> Shown:
-    source, resume = given["source"] or given["env"], given["resume"]
-    parsing.check_outputs(given | {"save": given["save"] or resume}, source, given["method"])
-    if resume:
-        for name in (name for name in SETTLED if given[name] is not None):
-            raise TdlabError(f"A resumed run keeps its own settings, so leave out {name}.")
-        earlier = _a_run(parsing.saved(resume, given, source, given["method"]))
+    """Train or resume, and grade."""
+    given = replace(given, save=given.save or given.resume)
+    parsing.check_outputs(given)
+    if given.resume:
+        if flags := given.flags(*parsing.SETTING_FLAGS, *SETTLED):
+            raise TdlabError(f"A resumed run keeps its own settings, so leave out {flags[0]}.")
+        earlier = _saved_run(given.resume, given)
         _check_exports(earlier.env, given)
-        run = earlier.resume(given["episodes"], given["steps"], save=given["save"] or resume)
-    elif source:
+        budget: dict[str, Option] = {"episodes": given.episodes, "steps": given.steps}
+        run = earlier.resume(**budget, save=given.save)
+    elif source := parsing.source_of(given):
         env = parsing.environment(source, given)
         _check_exports(env, given)
-        (method,) = parsing.methods([given["method"] or _default_method(env)], given)
-        run = td.train(env, method, save=given["save"], **parsing.training(given))
+        (method,) = parsing.methods([given.method or _default_method(env)], given)
+        run = td.train(env, method, save=given.save, **parsing.training(given))
     else:
         raise TdlabError("Name an environment, as in `tdlab train cliff`, or give --resume FILE.")
-    return Shown.of(run) if run.interrupted else _graded(run)
+    try:
+        return Shown.of(run) if run.interrupted else _graded(run)
+    except Exception as error:
+        vars(error)["run"] = run  # Grading failed, and what was learned is still shown.
+        raise
 
 
-def solve(given: Given) -> Shown:
-    parsing.check_outputs(given, given["source"])
-    env = parsing.environment(given["source"], given)
+def solve(given: Given, horizon: int | None, average: bool) -> Shown:
+    """Solve a model exactly."""
+    parsing.check_outputs(given)
+    env = parsing.environment(str(given.source), given)
+    method = str(given.method)
     return Shown.of(
-        td.solve(env, **{name: given[name] for name in ("gamma", "horizon", "average", "method")})
+        td.solve(env, gamma=given.gamma, horizon=horizon, average=average, method=method)
     )
 
 
 def compare(given: Given) -> Shown:
-    save = given["save"] or given["resume"]
-    if given["resume"] and (save != given["resume"] or not save.exists()):
+    """Run a study, or go on with one."""
+    given = replace(given, save=given.save or given.resume)
+    if given.resume and (given.save != given.resume or not given.resume.exists()):
         raise TdlabError("--resume needs the file that the same command saved, and updates it.")
-    parsing.check_outputs(given | {"save": save}, given["source"], *given["methods"])
-    env, methods = (
-        parsing.environment(given["source"], given),
-        parsing.methods(given["methods"], given),
-    )
-    return Shown.of(td.compare(env, methods, save=save, **_studying(given)))
+    parsing.check_outputs(given)
+    env = parsing.environment(str(given.source), given)
+    methods = parsing.methods(given.methods or (), given)
+    return Shown.of(td.compare(env, methods, save=given.save, **_studying(given)))
 
 
-def tune(given: Given) -> Shown:
-    parsing.check_outputs(given, given["source"], given["method"])
-    env = parsing.environment(given["source"], given)
-    name = given["method"] or _default_method(env)
-    search = {
-        "space": parsing.space(given["space"]),
-        "candidates": given["candidates"],
-        "objective": given["objective"],
-    }
-    tuning = td.tune(env, parsing.methods([name], given)[0], **search, **_studying(given))
-    flags = {"options": "-o", "start": "--start", "terminal": "--terminal", "columns": "--column"}
-    tuning.source = [
-        given["source"],
-        *(w for k, flag in flags.items() for v in given[k] or () for w in (flag, v)),
-    ]
+def tune(given: Given, space: list[str] | None, **search: Option) -> Shown:
+    """Search a method's settings."""
+    parsing.check_outputs(given)
+    env = parsing.environment(str(given.source), given)
+    name = given.method or _default_method(env)
+    (method,) = parsing.methods([name], given)
+    tuning = td.tune(env, method, space=parsing.space(space), **search, **_studying(given))
+    tuning.source = [str(given.source)]
+    for option in ("options", "start", "terminal", "columns"):
+        for value in getattr(given, option) or ():
+            tuning.source += [*given.flags(option), value]
     tuning.method_name = name.partition(",")[0]
     return Shown.of(tuning)
 
 
-def fit(given: Given) -> Shown:
-    parsing.check_outputs(given, given["source"])
-    options = {name: given[name] for name in ("gamma", "ends", "min_count", "unknown_value")}
-    return Shown.of(td.fit(given["source"], **options, **parsing.table_options(given)))
+def fit(given: Given, log: Path, **options: Option) -> Shown:
+    """Fit a policy to a log."""
+    parsing.check_outputs(given, log)
+    options |= parsing.table_options(given)
+    options["gamma"] = given.gamma
+    return Shown.of(td.fit(log, **options))
 
 
-def evaluate(given: Given) -> Shown:
-    parsing.check_outputs(given, given["file"], given["env"])
-    result = parsing.saved(given["file"], given, given["env"])
-    shown = (
-        _graded(result, given["episodes"], given["seed"])
-        if hasattr(result, "grade")
-        else Shown.of(result)
-    )
-    shown.interrupted = False
-    return shown
+def evaluate(given: Given, file: Path) -> Shown:
+    """Grade a saved run, or show a saved study."""
+    parsing.check_outputs(given, file)
+    result = parsing.saved(file, given)
+    if _is_run(result):
+        episodes = {} if given.episodes is None else {"episodes": given.episodes}
+        return _graded(result, seed=given.seed, **episodes)
+    if flags := given.flags("env", "episodes", "seed"):
+        raise TdlabError(f"That file holds a study, which is shown as it is. Leave out {flags[0]}.")
+    return replace(Shown.of(result), interrupted=False)
 
 
-def play(given: Given) -> Shown:
-    parsing.check_outputs(given, given["file"], given["env"])
-    run = _a_run(parsing.saved(given["file"], given, given["env"]))
-    log = run.record(given["episodes"], given["csv"], epsilon=given["epsilon"], seed=given["seed"])
+def play(given: Given, file: Path, exploring: float) -> Shown:
+    """Play a saved run's policy."""
+    parsing.check_outputs(given, file)
+    run = _saved_run(file, given)
+    log = run.record(int(given.episodes or 0), given.csv, epsilon=exploring, seed=given.seed)
     returns = log.groupby("episode")["reward"].sum()
 
     def text() -> str:
@@ -139,27 +161,26 @@ def play(given: Given) -> Shown:
         more = "\n..." * (len(log) > len(rows))
         return f"{steps}{more}\n{len(log):,} steps; mean return {figure(returns.mean())}"
 
-    def data() -> dict[str, Any]:
+    def data() -> dict[str, object]:
         return {"returns": returns.tolist(), "steps": log.to_dict("records")}
 
-    return Shown(text, data, {"gif": lambda path: run.animate(path, seed=given["seed"])})
+    return Shown(text, data, {"gif": lambda path: run.animate(path, seed=given.seed)})
 
 
-def reproduce(given: Given) -> Shown:
+def reproduce(
+    given: Given, names: list[str] | None, everything: bool, listing: bool, quick: bool, out: Path
+) -> Shown:
+    """Run classic experiments, or list them."""
     from tdlab import experiments
 
     known = experiments.catalogue()
-    if given["listing"] or not (given["names"] or given["everything"]):
+    if bool(names) + everything + listing > 1:
+        raise TdlabError("Give names, --all or --list: only one of them.")
+    if not (names or everything):
         return Shown(lambda: table(known.items(), left=2), lambda: {"recipes": known})
-    names = (
-        list(known)
-        if given["everything"]
-        else [one_of("experiment", n, known) for n in given["names"]]
-    )
-    reports = {
-        name: experiments.reproduce(name, given["out"], quick=given["quick"], seed=given["seed"])
-        for name in names
-    }
+    names = [one_of("experiment", name, known) for name in names or known]
+    seed = given.seed or 0
+    reports = {name: experiments.reproduce(name, out, quick=quick, seed=seed) for name in names}
     failed = [name for name, report in reports.items() if not report.passed]
     ending = f"Not as expected: {', '.join(failed)}." if failed else "All as expected."
     return Shown(
@@ -173,59 +194,60 @@ def reproduce(given: Given) -> Shown:
 
 
 def catalogue(given: Given) -> Shown:
+    """List the environments and methods."""
     from tdlab.envs.builtin.textbook import BUILT_IN
     from tdlab.envs.gym.source import COMPILED_IDS
     from tdlab.methods.catalogue import builtin_methods
 
-    data = {
-        "environments": {
-            name: str(make.__doc__).splitlines()[0] for name, make in BUILT_IN.items()
-        },
-        "gymnasium": COMPILED_IDS,
-        "methods": {name: list(cls.dials) for name, cls in builtin_methods().items()},
-    }
+    environments = {name: str(make.__doc__).splitlines()[0] for name, make in BUILT_IN.items()}
+    methods = {name: list(cls.dials) for name, cls in builtin_methods().items()}
+    data = {"environments": environments, "gymnasium": COMPILED_IDS, "methods": methods}
     sections = {
-        "Built-in environments": data["environments"].items(),  # type: ignore[attr-defined]
-        "Gymnasium at compiled speed (any other id is stepped live)": COMPILED_IDS.items(),
-        "Methods and their settings": [
-            (name, ", ".join(cls.dials)) for name, cls in builtin_methods().items()
-        ],
+        "Built-in environments": environments,
+        "Gymnasium at compiled speed (any other id is stepped live)": COMPILED_IDS,
+        "Methods and their settings": {name: ", ".join(each) for name, each in methods.items()},
     }
+    blocks = [f"{title}\n{table(rows.items(), left=2)}" for title, rows in sections.items()]
+    return Shown(lambda: "\n\n".join(blocks), lambda: data)
+
+
+def _graded(run: "Run", **options: Option) -> Shown:
+    try:
+        grade = run.grade(**options)
+    except KeyboardInterrupt:
+        return replace(Shown.of(run), interrupted=True)
     return Shown(
-        lambda: "\n\n".join(f"{title}\n{table(rows, left=2)}" for title, rows in sections.items()),
-        lambda: data,
+        lambda: f"{run!r}\n\n{grade!r}",
+        lambda: run.to_dict() | {"grade": grade.to_dict()},
+        Shown.of(run).writers,
     )
 
 
-def _graded(run: Any, *arguments: Any) -> Shown:
-    shown, grade = Shown.of(run), run.grade(*arguments)
-    shown.text = lambda: f"{run!r}\n\n{grade!r}"
-    shown.data = lambda: run.to_dict() | {"grade": grade.to_dict()}
-    return shown
+def _is_run(result: object) -> "TypeGuard[Run]":
+    return hasattr(result, "grade")
 
 
-def _a_run(loaded: Any) -> Any:
-    if not hasattr(loaded, "grade"):
+def _saved_run(path: Path, given: Given) -> "Run":
+    if not _is_run(loaded := parsing.saved(path, given)):
         raise TdlabError("That file holds a study, and this needs a run.")
     return loaded
 
 
-def _default_method(env: Any) -> str:
+def _default_method(env: Environment) -> str:
     from tdlab.training.plan import default_method
 
     return default_method(env).name()
 
 
-def _check_exports(env: Any, given: Given) -> None:
-    if env is not None and given["gif"]:
+def _check_exports(env: Environment | None, given: Given) -> None:
+    if env is not None and given.gif:
         from tdlab.views.animation import check_drawable
 
         check_drawable(env)
-    if env is not None and given["csv"] and env.tiled:
+    if env is not None and given.csv and env.tiled:
         raise TdlabError("Tiles have no table of states for --csv. Train with -o bins=...")
 
 
-def _studying(given: Given) -> dict[str, Any]:
-    return parsing.training(given) | {
-        name: given[name] for name in ("runs", "workers", "scheduler")
-    }
+def _studying(given: Given) -> dict[str, Option]:
+    spread = {"runs": given.runs, "workers": given.workers, "scheduler": given.scheduler}
+    return parsing.training(given) | spread

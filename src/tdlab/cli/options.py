@@ -1,13 +1,15 @@
 """The options that commands share. Nothing here imports the library."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 
-def _option(text: str, panel: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
+def _option(text: str, panel: str, *names: str, metavar: str | None = None) -> object:
+    return typer.Option(
+        *names, help=text, rich_help_panel=panel, show_default=False, metavar=metavar
+    )
 
 
 ENV, METHOD, TRAINING, OUTPUT, WORK = "Environment", "Method", "Training", "Output", "Workers"
@@ -26,7 +28,8 @@ EnvOptions = Annotated[
 ]
 Gamma = Annotated[float | None, _option("The discount: by default 1 on grids, else 0.99.", ENV)]
 Start = Annotated[
-    list[str] | None, _option("A table's start state. Repeat for more.", ENV, metavar="LABEL")
+    list[str] | None,
+    _option("A table's start state, or a grid's as X,Y. Repeat for more.", ENV, metavar="LABEL"),
 ]
 Terminal = Annotated[
     list[str] | None, _option("A table's terminal state. Repeat for more.", ENV, metavar="LABEL")
@@ -84,7 +87,7 @@ Scheduler = Annotated[str | None, _option("The address of a Dask scheduler.", WO
 
 Json = Annotated[bool, _option("Print one JSON object.", OUTPUT, "--json")]
 Plot = Annotated[Path | None, _option("Draw a .png, .svg or .pdf.", OUTPUT)]
-Gif = Annotated[Path | None, _option("Save an episode as a .gif.", OUTPUT)]
+Gif = Annotated[Path | None, _option("Save a greedy episode as a .gif.", OUTPUT)]
 Csv = Annotated[Path | None, _option("Write the policy, or a study's runs, as CSV.", OUTPUT)]
 Save = Annotated[
     Path | None, _option("Save to this file: every ten seconds, and at the end.", OUTPUT)

@@ -2,79 +2,93 @@
 
 import runpy
 import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import tdlab as td
+from tdlab.cli.given import Given
+from tdlab.envs.base import Environment
+from tdlab.envs.sources import is_table
 from tdlab.errors import TdlabError
 from tdlab.methods.catalogue import method_class
 from tdlab.methods.support.notation import parse_setting, parse_value
 from tdlab.util.checks import suggestion
 from tdlab.util.output import PICTURES, writable
+from tdlab.util.types import Option
+
+if TYPE_CHECKING:
+    from tdlab.studies.study import Study
+    from tdlab.training.run import Run
 
 SETTING_FLAGS = ("alpha", "epsilon", "beta", "temperature", "lam", "n", "planning")
 OUTPUTS = {"plot": PICTURES, "gif": (".gif",), "csv": (), "save": ()}
 
 
-def pairs(words: list[str] | None, flag: str) -> dict[str, str]:
+def pairs(words: Iterable[str] | None, flag: str) -> dict[str, str]:
+    """Read words of the form NAME=VALUE."""
+    found: dict[str, str] = {}
     for word in words or ():
-        if "=" not in word:
+        name, equals, value = word.partition("=")
+        if not equals:
             raise TdlabError(f"{flag} takes NAME=VALUE, not {word!r}.")
-    parts = (word.split("=", 1) for word in words or ())
-    return {name.strip().replace("-", "_"): value for name, value in parts}
+        found = _joined(found, {name.strip().replace("-", "_"): value})
+    return found
 
 
-def table_options(given: dict[str, Any]) -> dict[str, Any]:
-    options = {name: given.get(name) for name in ("start", "terminal")}
-    options["columns"] = pairs(given.get("columns"), "--column")
+def table_options(given: Given) -> dict[str, Option]:
+    """Return those of --start, --terminal and --column that were given."""
+    columns = pairs(given.columns, "--column")
+    options = {"start": given.start, "terminal": given.terminal, "columns": columns}
     return {name: value for name, value in options.items() if value}
 
 
-def environment(source: str, given: dict[str, Any]) -> Any:
-    options = {
-        name: parse_value(text) for name, text in pairs(given["options"], "--option").items()
-    }
-    if given.get("gamma") is not None:
-        options["gamma"] = given["gamma"]
-    return td.make(_from_script(source), **options | table_options(given))
+def environment(word: str, given: Given) -> Environment:
+    """Make the environment that a word and the options describe."""
+    source, flags = _from_script(word), table_options(given)
+    if given.start and not is_table(source):
+        cells = list(map(parse_value, given.start))
+        flags["start"] = cells[0] if len(cells) == 1 else cells
+    if given.gamma is not None:
+        flags["gamma"] = given.gamma
+    options = {name: parse_value(text) for name, text in pairs(given.options, "--option").items()}
+    return td.make(source, **_joined(options, flags))
 
 
-def methods(words: list[str], given: dict[str, Any]) -> list[Any]:
-    """A flag applies to each method that has its setting, and must apply to one."""
-    flags = {name: given[name] for name in SETTING_FLAGS if given.get(name) is not None}
-    flags |= pairs(given.get("settings"), "--set")
+def methods(words: Iterable[str], given: Given) -> list[td.Method]:
+    """A flag applies to each method that takes it and has no value of its own; at least to one."""
+    flags = {name: text for name in SETTING_FLAGS if (text := getattr(given, name)) is not None}
+    flags = _joined(flags, pairs(given.settings, "--set"))
     named = [
         (_from_script(name), pairs(own, "--method")) for name, *own in (w.split(",") for w in words)
     ]
     bases = [each if isinstance(each, td.Method) else method_class(each)() for each, _ in named]
     known = {name for base in bases for name in base.dials}
-    made = []
+    made, unused = [], set(flags)
     for base, (_, own) in zip(bases, named, strict=True):
-        texts = {
-            name: text for name, text in flags.items() if name in base.dials or name not in known
-        }
-        made.append(
-            base.replace(**{name: parse_setting(text) for name, text in (texts | own).items()})
-        )
+        taken = {name for name in flags if name in base.dials or name not in known} - own.keys()
+        unused -= taken
+        texts = {name: flags[name] for name in taken} | own
+        made.append(base.replace(**{name: parse_setting(text) for name, text in texts.items()}))
+    if unused:
+        raise TdlabError(f"{min(unused)} is given twice: after each method, and on its own.")
     return made
 
 
-def training(given: dict[str, Any]) -> dict[str, Any]:
+def training(given: Given) -> dict[str, Option]:
     """Return the arguments that `train`, `compare` and `tune` share."""
-    options = {name: given[name] for name in ("episodes", "steps", "starts", "time_limit", "seed")}
-    rules = [
-        (rule, text)
-        for rule, text in ((td.Streak, given.get("streak")), (td.MeanReturn, given.get("mean")))
-        if text
-    ]
-    if len(rules) > 1 or any(text.count(":") != 1 for _, text in rules):
+    names = ("episodes", "steps", "starts", "time_limit", "seed")
+    options = {name: getattr(given, name) for name in names}
+    texts = {td.Streak: given.streak, td.MeanReturn: given.mean}
+    rules = {rule: text for rule, text in texts.items() if text is not None}
+    if len(rules) > 1 or any(text.count(":") != 1 for text in rules.values()):
         raise TdlabError("Give one stopping rule, as EPISODES:RETURN.")
-    for rule, text in rules:
+    for rule, text in rules.items():
         options["stop"] = rule(*map(parse_value, text.split(":")))
-    return options | {"compiled": not given.get("plain")}
+    return options | {"compiled": not given.plain}
 
 
-def space(words: list[str] | None) -> dict[str, Any] | None:
+def space(words: list[str] | None) -> dict[str, Option] | None:
     """Read NAME=LOW..HIGH and NAME=A,B,C."""
     return {
         name: tuple(map(parse_value, text.split("..")))
@@ -84,27 +98,43 @@ def space(words: list[str] | None) -> dict[str, Any] | None:
     } or None
 
 
-def saved(path: Path, given: dict[str, Any], source: str | None, method: str | None = None) -> Any:
+def source_of(given: Given) -> str | None:
+    """Return the environment's word, whether it came first or after --env."""
+    if given.source and given.env:
+        raise TdlabError("Name the environment once: first, or after --env.")
+    return given.source or given.env
+
+
+def saved(path: Path, given: Given) -> "Run | Study":
+    """Load a file, with the environment and method that the command line names, if any."""
+    source = source_of(given)
+    if not source and (flags := given.flags("options", "start", "terminal", "columns")):
+        raise TdlabError(f"{flags[0]} describes an environment, so name that with --env.")
     env = environment(source, given) if source else None
-    return td.load(path, env=env, method=methods([method], {})[0] if method else None)
+    method = methods([given.method], Given())[0] if given.method else None
+    return td.load(path, env=env, method=method)
 
 
-def check_outputs(given: dict[str, Any], *inputs: Any) -> None:
+def check_outputs(given: Given, *files: Path) -> None:
     """Before any work, refuse a bad output path, or one that would overwrite a file in use."""
-    used = [
-        Path(str(each).partition(".py:")[0] + ".py" * (".py:" in str(each)))
-        for each in inputs
-        if each
-    ]
+    words = filter(None, [given.source, given.env, given.method, *(given.methods or ())])
+    used = [*files, *(Path(w.partition(".py:")[0] + ".py" * (".py:" in w)) for w in words)]
     for name, suffixes in OUTPUTS.items():
-        if given.get(name) is not None:
-            path = writable(given[name], suffixes)
-            if any(path.resolve() == other.resolve() for other in used):
+        if (output := getattr(given, name)) is not None:
+            path = writable(output, suffixes)
+            others = [*used, given.resume] if given.resume and name != "save" else used
+            if any(path.resolve() == other.resolve() for other in others):
                 raise TdlabError(f"--{name} {path} would overwrite a file that this command uses.")
             used.append(path)
 
 
-def _from_script(word: str) -> Any:
+def _joined(one: Mapping[str, Option], other: Mapping[str, Option]) -> dict[str, Option]:
+    if twice := one.keys() & other.keys():
+        raise TdlabError(f"{min(twice)} is given twice. Give it once.")
+    return {**one, **other}
+
+
+def _from_script(word: str) -> Option:
     """Run FILE.py and take NAME from it. Any other word stays as it is."""
     stem, found, name = word.partition(".py:")
     if not found:
