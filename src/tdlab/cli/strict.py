@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand
 
 from tdlab.errors import TdlabError
 
@@ -28,7 +28,8 @@ class Strict(TyperCommand):
     """Looks the words over first. Typer itself keeps the last of two values."""
 
     def parse_args(self, ctx: "Option", args: list[str]) -> list[str]:
-        options = [each for each in self.get_params(ctx) if isinstance(each, TyperOption)]
+        parameters: list[Option] = self.get_params(ctx)
+        options = [each for each in parameters if each.param_type_name == "option"]
         known = {flag: option for option in options for flag in option.opts}
         words, seen = iter(args), set()
         for word in words:
