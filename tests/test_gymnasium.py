@@ -263,3 +263,8 @@ def test_a_second_user_of_an_object_gets_a_copy_or_an_error():
     with pytest.raises(td.TdlabError, match="middle of an episode"):
         train(env)
     assert train(env, 10).returns.tolist() == [5, 5]
+
+
+def test_a_stock_task_that_needs_another_package():
+    pytest.importorskip("Box2D")
+    assert td.make("LunarLander-v3", bins=1).live

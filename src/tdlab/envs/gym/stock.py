@@ -13,7 +13,9 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from tdlab.envs.live import GymEnv
 
 HARMLESS_WRAPPERS = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
-FAMILIES = tuple(f"gymnasium.envs.{name}." for name in ("toy_text", "classic_control", "box2d"))
+# The tasks that need no other package, of which tdlab has models and twins.
+SIMPLE = ("gymnasium.envs.toy_text.", "gymnasium.envs.classic_control.")
+FAMILIES = (*SIMPLE, "gymnasium.envs.box2d.")
 DRAWING = ("metadata", "render")
 
 
@@ -41,7 +43,7 @@ def unmodified_kind(env: GymEnv) -> str | None:
     *wrappers, inner = layers(env)
     cls = type(inner)
     untouched = (
-        cls.__module__.startswith(FAMILIES)
+        cls.__module__.startswith(SIMPLE)
         and all(type(wrapper) in HARMLESS_WRAPPERS for wrapper in wrappers)
         and not any(map(overrides_a_method, layers(env)))
         and env.unwrapped.render_mode != "human"
