@@ -91,7 +91,7 @@ def tables():
 def methods():
     header("Method", "Within 1%", "Median gap", "Worst gap", "Learning")
     for name, method in builtin_methods().items():
-        if not method.predicts:
+        if not method._predicts:
             report(name, each(lambda seed: gap(random_mdp(seed), method, seed, True), range(12)))
 
 

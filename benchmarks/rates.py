@@ -28,8 +28,8 @@ def speed(env, method, steps=2_000_000, repeats=3):
 def methods():
     header("Method", "Table", "MountainCar, tiles")
     for name, cls in builtin_methods().items():
-        table = speed("access-control" if cls.average_reward else "Taxi-v4", cls(), repeats=1)
-        on_tiles = "planning" not in cls.dials and not cls.average_reward
+        table = speed("access-control" if cls._average else "Taxi-v4", cls(), repeats=1)
+        on_tiles = "planning" not in cls._settings and not cls._average
         row(name, rate(table), rate(speed("MountainCar-v0", cls(), 200_000, 1)) if on_tiles else "")
 
 
@@ -75,7 +75,7 @@ def beside():
         steps = 20_000 if name == "Blackjack-v1" else 100_000
         env = td.make(name, live=True, **options)
         # Acting at random, it resets as often as the bare loop does.
-        method = td.SarsaLambda(epsilon=1) if env.tiled else td.QLearning(epsilon=1)
+        method = td.SarsaLambda(epsilon=1) if not env.tabular else td.QLearning(epsilon=1)
         compare(
             f"{name}, live", speed(env, method, steps), "its bare `step`", bare_rate(name, steps)
         )

@@ -24,12 +24,17 @@ def python(*arguments, **options):
 
 
 def same_state(one, other):
-    ignored = ("next_event", "curve.sums", "step_goal", "episode_goal")
-    return np.array_equal(one.returns, other.returns) and all(
-        np.array_equal(value, other.state[path])
-        for path, value in one.state.items()
-        if path not in ignored
-    )
+    """Whether two runs agree bit for bit in all but their goals."""
+    goals = {"step_goal": 0, "episode_goal": 0}
+    return same(vars(one.snapshot) | goals, vars(other.snapshot) | goals)
+
+
+def same(one, other):
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
+    if isinstance(one, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return np.array_equal(one, other)
 
 
 def random_arrays(seed, n_states=6, n_actions=3, ending=True):

@@ -252,7 +252,7 @@ class Shifted(td.ControlMethod):
         if s >= 0:
             super(Shifted, self).learn(*(s, a, r - 1, s2, terminated))
 
-class Base(td.ControlMethod):
+class Base(td.QLearning):
     def learn(self, s, a, r, s2, terminated):
         td.QLearning.learn(self, s, a, r, s2, terminated)
 

@@ -14,18 +14,47 @@ from helpers import ROOT, python
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page):
+OLD_MANUAL = (ROOT / "tests" / "fixtures" / "manual-0.1.0.md").read_text(encoding="utf-8")
+OLD_PAGES = dict(re.findall(r"^## (\S+)\n(.*?)(?=^## |\Z)", OLD_MANUAL, re.DOTALL | re.MULTILINE))
+# A block of text right after an example is what it prints.
+EXAMPLE = re.compile(
+    r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE
+)
+
+
+def run_examples(text, capsys):
     shutil.copytree(ROOT / "examples", "examples")
-    text, scope = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
-    for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+    scope = {"__name__": "__main__"}
+    for language, code, shown in EXAMPLE.findall(text):
         if language == "python":
             exec(code, scope)
-        for line in re.findall(r"^tdlab .*", code, re.MULTILINE) if language == "sh" else ():
+        printed = capsys.readouterr().out
+        for line in re.findall(r"(?:^|&& )(tdlab .*)", code, re.MULTILINE) * (language == "sh"):
             result = python("-m", *shlex.split(line))
             assert result.returncode == 0, result.stderr
+            printed += result.stdout
+        if shown:
+            assert without_times(printed) == without_times(shown)
+
+
+def without_times(text):
+    return re.sub(r"\d+\.\d+ s\b", "", text)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, capsys):
+    run_examples(text := page.read_text(encoding="utf-8"), capsys)
     links = re.findall(r"\]\(([^)#:]+)[)#]", text)
     assert [link for link in links if not Path(page.parent, link).exists()] == []
+
+
+@pytest.mark.parametrize("name", OLD_PAGES)
+def test_the_examples_of_the_first_release_still_run(name, capsys):
+    today = "".join(page.read_text(encoding="utf-8") for page in PAGES if page.name == name)
+    examples = [code for _, code, _ in EXAMPLE.findall(OLD_PAGES[name])]
+    assert examples
+    if not all(code in today for code in examples):  # Otherwise `test_page` runs them.
+        run_examples(OLD_PAGES[name], capsys)
 
 
 @pytest.mark.parametrize(

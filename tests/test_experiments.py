@@ -18,7 +18,7 @@ def test_recipe(name):
 
 def test_a_disagreement_fails_the_command():
     script = (
-        "from tdlab.envs import builtin\n"
+        "from tdlab.envs.builtin import textbook as builtin\n"
         "builtin.BUILT_IN['gambler'] = lambda: builtin.gambler(heads=0.45)\n"
         "from tdlab.cli.main import main\n"
         "main()"

@@ -10,6 +10,7 @@ from scipy import stats
 import tdlab as td
 from tdlab.core.random import Random
 from tdlab.jit.parts import shared
+from tdlab.methods.learner import Learner
 from tdlab.methods.support.notation import format_setting, parse_setting
 from tdlab.methods.support.schedules import Budget
 from tdlab.values.task import Task
@@ -17,7 +18,7 @@ from tdlab.values.task import Task
 
 def agent_with(q, mask=None, **settings):
     task = Task(1, len(q), 1.0, 10, None if mask is None else shared([mask], bool))
-    return td.ExpectedSarsa(alpha=0, initial=[q], **settings).agent(task, Budget(steps=1), 0)
+    return Learner(td.ExpectedSarsa(alpha=0, initial=[q], **settings), task, Budget(), 0).rule
 
 
 def bandit(n_actions, mask=None):
@@ -109,7 +110,7 @@ def test_schedules_as_the_loop_applies_them(schedule, expected):
 
 def test_a_schedule_holds_its_last_value_after_its_budget():
     run = td.train("cliff", td.QLearning(epsilon=td.Linear(1, 0.2)), steps=5000).resume(steps=5000)
-    assert (run.steps, run.state["agent.epsilon"]) == (10_000, 0.2)
+    assert (run.steps, run.memory["epsilon"]) == (10_000, 0.2)
 
 
 def test_exploration_by_visits_to_the_state():

@@ -91,7 +91,7 @@ def test_pendulum_s_levels_reach_the_ends():
     assert [action[0] for action in td.make("Pendulum-v1").actions.names] == [-2, 0, 2]
 
 
-@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if not cls.average_reward])
+@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if not cls._average])
 def test_every_method_keeps_a_live_mask_while_states_grow(cls):
     class Corridor(gym.Env):
         observation_space = spaces.Dict(x=spaces.Discrete(10**9), action_mask=spaces.MultiBinary(3))
@@ -278,7 +278,9 @@ def test_a_step_on_tiles_moves_the_estimate_by_alpha_and_its_neighbours_less():
     assert_allclose([agent.values([x])[0] for x in (0.5, 0.625, 0.75, 0.1)], [5, 3, 1, 1])
 
 
-@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if "planning" not in cls.dials])
+@pytest.mark.parametrize(
+    "cls", [cls for cls in METHODS.values() if not {"planning", "estimators"} & {*cls._settings}]
+)
 def test_every_method_but_the_planners_learns_on_tiles(cls):
     def step(x, a, rng):
         return rng.random(), x + (a == (x > 0.5)), False
@@ -286,7 +288,7 @@ def test_every_method_but_the_planners_learns_on_tiles(cls):
     env = td.simulator(step, start=0.5, actions=[0, 1], bounds=(0, 1), gamma=0.5, time_limit=20)
     run = td.train(env, cls(), steps=100_000, seed=0)
     assert run.q is None
-    if cls.predicts:
+    if cls._predicts:
         assert [run.values(0.2), run.values(0.8)] == pytest.approx([1.7, 2.3], abs=0.15)
     else:
         assert [run.act(x) for x in (0.1, 0.3, 0.7, 0.9)] == [0, 0, 1, 1]

@@ -208,6 +208,7 @@ def test_helpers_in_a_module_and_choice_by_number():
         return s, library.pay() * rng.choice(3, p=(0.0, 0.0, 1.0)), True
 
     for library.K in (1.0, 2.0):
+        library.pay.recompile()
         assert (
             td.train(td.simulator(step, start=0, actions=[0]), steps=1).returns[0] == 2 * library.K
         )
@@ -225,7 +226,7 @@ def test_a_start_that_is_changed_in_place():
 def test_what_a_rule_must_not_do():
     class Clash(Mine):
         def setup(self, task):
-            self.visits = task.action_values()
+            self.rng = task.action_values()
 
     class Forgetful(Mine):
         def setup(self, task):
@@ -282,7 +283,7 @@ def test_mistakes_in_a_rule():
             td.train("cliff", method, steps=1)
 
 
-@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if not cls.average_reward])
+@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if not cls._average])
 def test_the_step_wise_agent_follows_the_same_rules(cls):
     steps = [
         (1, 1.0, False, False),

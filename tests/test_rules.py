@@ -7,7 +7,8 @@ from helpers import METHODS, Scripted, random_arrays, same_state
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tdlab as td
-from tdlab.core import driver as batch
+from tdlab.core.driver import Driver
+from tdlab.methods.base import given_settings
 from tdlab.training.plan import plan_run
 
 SHAPE, GAMMA, ALPHA, EPSILON = (6, 3), 0.9, 0.3, 0.3
@@ -20,26 +21,26 @@ PREDICTION = {"alpha": ALPHA, "initial": 0.5}
 def learned(method, env=EPISODIC, episodes=60):
     """Return the compiled run, and the steps that the same seed takes when it is watched."""
     loop = plan_run(env, method, episodes=episodes).loop(3)
-    tape, step, end_episode = [[]], loop.world.step, loop.agent.end_episode
+    tape, step, end_episode = [[]], loop.world.step, loop.actor.rule.end_episode
 
     def taped_step(s, a):
         s2, r, terminated, truncated = step(s, a)
         if tape[-1]:
             tape[-1][-1][-1] = a
-        tape[-1].append([s, 0 if method.predicts else a, r, s2, terminated, 0])
+        tape[-1].append([s, 0 if method._predicts else a, r, s2, terminated, 0])
         return s2, r, terminated, truncated
 
     def taped_end(s, terminated):
         end_episode(s, terminated)
-        tape[-1][-1][-1] = loop.agent.committed
+        tape[-1][-1][-1] = loop.actor.rule._next_action
         tape.append([])
 
-    loop.world.step, loop.agent.end_episode = taped_step, taped_end
-    list(batch.run(loop, compiled=False))
-    if method.average_reward:
-        tape[-1][-1][-1] = loop.agent.committed
+    loop.world.step, loop.actor.rule.end_episode = taped_step, taped_end
+    Driver(loop, compiled=False).finish()
+    if method._average:
+        tape[-1][-1][-1] = loop.actor.rule._next_action
     tape = [
-        [(*each[:5], 0 if method.predicts else each[5]) for each in steps]
+        [(*each[:5], 0 if method._predicts else each[5]) for each in steps]
         for steps in tape
         if steps
     ]
@@ -49,7 +50,7 @@ def learned(method, env=EPISODIC, episodes=60):
 
 
 def start(method):
-    return np.full((6, 1) if method.predicts else SHAPE, 0.5)
+    return np.full((6, 1) if method._predicts else SHAPE, 0.5)
 
 
 def table(run):
@@ -158,7 +159,7 @@ def test_differential_is_never_reset(cls, kind):
 
 def test_double_q_updates_one_table_by_the_other():
     loop = plan_run(EPISODIC, method := td.DoubleQLearning(**CONTROL), steps=400).loop(3)
-    agent, learn, chosen = loop.agent, loop.agent.learn, []
+    agent, learn, chosen = loop.actor.rule, loop.actor.rule.learn, []
 
     def checked(s, a, r, s2, terminated):
         before = [store.weights[:, :3].copy() for store in (agent.q1, agent.q2)]
@@ -171,12 +172,37 @@ def test_double_q_updates_one_table_by_the_other():
         chosen.append(k)
 
     agent.learn = checked
-    list(batch.run(loop, compiled=False))
+    Driver(loop, compiled=False).finish()
     assert 150 < sum(chosen) < 250
     assert_allclose(
         td.train(EPISODIC, method, steps=400, seed=3).q,
         (agent.q1.weights + agent.q2.weights)[:, :3] / 2,
     )
+
+
+def test_speedy_q_learning():
+    run, tape = learned(method := td.SpeedyQLearning(**CONTROL))
+    assert_allclose(run.q, naive.speedy(tape, start(method), ALPHA, GAMMA))
+    assert not np.allclose(run.q, naive.n_step(tape, start(method), "max", 1, ALPHA, GAMMA, 0))
+
+
+@pytest.mark.parametrize("n", [1, 3])
+def test_maxmin_q_learning(n):
+    method, stages = td.MaxminQLearning(estimators=n, **CONTROL), [np.full((n, *SHAPE), 0.5)]
+    run, tape = learned(method)
+    td.train(
+        EPISODIC,
+        method,
+        episodes=60,
+        seed=3,
+        callback=lambda so_far: stages.append(so_far.memory["ensemble"]),
+        every=1,
+    )
+    chosen = np.abs(np.diff(stages, axis=0)).sum(axis=(2, 3)).argmax(axis=1)
+    assert np.bincount(chosen, minlength=n).min() > 0.7 * len(chosen) / n
+    ensemble = naive.maxmin(tape, stages[0], chosen, ALPHA, GAMMA)
+    assert_allclose(run.memory["ensemble"], ensemble)
+    assert_allclose(run.q, ensemble.min(axis=0))
 
 
 def counted_model_values(tape):
@@ -211,21 +237,23 @@ def test_dyna_samples_outcomes_as_often_as_they_were_seen():
 
 def test_dyna_replays_each_planned_step_as_q_learning():
     loop = plan_run(EPISODIC, method := td.DynaQ(planning=3, **CONTROL), episodes=30).loop(3)
-    model, real, everything = loop.agent.model, set(), []
+    model, real, everything = loop.actor.rule.model, set(), []
     record, sample = model.record, model.sample
 
-    def recorded(s, a, r, s2, terminated):
+    def recorded(s, a, r, s2, discount):
+        terminated = discount == 0
         real.add((s, a, r, s2, bool(terminated)))
         everything.append([(s, a, r, s2, terminated, 0)])
-        record(s, a, r, s2, terminated)
+        record(s, a, r, s2, discount)
 
-    def sampled(s, a, *rest):
-        everything.append([(s, a, *(outcome := sample(s, a, *rest)), 0)])
-        assert (s, a, *outcome) in real
-        return outcome
+    def sampled(s, a, rng):
+        r, s2, discount = model.outcome(i := sample(s, a, rng))
+        everything.append([(s, a, r, s2, discount == 0, 0)])
+        assert (s, a, r, s2, discount == 0) in real
+        return i
 
     model.record, model.sample = recorded, sampled
-    list(batch.run(loop, compiled=False))
+    Driver(loop, compiled=False).finish()
     run = td.train(EPISODIC, method, episodes=30, seed=3)
     assert len(everything) == 4 * run.steps
     assert_allclose(run.q, naive.n_step(everything, start(method), "max", 1, ALPHA, GAMMA, 0))
@@ -285,16 +313,16 @@ def test_first_and_every_visit(first_visit, expected):
 def test_traces_are_dropped_so_a_step_does_not_cost_the_table():
     long_walk = td.make("random-walk", states=10_001)
     run = td.train(long_walk, td.TDLambda(alpha=0.1, lam=0.5), steps=5000, seed=0)
-    assert 0 < run.state["agent.traces.size"] <= 7  # 0.5 ** 7 < 0.01
+    assert 0 < len(run.memory["traces"]["weights"]) <= 7  # 0.5 ** 7 < 0.01
 
 
 @pytest.mark.parametrize("cls", METHODS.values())
 def test_a_resumed_run_is_the_uninterrupted_one(cls):
     """Loaded runs check every index, so this is also a bounds-checked pass over each method."""
-    env = ENDLESS if cls.average_reward else EPISODIC
+    env = ENDLESS if cls._average else EPISODIC
     whole = td.train(env, cls(), steps=3000, seed=1)
     method = whole.method
-    for name, value in method.settings().items():
+    for name, value in given_settings(method).items():
         if isinstance(value, td.Linear):
             method = method.replace(**{name: type(value)(value.start, value.end, steps=2000)})
     td.train(env, method, steps=1234, seed=1).save("run.tdlab")

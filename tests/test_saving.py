@@ -12,7 +12,7 @@ from helpers import ROOT, random_arrays, same_state
 
 import tdlab as td
 
-FIXTURES = ROOT / "tests" / "fixtures"
+FIXTURES = ROOT / "tests" / "fixtures" / "v1"
 
 
 def edited(change=lambda header: None, **members):
@@ -79,9 +79,8 @@ def test_version_1_files_open_whole():
     run = td.load(FIXTURES / "run-v1.tdlab")
     assert (run.episodes, run.seed, run.grade().value, run.act(0)) == (500, 1, -13, 0)
     assert run.method == td.QLearning(alpha=0.5, epsilon=td.Linear(0.3, 0.1, episodes=800))
-    assert same_state(
-        run.resume(episodes=500), td.train("cliff", run.method, episodes=1000, seed=1)
-    )
+    whole = td.train("cliff", run.method, episodes=1000, seed=1)
+    assert same_state(run.resume(episodes=500), whole)
     tiled = td.load(FIXTURES / "tiles-v1.tdlab")
     assert tiled.resume(steps=100).steps == 50_100
     assert tiled.grade().score > -200
@@ -107,7 +106,7 @@ def test_bad_files(saved):
         with pytest.raises(td.TdlabError, match="not a file that tdlab saved"):
             td.load(path)
     with pytest.raises(td.TdlabError, match="newer"):
-        td.load(edited(lambda header: header.update(version=2)))
+        td.load(edited(lambda header: header.update(version=3)))
     with pytest.raises(td.TdlabError, match="damaged"):
         td.load(edited(lambda header: header.pop("states")))
     with pytest.raises(td.TdlabError, match="Cannot read"):
@@ -117,10 +116,10 @@ def test_bad_files(saved):
 def test_loading_imports_nothing_and_trusts_no_index(saved, monkeypatch, tmp_path):
     Path("planted.py").write_text("")
     monkeypatch.syspath_prepend(tmp_path)
-    run = td.load(edited(lambda header: header["settings"]["recipe"].update(name="planted:Env-v0")))
+    run = td.load(edited(lambda header: header["settings"]["spec"].update(name="planted:Env-v0")))
     assert (run.env, run.q.shape, "planted" in sys.modules) == (None, (48, 4), False)
     with pytest.raises(IndexError):
-        td.load(edited(lambda header: header["numbers"].update(state=10**9))).resume(steps=5)
+        td.load(edited(lambda header: header["snapshot"].update(state=10**9))).resume(steps=5)
 
 
 def test_a_bad_path_is_refused_before_training_and_nothing_is_lost(saved, monkeypatch):

@@ -200,12 +200,14 @@ def test_failed_and_diverged_runs_are_counted():
 
 
 def killed_after_a_checkpoint(call):
-    script = f"import tdlab as td, tdlab.saving.archive as a\na.CHECKPOINT_SECONDS = 0.05\n{call}"
+    script = (
+        f"import tdlab as td, tdlab.saving.checkpoints as a\na.CHECKPOINT_SECONDS = 0.05\n{call}"
+    )
     with subprocess.Popen([sys.executable, "-c", script]) as process:
         while not Path("work.tdlab").exists() and process.poll() is None:
             time.sleep(0.005)
         process.kill()
-    assert read_archive("work.tdlab")[0]["unfinished"]
+    assert read_archive("work.tdlab")["unfinished"]
 
 
 def test_a_killed_run_goes_on():

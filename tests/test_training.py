@@ -10,11 +10,10 @@ from helpers import METHODS, Scripted, delayed_rewards, same_state
 from numpy.testing import assert_allclose
 
 import tdlab as td
-from tdlab.core import curve
-from tdlab.core import driver as batch
+from tdlab.core import curve, driver
 from tdlab.errors import DivergenceError
 
-CONTROL = [cls for cls in METHODS.values() if not cls.predicts]
+CONTROL = [cls for cls in METHODS.values() if not cls._predicts]
 
 
 def test_budgets():
@@ -46,7 +45,7 @@ def test_stopping(rule, episodes):
 def test_a_seed_fixes_the_result_whatever_the_chunks(monkeypatch):
     before = random.getstate(), np.random.get_state()[1].copy()  # noqa: NPY002
     first = td.train("Taxi-v4", steps=300_000)
-    monkeypatch.setattr(batch, "CHUNK_SECONDS", 1e-5)
+    monkeypatch.setattr(driver, "CHUNK_SECONDS", 1e-4)
     assert same_state(first, td.train("Taxi-v4", steps=300_000, seed=first.seed))
     assert not same_state(first, td.train("Taxi-v4", steps=300_000))
     assert random.getstate() == before[0]
@@ -111,7 +110,7 @@ def test_right_values_with_a_policy_that_never_ends():
     assert "gamma < 1" in run.grade().verdict
 
 
-@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if cls.predicts])
+@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if cls._predicts])
 def test_prediction_of_a_given_policy(cls):
     policy = np.random.default_rng(0).dirichlet(np.full(4, 5), 16)
     run, exact = (

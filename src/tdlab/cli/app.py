@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import tdlab as td
+from tdlab.cli import INTERRUPTED
 from tdlab.cli import options as o
 from tdlab.cli.given import Given
-from tdlab.cli.main import INTERRUPTED
 from tdlab.cli.strict import Strict
 
 if TYPE_CHECKING:
@@ -67,12 +67,13 @@ def train(
     source: Annotated[str | None, typer.Argument(help=o.SOURCE_HELP, show_default=False)] = None,
     env: o.OwnEnv = None, options: o.EnvOptions = None, gamma: o.Gamma = None,
     start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
+    exact_labels: o.ExactLabels = False, changed: o.Changed = False,
     method: o.OneMethod = None, alpha: o.Alpha = None, epsilon: o.Epsilon = None,
     beta: o.Beta = None, temperature: o.Temperature = None, lam: o.Lam = None, n: o.N = None,
     planning: o.Planning = None, settings: o.Settings = None,
     episodes: o.Episodes = None, steps: o.Steps = None, starts: o.Starts = None,
     time_limit: o.TimeLimit = None, streak: o.Streak = None, mean: o.Mean = None,
-    seed: o.Seed = None, plain: o.Plain = False,
+    seed: o.Seed = None, plain: o.Plain = False, callback: o.Callback = None, every: o.Every = None,
     json: o.Json = False, plot: o.Plot = None, gif: o.Gif = None, csv: o.Csv = None,
     save: o.Save = None, resume: o.Resume = None,
 ) -> None:
@@ -84,6 +85,7 @@ def train(
 def solve(
     source: o.Source, options: o.EnvOptions = None, gamma: o.Gamma = None,
     start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
+    exact_labels: o.ExactLabels = False,
     horizon: Annotated[int | None, typer.Option(help="Plan for this many steps.")] = None,
     average: Annotated[bool, typer.Option("--average", help="Maximise reward per step.")] = False,
     method: Annotated[str, typer.Option(help="Or value-iteration, policy-iteration.")] = "auto",
@@ -97,6 +99,7 @@ def solve(
 def compare(
     source: o.Source, methods: o.Methods, options: o.EnvOptions = None, gamma: o.Gamma = None,
     start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
+    exact_labels: o.ExactLabels = False,
     alpha: o.Alpha = None, epsilon: o.Epsilon = None, beta: o.Beta = None,
     temperature: o.Temperature = None, lam: o.Lam = None, n: o.N = None,
     planning: o.Planning = None, settings: o.Settings = None,
@@ -115,7 +118,7 @@ def compare(
 def tune(
     source: o.Source, method: o.OneMethod = None, options: o.EnvOptions = None,
     gamma: o.Gamma = None, start: o.Start = None, terminal: o.Terminal = None,
-    columns: o.Columns = None,
+    columns: o.Columns = None, exact_labels: o.ExactLabels = False,
     space: Annotated[
         list[str] | None, typer.Option(help="What to search: alpha=0.01..1 or n=1,2,4.")
     ] = None,
@@ -145,6 +148,7 @@ def fit(
         float | None, typer.Option(help="The value of a state that the log never leaves.")
     ] = None,
     start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
+    exact_labels: o.ExactLabels = False,
     json: o.Json = False, csv: o.Csv = None,
 ) -> None:
     """Find a cautious policy from a log of past decisions."""
@@ -158,6 +162,7 @@ SavedFile = Annotated[Path, typer.Argument(help="A file that --save wrote.", sho
 def evaluate(
     file: SavedFile, env: o.OwnEnv = None, options: o.EnvOptions = None,
     start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
+    exact_labels: o.ExactLabels = False, changed: o.Changed = False,
     episodes: Annotated[
         int | None, typer.Option(help="Roll-outs, where there is no model (100).")
     ] = None,
@@ -171,6 +176,7 @@ def evaluate(
 def play(
     file: SavedFile, env: o.OwnEnv = None, options: o.EnvOptions = None,
     start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
+    exact_labels: o.ExactLabels = False, changed: o.Changed = False,
     episodes: Annotated[int, typer.Option(help="How many to play.")] = 1,
     exploring: Annotated[
         float, typer.Option("--epsilon", help="The probability of a random action.")

@@ -10,9 +10,11 @@ from tdlab.cli import parsing
 from tdlab.cli.given import Given
 from tdlab.envs.base import Environment
 from tdlab.errors import TdlabError
+from tdlab.methods.base import name_of
+from tdlab.methods.support.notation import FLAGS
 from tdlab.util.checks import one_of
 from tdlab.util.layout import figure, table
-from tdlab.util.output import strict_json
+from tdlab.util.output import RUNS, TRIALS, strict_json
 from tdlab.util.types import Option
 
 if TYPE_CHECKING:
@@ -72,17 +74,17 @@ def train(given: Given) -> Shown:
     given = replace(given, save=given.save or given.resume)
     parsing.check_outputs(given)
     if given.resume:
-        if flags := given.flags(*parsing.SETTING_FLAGS, *SETTLED):
+        if flags := given.flags(*FLAGS, *SETTLED):
             raise TdlabError(f"A resumed run keeps its own settings, so leave out {flags[0]}.")
         earlier = _saved_run(given.resume, given)
         _check_exports(earlier.env, given)
         budget: dict[str, Option] = {"episodes": given.episodes, "steps": given.steps}
-        run = earlier.resume(**budget, save=given.save)
+        run = earlier.resume(**budget, **parsing.watching(given))
     elif source := parsing.source_of(given):
         env = parsing.environment(source, given)
         _check_exports(env, given)
         (method,) = parsing.methods([given.method or _default_method(env)], given)
-        run = td.train(env, method, save=given.save, **parsing.training(given))
+        run = td.train(env, method, **parsing.watching(given), **parsing.training(given))
     else:
         raise TdlabError("Name an environment, as in `tdlab train cliff`, or give --resume FILE.")
     try:
@@ -107,7 +109,7 @@ def compare(given: Given) -> Shown:
     given = replace(given, save=given.save or given.resume)
     if given.resume and (given.save != given.resume or not given.resume.exists()):
         raise TdlabError("--resume needs the file that the same command saved, and updates it.")
-    parsing.check_outputs(given)
+    parsing.check_outputs(given, csv_holds=RUNS)
     env = parsing.environment(str(given.source), given)
     methods = parsing.methods(given.methods or (), given)
     return Shown.of(td.compare(env, methods, save=given.save, **_studying(given)))
@@ -115,7 +117,7 @@ def compare(given: Given) -> Shown:
 
 def tune(given: Given, space: list[str] | None, **search: Option) -> Shown:
     """Search a method's settings."""
-    parsing.check_outputs(given)
+    parsing.check_outputs(given, csv_holds=TRIALS)
     env = parsing.environment(str(given.source), given)
     name = given.method or _default_method(env)
     (method,) = parsing.methods([name], given)
@@ -124,6 +126,7 @@ def tune(given: Given, space: list[str] | None, **search: Option) -> Shown:
     for option in ("options", "start", "terminal", "columns"):
         for value in getattr(given, option) or ():
             tuning.source += [*given.flags(option), value]
+    tuning.source += given.flags("exact_labels")
     tuning.method_name = name.partition(",")[0]
     return Shown.of(tuning)
 
@@ -138,7 +141,7 @@ def fit(given: Given, log: Path, **options: Option) -> Shown:
 
 def evaluate(given: Given, file: Path) -> Shown:
     """Grade a saved run, or show a saved study."""
-    parsing.check_outputs(given, file)
+    parsing.check_outputs(given, file, csv_holds=None)
     result = parsing.saved(file, given)
     if _is_run(result):
         episodes = {} if given.episodes is None else {"episodes": given.episodes}
@@ -150,7 +153,7 @@ def evaluate(given: Given, file: Path) -> Shown:
 
 def play(given: Given, file: Path, exploring: float) -> Shown:
     """Play a saved run's policy."""
-    parsing.check_outputs(given, file)
+    parsing.check_outputs(given, file, csv_holds=None)
     run = _saved_run(file, given)
     log = run.record(int(given.episodes or 0), given.csv, epsilon=exploring, seed=given.seed)
     returns = log.groupby("episode")["reward"].sum()
@@ -200,7 +203,7 @@ def catalogue(given: Given) -> Shown:
     from tdlab.methods.catalogue import builtin_methods
 
     environments = {name: str(make.__doc__).splitlines()[0] for name, make in BUILT_IN.items()}
-    methods = {name: list(cls.dials) for name, cls in builtin_methods().items()}
+    methods = {name: list(cls._settings) for name, cls in builtin_methods().items()}
     data = {"environments": environments, "gymnasium": COMPILED_IDS, "methods": methods}
     sections = {
         "Built-in environments": environments,
@@ -234,9 +237,9 @@ def _saved_run(path: Path, given: Given) -> "Run":
 
 
 def _default_method(env: Environment) -> str:
-    from tdlab.training.plan import default_method
+    from tdlab.training.defaults import default_method
 
-    return default_method(env).name()
+    return name_of(type(default_method(env)))
 
 
 def _check_exports(env: Environment | None, given: Given) -> None:
@@ -244,7 +247,7 @@ def _check_exports(env: Environment | None, given: Given) -> None:
         from tdlab.views.animation import check_drawable
 
         check_drawable(env)
-    if env is not None and given.csv and env.tiled:
+    if env is not None and given.csv and not env.tabular:
         raise TdlabError("Tiles have no table of states for --csv. Train with -o bins=...")
 
 

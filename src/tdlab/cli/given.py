@@ -16,6 +16,8 @@ class Given:
     start: list[str] | None = None
     terminal: list[str] | None = None
     columns: list[str] | None = None
+    exact_labels: bool = False
+    changed: bool = False
     # The method.
     method: str | None = None
     methods: list[str] | None = None
@@ -36,6 +38,8 @@ class Given:
     mean: str | None = None
     seed: int | None = None
     plain: bool = False
+    callback: str | None = None
+    every: float | None = None
     runs: int | None = None
     workers: int | None = None
     scheduler: str | None = None

@@ -13,10 +13,9 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 
+from tdlab.cli import INTERRUPTED, MISTAKE
 from tdlab.errors import TdlabError
 from tdlab.util.layout import printable
-
-MISTAKE, INTERRUPTED = 2, 130
 
 
 def main() -> None:

@@ -38,6 +38,10 @@ Columns = Annotated[
     list[str] | None,
     _option("Your name for a column, as in reward=profit.", ENV, "--column", metavar="OURS=YOURS"),
 ]
+ExactLabels = Annotated[
+    bool, _option("Keep labels apart that differ at all, as a and A do.", ENV, "--exact-labels")
+]
+Changed = Annotated[bool, _option("The environment has changed on purpose.", ENV, "--changed")]
 OwnEnv = Annotated[str | None, _option("The run's environment, if it is your own.", ENV, "--env")]
 
 METHOD_HELP = "A name from `tdlab list`, or FILE.py:CLASS."
@@ -79,6 +83,12 @@ Mean = Annotated[
     _option("Stop when N returns average at least R.", TRAINING, "--stop-mean", metavar="N:R"),
 ]
 Seed = Annotated[int | None, _option("By default one is drawn, and printed.", TRAINING)]
+Callback = Annotated[
+    str | None, _option("FILE.py:NAME of a function of the run. True stops it.", TRAINING)
+]
+Every = Annotated[
+    float | None, _option("The steps between callbacks (1000).", TRAINING, metavar="N")
+]
 Runs = Annotated[int, _option("The number of seeds (100).", TRAINING)]
 Plain = Annotated[bool, _option("Run as plain Python, for a debugger.", TRAINING, "--no-compile")]
 

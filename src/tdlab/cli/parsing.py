@@ -12,16 +12,15 @@ from tdlab.envs.base import Environment
 from tdlab.envs.sources import is_table
 from tdlab.errors import TdlabError
 from tdlab.methods.catalogue import method_class
-from tdlab.methods.support.notation import parse_setting, parse_value
+from tdlab.methods.support.notation import FLAGS, parse_setting, parse_value
 from tdlab.util.checks import suggestion
-from tdlab.util.output import PICTURES, writable
+from tdlab.util.output import PICTURES, POLICY, writable
 from tdlab.util.types import Option
 
 if TYPE_CHECKING:
     from tdlab.studies.study import Study
     from tdlab.training.run import Run
 
-SETTING_FLAGS = ("alpha", "epsilon", "beta", "temperature", "lam", "n", "planning")
 OUTPUTS = {"plot": PICTURES, "gif": (".gif",), "csv": (), "save": ()}
 
 
@@ -37,9 +36,14 @@ def pairs(words: Iterable[str] | None, flag: str) -> dict[str, str]:
 
 
 def table_options(given: Given) -> dict[str, Option]:
-    """Return those of --start, --terminal and --column that were given."""
+    """Return those of the options for a table that were given."""
     columns = pairs(given.columns, "--column")
-    options = {"start": given.start, "terminal": given.terminal, "columns": columns}
+    options: dict[str, Option] = {
+        "start": given.start,
+        "terminal": given.terminal,
+        "columns": columns,
+    }
+    options |= {"exact_labels": given.exact_labels}
     return {name: value for name, value in options.items() if value}
 
 
@@ -57,19 +61,21 @@ def environment(word: str, given: Given) -> Environment:
 
 def methods(words: Iterable[str], given: Given) -> list[td.Method]:
     """A flag applies to each method that takes it and has no value of its own; at least to one."""
-    flags = {name: text for name in SETTING_FLAGS if (text := getattr(given, name)) is not None}
+    flags = {name: text for name in FLAGS if (text := getattr(given, name)) is not None}
     flags = _joined(flags, pairs(given.settings, "--set"))
     named = [
         (_from_script(name), pairs(own, "--method")) for name, *own in (w.split(",") for w in words)
     ]
     bases = [each if isinstance(each, td.Method) else method_class(each)() for each, _ in named]
-    known = {name for base in bases for name in base.dials}
+    known = {name for base in bases for name in base._settings}
     made, unused = [], set(flags)
     for base, (_, own) in zip(bases, named, strict=True):
-        taken = {name for name in flags if name in base.dials or name not in known} - own.keys()
+        taken = {name for name in flags if name in base._settings or name not in known} - own.keys()
         unused -= taken
         texts = {name: flags[name] for name in taken} | own
-        made.append(base.replace(**{name: parse_setting(text) for name, text in texts.items()}))
+        made.append(
+            td.Method.replace(base, **{name: parse_setting(text) for name, text in texts.items()})
+        )
     if unused:
         raise TdlabError(f"{min(unused)} is given twice: after each method, and on its own.")
     return made
@@ -86,6 +92,12 @@ def training(given: Given) -> dict[str, Option]:
     for rule, text in rules.items():
         options["stop"] = rule(*map(parse_value, text.split(":")))
     return options | {"compiled": not given.plain}
+
+
+def watching(given: Given) -> dict[str, Option]:
+    """Return the arguments that `train` and `resume` share."""
+    callback = given.callback and _from_script(given.callback)
+    return {"save": given.save, "callback": callback, "every": given.every}
 
 
 def space(words: list[str] | None) -> dict[str, Option] | None:
@@ -112,10 +124,10 @@ def saved(path: Path, given: Given) -> "Run | Study":
         raise TdlabError(f"{flags[0]} describes an environment, so name that with --env.")
     env = environment(source, given) if source else None
     method = methods([given.method], Given())[0] if given.method else None
-    return td.load(path, env=env, method=method)
+    return td.load(path, env=env, method=method, changed=given.changed)
 
 
-def check_outputs(given: Given, *files: Path) -> None:
+def check_outputs(given: Given, *files: Path, csv_holds: str | None = POLICY) -> None:
     """Before any work, refuse a bad output path, or one that would overwrite a file in use."""
     words = filter(None, [given.source, given.env, given.method, *(given.methods or ())])
     used = [*files, *(Path(w.partition(".py:")[0] + ".py" * (".py:" in w)) for w in words)]
@@ -125,7 +137,7 @@ def check_outputs(given: Given, *files: Path) -> None:
             others = [*used, given.resume] if given.resume and name != "save" else used
             if any(path.resolve() == other.resolve() for other in others):
                 raise TdlabError(f"--{name} {path} would overwrite a file that this command uses.")
-            used.append(path)
+            used.append(writable(path, kind=csv_holds if name == "csv" else None))
 
 
 def _joined(one: Mapping[str, Option], other: Mapping[str, Option]) -> dict[str, Option]:

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from tdlab.jit.parts import Part, lengthened
+from tdlab.core.state import Stateful
+from tdlab.jit.parts import lengthened
 from tdlab.util.types import Array
 
 MAX_POINTS = 2**21
 RETURN, LENGTH, EPISODES = range(3)
 
 
-class Curve(Part):
+class Curve(Stateful):
     """Sums of returns, lengths and episodes, in bins of `width` episodes or steps.
 
     A run starts with one episode a bin, and merges neighbours when it reaches `MAX_POINTS`.
@@ -33,7 +34,9 @@ class Curve(Part):
     def is_full(self) -> bool:
         return self.bin == len(self.sums) - 1
 
-    def grow(self) -> None:
+    def make_room(self) -> None:
+        if not self.is_full():
+            return
         if self.bin < MAX_POINTS:
             self.sums = lengthened(self.sums, min(8 * self.bin, MAX_POINTS) + 1)
             return
@@ -43,5 +46,11 @@ class Curve(Part):
         self.width *= 2
         self.edge = (self.bin + 1) * self.width
 
-    def filled(self) -> Array:
-        return self.sums[: self.bin + (self.sums[self.bin, EPISODES] > 0)]
+    def points(self) -> Array:
+        points = self.sums[: self.bin + (self.sums[self.bin, EPISODES] > 0)]
+        return points if self.width == 1 else points.copy()  # Only a wider last bin can change.
+
+    def load(self, points: Array, width: int) -> None:
+        self.sums = lengthened(points, min(len(points) + 1024, MAX_POINTS) + 1)
+        self.width, self.bin = width, max(len(points) - 1, 0)
+        self.edge = (self.bin + 1) * width

@@ -1,189 +1,160 @@
-"""Runs one loop, or many copies of it, in chunks short enough to answer Ctrl-C."""
+"""The one driver. It advances a loop, or many copies of it, and pauses where they are whole."""
 
-import operator
-import struct
+import enum
+import threading
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Generic, Self, cast
 
-import numba
-import numpy as np
-
-from tdlab.core.loop import NEVER, Loop, NeedsRoom, advance
+from tdlab.core.loop import NEVER, Loop, NeedsRoom, OutsideSpace, SomeActor, take_steps
 from tdlab.core.random import Random, starting_points
-from tdlab.jit import fingerprint
-from tdlab.jit.compiler import entry_point
-from tdlab.jit.lowering import frame_reader
-from tdlab.jit.parts import Layout, aligned_copies, parts_within, state_of, survey
+from tdlab.errors import DivergenceError, TdlabError
+from tdlab.jit.frames import Copies, Frames, can_compile, stacked_alone
+from tdlab.jit.parts import parts_within
+from tdlab.util import interrupts
 from tdlab.util.types import Array
 
 CHUNK_SECONDS = 0.05
 LANES = 4
-_kernels: dict[tuple[Layout, int, str], Callable[..., int]] = {}
 
 
-def prepare(loop: Loop, compiled: bool = True) -> None:
-    """Compile now, so that it is not timed as learning."""
-    if compiled and not numba.config.DISABLE_JIT:
-        _kernel(survey(loop)[0], Frames.lanes, loop)
+class Pause(enum.Enum):
+    FINISHED = "The budget is used, or the run was stopped."
+    STEPS = "The steps that were asked for are taken."
+    TIME = "A moment has passed: time for progress, a checkpoint, or another user's turn."
+    ROOM = "Memory was full, and has been enlarged."
+    INTERRUPT = "The user pressed Ctrl-C."
 
 
-def run(loop: Loop, compiled: bool = True) -> Iterator[None]:
-    """Advance a loop to its goal, pausing now and then. It is up to date at every pause."""
-    while not loop.finished:
-        try:
-            if compiled and not numba.config.DISABLE_JIT:
-                yield from _run_compiled(loop)
-            else:
-                yield from _in_chunks(advance, [loop], 1, quota=16)
-        except NeedsRoom:
-            loop.grow()
+class Driver(Generic[SomeActor]):
+    """`loop` is up to date at every pause. Leaving a `with` block closes its world.
 
-
-def _run_compiled(loop: Loop) -> Iterator[None]:
-    frames = Frames(loop)
-    try:
-        for _ in frames.run():
-            frames.write_back()
-            yield
-    finally:
-        frames.write_back()
-
-
-def _in_chunks(kernel: Callable[..., int], loops: Any, count: int, quota: int) -> Iterator[None]:
-    first = 0
-    while True:
-        started = time.perf_counter()
-        first = kernel(loops, first, count, quota)
-        if first >= count:
-            return
-        elapsed = time.perf_counter() - started
-        quota = max(1, int(quota * min(8.0, CHUNK_SECONDS / max(elapsed, 1e-6))))
-        yield
-
-
-class Frames:
-    """A loop laid out for compiled code, one row of slots a run. See `lowering`."""
+    With `checked`, compiled code checks every index, as it must for state from a file.
+    """
 
     lanes = 1
 
-    def __init__(self, loop: Loop) -> None:
-        self.loop = loop
-        self.layout, self.leaves = survey(loop)
-        self.slots: dict[str, int] = {}
-        values: list[Any] = []
-        for leaf in self.leaves:
-            self.slots[leaf.path] = len(values)
-            if leaf.field.kind == "array":
-                if not leaf.value.flags.c_contiguous:
-                    raise TypeError(f"{leaf.path} must be a contiguous array; use its .copy().")
-                values += [leaf.value.ctypes.data, *leaf.value.shape]
-            elif leaf.field.kind == "callback":
-                values.append(id(leaf.value.function))
-            else:
-                values.append(float(leaf.value) if leaf.field.kind == "float" else int(leaf.value))
-        codes = "".join("d" if type(value) is float else "q" for value in values)
-        self.rows = np.frombuffer(bytearray(struct.pack(codes, *values)), np.int64)[None]
+    def __init__(self, loop: Loop[SomeActor], compiled: bool = True, checked: bool = False) -> None:
+        self.loop, self.checked = loop, checked
+        self._frames = self._lay_out() if compiled and can_compile() else None
+        self.kernel: Callable[..., int] = take_steps
+        if self._frames:
+            self.kernel = self._frames.compile(take_steps, checked, self.lanes)
+        self._first, self._quota = 0, 1
 
-    def kernel(self) -> Callable[..., int]:
-        return _kernel(self.layout, self.lanes, self.loop)
+    def __enter__(self) -> Self:
+        return self
 
-    def run(self) -> Iterator[None]:
-        yield from _in_chunks(self.kernel(), self.rows.ctypes.data, len(self.rows), quota=4096)
+    def __exit__(self, *_: object) -> None:
+        self.loop.world.close()
 
-    def write_back(self) -> None:
-        whole, real = self.rows[0].tolist(), self.rows[0].view(np.float64).tolist()
-        for path, owner, (name, kind, _), _ in self.leaves:
-            if kind in ("float", "int", "bool"):
-                value = (real if kind == "float" else whole)[self.slots[path]]
-                setattr(owner, name, bool(value) if kind == "bool" else value)
+    def advance(self, steps: int = NEVER) -> Pause:
+        """Take up to `steps` steps, for at most a moment. Return why it paused."""
+        quota, started = min(steps, self._quota), time.perf_counter()
+        try:
+            finished = self._take(quota)
+        except NeedsRoom:
+            self._make_room()
+            return Pause.ROOM
+        except OutsideSpace:
+            raise TdlabError(self.loop.world.complaint()) from None
+        except DivergenceError:
+            raise DivergenceError(
+                f"A value became NaN or infinite at step {self.loop.steps + 1:,}: the method "
+                "diverged. Lower alpha or gamma, or scale rewards down."
+            ) from None
+        elapsed = max(time.perf_counter() - started, 1e-6)
+        self._quota = max(1, min(16 * self._quota, int(quota * CHUNK_SECONDS / elapsed), NEVER))
+        if finished:
+            return Pause.FINISHED
+        if interrupts.requested():
+            return Pause.INTERRUPT
+        return Pause.STEPS if quota == steps else Pause.TIME
+
+    def finish(self, cancel: threading.Event | None = None, steps: int = NEVER) -> None:
+        """Advance to the goal, or by `steps`. Ctrl-C or `cancel` raises KeyboardInterrupt."""
+        goal, pause = self.loop.steps + steps, Pause.TIME
+        while pause is not Pause.FINISHED and self.loop.steps < goal:
+            pause = self.advance(goal - self.loop.steps)
+            if pause is Pause.INTERRUPT or (cancel and cancel.is_set()):
+                raise KeyboardInterrupt
+
+    def aim(self, episodes: int | None, steps: int | None) -> None:
+        """Set later totals at which to stop."""
+        self.loop.aim(episodes, steps)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take note of changes that Python has made to the loop."""
+        self._frames, self._first = self._frames and self._lay_out(), 0
+
+    def runs(self) -> Loop[SomeActor]:
+        """Return the loop with a first axis over runs on each of its numbers and arrays."""
+        return stacked_alone(self.loop)
+
+    def _lay_out(self) -> Frames:
+        return Frames(self.loop)
+
+    def _take(self, quota: int) -> bool:
+        if self._frames is None:
+            self.kernel([self.loop], 0, 1, quota)
+        else:
+            try:
+                self.kernel(self._frames.rows.ctypes.data, 0, 1, quota)
+            finally:
+                self._frames.write_back()
+        return self.loop.finished
+
+    def _make_room(self) -> None:
+        self.loop.make_room()
+        self.refresh()
 
 
-class Batch(Frames):
-    """Copies of a fresh loop that differ only in their seeds. They cannot grow."""
+class Batch(Driver[SomeActor]):
+    """Compiled copies of a fresh loop that differ only in their seeds. They raise `NeedsRoom`."""
 
     lanes = LANES
 
-    def __init__(self, loop: Loop, seeds: Array) -> None:
+    def __init__(self, loop: Loop[SomeActor], seeds: Array) -> None:
+        self.count = len(seeds)
         super().__init__(loop)
-        padded = self.rows.repeat(len(seeds) + LANES - 1, axis=0)
-        padded[len(seeds) :, self.slots["finished"]] = True
-        self.rows = padded[: len(seeds)]
-        self._values: dict[str, Array] = {}
-        # Each array of the loop, and its stack of copies. Two parts may hold the same array.
-        self._stacks: dict[int, tuple[Array, Array]] = {}
-        self._streams: dict[str, int] = {}
-        for path, owner, field, value in self.leaves:
-            column = self.rows[:, self.slots[path]]
-            if field.kind != "array":
-                self._values[path] = column.view(float) if field.kind == "float" else column
-            elif value.flags.writeable:
-                if id(value) not in self._stacks:
-                    self._stacks[id(value)] = value, aligned_copies(value, len(seeds))
-                stack = self._values[path] = self._stacks[id(value)][1]
-                column[:] = stack.ctypes.data + np.arange(len(seeds)) * stack.strides[0]
-            if isinstance(owner, Random) and field.name == "counter":
-                self._streams[path] = owner.stream
-        self._fresh_rows = self.rows.copy()
         self._seed(seeds)
 
-    def restart(self, seeds: Array) -> "Batch":
+    def restart(self, seeds: Array) -> "Batch[SomeActor]":
         """Return a fresh batch for other seeds, in the same memory if there are as many."""
-        if len(seeds) != len(self.rows):
+        if len(seeds) != self.count:
             return Batch(self.loop, seeds)
-        self.rows[:] = self._fresh_rows
-        for fresh, stack in self._stacks.values():
-            stack[:] = fresh
+        self._copies.reset()
         self._seed(seeds)
         return self
 
-    def _seed(self, seeds: Array) -> None:
-        for path, stream in self._streams.items():
-            self[path][:] = starting_points(seeds, stream)
-
-    def __getitem__(self, path: str) -> Array:
-        """Return a writable view of one leaf, with a first axis over runs."""
-        return self._values[path]
-
-    def __contains__(self, path: str) -> bool:
-        return path in self._values
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
     def aim(self, episodes: int | None, steps: int | None) -> None:
-        """Set later totals at which to stop, as `Loop.aim` does."""
-        self["episode_goal"][:], self["step_goal"][:] = episodes or NEVER, steps or NEVER
-        used = (self["steps"] >= self["step_goal"]) | (self["episodes"] >= self["episode_goal"])
-        self["finished"][:], self["next_event"][:] = self["satisfied"] | used, 0
+        runs, self._first = self.runs(), 0
+        column(runs.episode_goal)[:], column(runs.step_goal)[:] = episodes or NEVER, steps or NEVER
+        column(runs.finished)[:], column(runs.next_event)[:] = runs.is_done(), 0
+
+    def runs(self) -> Loop[SomeActor]:
+        return cast(Loop[SomeActor], self._copies.stacked)
+
+    def _lay_out(self) -> Frames:
+        self.loop.finished = True  # The copies that only fill up the last lanes stay so.
+        self._copies = Copies(self.loop, self.count, spare=LANES - 1)
+        return self._copies
+
+    def _seed(self, seeds: Array) -> None:
+        for part in parts_within(self.runs()):
+            if isinstance(part, Random):
+                column(part.counter)[:] = starting_points(seeds, column(part.stream)[0].item())
+        self.aim(self.loop.episode_goal, self.loop.step_goal)
+
+    def _take(self, quota: int) -> bool:
+        self._first = self.kernel(self._copies.rows.ctypes.data, self._first, self.count, quota)
+        return self._first >= self.count
+
+    def _make_room(self) -> None:
+        raise NeedsRoom
 
 
-class Single:
-    """One loop behind the interface of `Batch`. It can grow, and run as plain Python."""
-
-    def __init__(self, loop: Loop, compiled: bool) -> None:
-        self.loop, self.compiled = loop, compiled
-        self.aim = loop.aim
-
-    def run(self) -> Iterator[None]:
-        return run(self.loop, self.compiled)
-
-    def __getitem__(self, path: str) -> Array:
-        return np.asarray(operator.attrgetter(path)(self.loop))[None]
-
-    def __contains__(self, path: str) -> bool:
-        return path in state_of(self.loop)
-
-
-def _kernel(layout: Layout, lanes: int, loop: Loop) -> Callable[..., int]:
-    users_code = [
-        fingerprint.of_class(type(part))
-        for part in parts_within(loop)
-        if not fingerprint.is_ours(type(part))
-    ]
-    key = (layout, lanes, repr(users_code))
-    if key not in _kernels:
-        variant = f"{fingerprint.of_layout(layout)} in {lanes} lanes"
-        replaced = {"loop_at": frame_reader(layout, bool(loop.checks_indices)), "LANES": lanes}
-        _kernels[key] = entry_point(advance, (0, 0, 0, 0), variant, **replaced)
-    return _kernels[key]
+def column(of_runs: object) -> Array:
+    """Give the right type to a number of `Driver.runs()`, which is an array over the runs."""
+    return cast(Array, of_runs)

@@ -1,7 +1,7 @@
 """Users' own names for states and actions."""
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -62,10 +62,6 @@ class Labels:
             hint = suggestion(plain(name), self._numbers) if len(self) < 100_000 else ""
         raise TdlabError(f"There is no {self.what} {plain(name)!r}.{hint}")
 
-    def rows(self, name: Label) -> list[int]:
-        """Return the rows of a table that a name stands for: its one."""
-        return [self.index(name)]
-
     def labels(self) -> list[Label]:
         """Return the names in order."""
         return list(self.names)
@@ -74,6 +70,7 @@ class Labels:
         """Return what `from_json` rebuilds these from."""
         if isinstance(self.names, range):
             return {"range": [self.names.start, self.names.stop, self.names.step]}
+        check_distinct_as_text(self.names)
         dtype = self.names[0].dtype.name if isinstance(self.names[0], np.ndarray) else None
         return {"names": [plain(name) for name in self.names], "dtype": dtype}
 
@@ -123,6 +120,15 @@ def plain(label: Label) -> Label:
     printed = _Printed(repr(label))
     printed.content = _content(label)
     return printed
+
+
+def check_distinct_as_text(names: Iterable[Label]) -> None:
+    """A file holds an object only as its text."""
+    seen: set[str] = set()
+    for text in map(repr, map(plain, names)):
+        if text in seen:
+            raise TdlabError(f"Several labels print as {text}. To save, give each its own repr.")
+        seen.add(text)
 
 
 def _content(label: Label) -> object:

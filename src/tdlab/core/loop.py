@@ -1,39 +1,126 @@
-"""The one loop, for every method and every kind of environment.
+"""The one loop, for every method and every kind of environment."""
 
-A world has `reset() -> s` and `step(s, a) -> (s2, r, terminated, truncated)`. An agent is a
-`Method` at work. Either can say that it is `is_full()`, and the loop then returns to Python
-between two steps, so that it can `grow()`.
-"""
-
-from typing import Any
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from tdlab.core.curve import Curve
-from tdlab.core.stopping import EarlyStopping
-from tdlab.jit.parts import Fixed, Part
+from tdlab.core.random import Random
+from tdlab.core.state import State, Stateful
+from tdlab.core.stopping import EarlyStopping, StopRule
+from tdlab.jit.parts import Fixed, Part, parts_within
 from tdlab.jit.primitives import rarely
+from tdlab.util.types import Array
 
 NEVER = 2**62
 BETWEEN_EPISODES = -1
 
 
+class World(Stateful):
+    """One run's copy of an environment."""
+
+    rng: Random
+
+    def reset(self) -> int:
+        raise NotImplementedError
+
+    def step(self, s: int, a: int) -> tuple[int, float, bool, bool]:
+        """Return the next state, the reward, and whether it terminated or was truncated."""
+        raise NotImplementedError
+
+    def is_full(self) -> bool:
+        """Say that there is no room for more states."""
+        return False
+
+    def grow(self, actor: "Actor") -> None:
+        """Make room for more states, here and in the actor."""
+
+    def complaint(self) -> str:
+        """Say what is wrong with the last observation, after `OutsideSpace`."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass
+
+
+class Actor(Stateful):
+    """What chooses actions: a method that learns, or a policy that is only played."""
+
+    def decide(self, s: int) -> int:
+        raise NotImplementedError
+
+    def observe(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
+        raise NotImplementedError
+
+    def end_episode(self, s: int, terminated: bool) -> None:
+        raise NotImplementedError
+
+    def follow_schedules(self, episodes: int, steps: int) -> int:
+        """Return the step at which this must next be called."""
+        return NEVER
+
+    def is_full(self) -> bool:
+        """Ask for `make_room` before the next step."""
+        return False
+
+
 class NeedsRoom(Exception):
-    """Asks Python to call `Loop.grow` and go on."""
+    """Asks Python to call `Loop.make_room` and go on."""
 
 
-class Loop(Part):
+class OutsideSpace(Exception):
+    """An observation does not fit. Compiled code cannot word it; `World.complaint` does."""
+
+
+class Stop(enum.IntEnum):
+    """Why a run ended before its budget."""
+
+    NONE = 0
+    RULE = 1
+    CALLBACK = 2
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A loop between two steps. These names are those of a saved file."""
+
+    steps: int
+    episodes: int
+    cut_offs: int
+    step_goal: int
+    episode_goal: int
+    stop: int
+    # The episode under way.
+    state: int
+    episode_start: int
+    episode_return: float
+    curve: Array
+    episodes_per_point: int
+    early_stopping: State
+    environment: State
+    learner: State
+
+    @property
+    def has_budget_left(self) -> bool:
+        return self.steps < self.step_goal and self.episodes < self.episode_goal
+
+
+SomeActor = TypeVar("SomeActor", bound=Actor, covariant=True)
+
+
+class Loop(Part, Generic[SomeActor]):
     def __init__(
         self,
-        world: Any,
-        agent: Any,
+        world: World,
+        actor: SomeActor,
         curve: Curve,
-        early_stopping: EarlyStopping,
         time_limit: int,
-        restarts: bool,
+        stop_rule: StopRule | None = None,
+        restarts: bool = True,
     ) -> None:
-        self.world = world
-        self.agent = agent
-        self.curve = curve
-        self.early_stopping = early_stopping
+        self.world, self.actor, self.curve = world, actor, curve
+        self.early_stopping = EarlyStopping(stop_rule)
         self.time_limit = time_limit
         # In a task that never ends, the time limit only divides the curve into blocks.
         self.restarts = Fixed(restarts)
@@ -42,18 +129,19 @@ class Loop(Part):
         self.terminated = self.truncated = False
         self.steps = self.episodes = self.cut_offs = 0
         self.step_goal = self.episode_goal = NEVER
-        self.episode_start = 0
-        self.episode_return = 0.0
+        self.episode_start, self.episode_return = 0, 0.0
+        # The step of the next cut-off, change of schedule or end of the budget.
         self.next_event = 0
-        self.finished = self.satisfied = False
-        # State that came from a file may hold any index, so compiled code then checks them all.
-        self.checks_indices = Fixed(False)
+        self.stop, self.finished = int(Stop.NONE), False
+
+    def begin_episode(self) -> None:
+        if rarely(self.state == BETWEEN_EPISODES):
+            self.state = self.world.reset()
 
     def act(self) -> None:
         """The first half of a step."""
-        if rarely(self.state == BETWEEN_EPISODES):
-            self.state = self.world.reset()
-        self.action = self.agent.decide(self.state)
+        self.begin_episode()
+        self.action = self.actor.decide(self.state)
         outcome = self.world.step(self.state, self.action)
         self.next_state, self.reward, self.terminated, truncated = outcome
         if rarely(truncated):
@@ -62,65 +150,95 @@ class Loop(Part):
     def learn(self) -> None:
         """The second half."""
         s2, r, terminated = self.next_state, self.reward, self.terminated
-        self.agent.experience(self.state, self.action, r, s2, terminated)
+        self.actor.observe(self.state, self.action, r, s2, terminated)
         self.state = s2
         self.steps += 1
         self.episode_return += r
-        # One next_event stands for cut-offs, the budget and the schedules.
         if rarely(terminated) or rarely(self.steps >= self.next_event):
             self.handle_events(terminated, self.truncated)
-        if self.agent.is_full() or self.world.is_full():
+        if self.actor.is_full() or self.world.is_full():
             raise NeedsRoom
 
     def handle_events(self, terminated: bool, truncated: bool) -> None:
         if terminated or truncated or self.steps - self.episode_start >= self.time_limit:
-            self.close_episode(terminated, truncated)
-        next_change = self.agent.follow_schedules(self.episodes, self.steps)
+            self.end_episode(terminated, truncated)
+        next_change = self.actor.follow_schedules(self.episodes, self.steps)
         self.next_event = min(self.step_goal, self.episode_start + self.time_limit, next_change)
-        self.finished = (
-            self.satisfied or self.steps >= self.step_goal or self.episodes >= self.episode_goal
-        )
+        self.finished = self.is_done()
         if self.curve.is_full():
             raise NeedsRoom
 
-    def close_episode(self, terminated: bool, truncated: bool) -> None:
+    def end_episode(self, terminated: bool, truncated: bool) -> None:
         if terminated or truncated or self.restarts:
-            self.agent.leave(self.state, terminated)
+            self.actor.end_episode(self.state, terminated)
             self.cut_offs += not terminated
             self.state, self.truncated = BETWEEN_EPISODES, False
         self.episodes += 1
         length = self.steps - self.episode_start
         self.curve.record(self.episode_return, length, self.episodes, self.steps)
-        if self.early_stopping.window:
-            self.satisfied = self.early_stopping.satisfied(self.episode_return)
-        self.episode_start = self.steps
-        self.episode_return = 0.0
+        if self.early_stopping.window and self.early_stopping.is_met(self.episode_return):
+            self.stop = Stop.RULE.value
+        self.episode_start, self.episode_return = self.steps, 0.0
+
+    def is_done(self) -> bool:
+        used_up = (self.steps >= self.step_goal) | (self.episodes >= self.episode_goal)
+        return used_up | (self.stop > 0)
+
+    # The rest runs in Python, between steps.
 
     def aim(self, episodes: int | None, steps: int | None) -> None:
         """Set the totals at which to stop."""
         self.episode_goal, self.step_goal = episodes or NEVER, steps or NEVER
-        self.finished = self.satisfied or self.steps >= self.step_goal
-        self.finished |= self.episodes >= self.episode_goal
-        self.next_event = 0
+        self.finished, self.next_event = self.is_done(), 0
 
     def abandon_episode(self) -> None:
         """Cut off an episode that cannot go on."""
         if self.steps > self.episode_start:
-            self.close_episode(False, True)
-            self.agent.follow_schedules(self.episodes, self.steps)
-            self.grow()
-        self.state, self.truncated = BETWEEN_EPISODES, False
+            self.end_episode(False, True)
+            self.actor.follow_schedules(self.episodes, self.steps)
+            self.make_room()
+        elif self.state != BETWEEN_EPISODES:
+            self.actor.end_episode(self.state, False)
+        self.state = BETWEEN_EPISODES
 
-    def grow(self) -> None:
-        if self.curve.is_full():
-            self.curve.grow()
-        if self.agent.is_full():
-            self.agent.grow()
+    def make_room(self) -> None:
         if self.world.is_full():
-            self.world.grow(self.agent)
+            self.world.grow(self.actor)
+        for part in (self.curve, *parts_within(self.actor)):
+            if isinstance(part, Stateful):
+                part.make_room()
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
+            steps=int(self.steps),
+            episodes=int(self.episodes),
+            cut_offs=int(self.cut_offs),
+            step_goal=int(self.step_goal),
+            episode_goal=int(self.episode_goal),
+            stop=int(self.stop),
+            state=int(self.state),
+            episode_start=int(self.episode_start),
+            episode_return=float(self.episode_return),
+            curve=self.curve.points(),
+            episodes_per_point=self.curve.width,
+            early_stopping=self.early_stopping.snapshot(),
+            environment=self.world.snapshot(),
+            learner=self.actor.snapshot(),
+        )
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """The world comes first, and is restored already: it sets the size of the actor."""
+        self.steps, self.episodes = snapshot.steps, snapshot.episodes
+        self.cut_offs, self.stop, self.state = snapshot.cut_offs, snapshot.stop, snapshot.state
+        self.episode_start, self.episode_return = snapshot.episode_start, snapshot.episode_return
+        self.curve.load(snapshot.curve, snapshot.episodes_per_point)
+        self.early_stopping.restore(snapshot.early_stopping)
+        self.actor.restore(snapshot.learner)
+        self.aim(snapshot.episode_goal, snapshot.step_goal)
+        self.make_room()
 
 
-def loop_at(loops: Any, k: int) -> Loop:
+def part_at(loops: Sequence[Loop[Actor]], k: int) -> Loop[Actor]:
     """Compiled code gets another version of this, which reads the k-th frame."""
     return loops[k]
 
@@ -130,16 +248,16 @@ def loop_at(loops: Any, k: int) -> Loop:
 LANES = 1
 
 
-def advance(loops: Any, first: int, count: int, quota: int) -> int:
-    """Take about `quota` steps in runs `first` to `count`. Return the first that has more to do."""
+def take_steps(loops: Sequence[Loop[Actor]], first: int, count: int, quota: int) -> int:
+    """Take `quota` steps in runs `first` to `count`. Return the first that has more to do."""
     while first < count and quota > 0:
         busy = 0
         for lane in range(LANES):
-            loop = loop_at(loops, first + lane)
+            loop = part_at(loops, first + lane)
             if not rarely(loop.finished):
                 loop.act()
         for lane in range(LANES):
-            loop = loop_at(loops, first + lane)
+            loop = part_at(loops, first + lane)
             if not rarely(loop.finished):
                 loop.learn()
                 busy += 1

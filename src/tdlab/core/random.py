@@ -2,14 +2,15 @@
 
 import math
 import secrets
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tdlab.jit.parts import Part
+from tdlab.core.state import State, Stateful
 from tdlab.jit.primitives import item, length, scramble, stride
 from tdlab.util.checks import whole
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Label
 
 LOW_HALF = 2**32 - 1
 MAX_SEED = 2**63 - 1
@@ -23,7 +24,7 @@ def checked_seed(seed: int | None) -> int:
     return secrets.randbits(32) if seed is None else whole("seed", seed, 0, MAX_SEED)
 
 
-def starting_points(seeds: Any, stream: int) -> Array:
+def starting_points(seeds: ArrayLike, stream: int) -> Array:
     """Spread seeds over the generator's cycle with the SplitMix64 mixer."""
     mixed = np.array(seeds, np.uint64, ndmin=1)
     mixed += np.uint64((stream + 1) * 0x9E3779B97F4A7C15 % 2**64)
@@ -37,12 +38,18 @@ def seeds_for_runs(seed: int, runs: int) -> Array:
     return starting_points(starting_points(seed, STUDY) + np.arange(runs), STUDY) >> 14
 
 
-class Random(Part):
+class Random(Stateful):
     """A stream of random numbers, with the names of `numpy.random.Generator`'s scalar draws."""
 
     def __init__(self, seed: int, stream: int) -> None:
         self.stream = stream
         self.counter = int(starting_points(seed, stream)[0])
+
+    def snapshot(self) -> State:
+        return self.counter
+
+    def restore(self, state: State) -> None:
+        self.counter = int(state)
 
     def bits(self) -> int:
         position, self.counter = self.counter, stride(self.counter)
@@ -61,17 +68,21 @@ class Random(Part):
             first, count = 0, low
         else:
             first, count = low, high - low
-        if count <= 0:
-            raise ValueError("integers() needs low < high")
+        if not 0 < count <= 2**53:
+            raise ValueError("integers() needs low < high, at most 2**53 apart")
         return first + int(self.random() * count)
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
         return low + (high - low) * self.random()
 
     def exponential(self, scale: float = 1.0) -> float:
+        if not scale >= 0:
+            raise ValueError("a scale must be at least 0")
         return -scale * math.log(1.0 - self.random())
 
     def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
+        if not scale >= 0:
+            raise ValueError("a scale must be at least 0")
         radius = math.sqrt(2.0 * self.exponential(1.0))
         return loc + scale * radius * math.cos(2.0 * math.pi * self.random())
 
@@ -99,15 +110,17 @@ class Random(Part):
             successes += self.random() < p
         return successes
 
-    def choice(self, options: Any, p: Any = None) -> Any:
+    def choice(self, options: int | Sequence[Label], p: Sequence[float] | None = None) -> Label:
         """Draw one of `options`, or a number below it."""
         return item(options, self.index(length(options), p))
 
-    def index(self, count: int, p: Any) -> int:
+    def index(self, count: int, p: Sequence[float] | None) -> int:
         if p is None:
             return self.integers(count)
         if len(p) != count or abs(sum(p) - 1.0) > 1e-8:
             raise ValueError("choice() needs one probability an option, summing to 1")
+        if min(p) < 0:
+            raise ValueError("choice() needs probabilities of at least 0")
         u = self.random()
         for i in range(count - 1):
             u -= p[i]

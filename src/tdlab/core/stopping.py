@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tdlab.core.state import Stateful
 from tdlab.errors import TdlabError
-from tdlab.jit.parts import Part
 from tdlab.util.checks import number, whole
 
 
@@ -27,7 +27,9 @@ class MeanReturn(StopRule):
     """Stop once the last `episodes` episodes have returned `at_least` on average."""
 
 
-class EarlyStopping(Part):
+class EarlyStopping(Stateful):
+    saved = {"recent_returns": "recent", "total": "total", "count": "count"}
+
     def __init__(self, rule: StopRule | None) -> None:
         if not isinstance(rule, Streak | MeanReturn | None):
             raise TdlabError(f"stop must be a td.Streak or a td.MeanReturn, not {rule!r}.")
@@ -38,7 +40,7 @@ class EarlyStopping(Part):
         self.total = 0.0
         self.count = 0
 
-    def satisfied(self, reward: float) -> bool:
+    def is_met(self, reward: float) -> bool:
         if self.on_mean:
             oldest = self.count % self.window
             self.total += reward - self.recent[oldest]

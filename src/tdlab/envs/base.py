@@ -1,12 +1,15 @@
 """What every environment offers."""
 
 import copy
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 from tdlab.core.labels import Labels
+from tdlab.core.loop import World
 from tdlab.core.random import Random
-from tdlab.jit.parts import Part
+from tdlab.features.encoder import Encoder
 from tdlab.util.checks import number, whole
+from tdlab.util.types import Array, Label, Observation, Option
 from tdlab.values.task import Task
 
 if TYPE_CHECKING:
@@ -15,47 +18,33 @@ if TYPE_CHECKING:
     from tdlab.envs.grid import Grid
     from tdlab.mdp.model import Model
 
+GymEnv: TypeAlias = "gymnasium.Env[Observation, Label]"
+
 DEFAULT_GAMMA = 0.99
 MIN_CAP = 1000
-
-
-class World(Part):
-    """One run's copy of an environment: the part that the loop steps."""
-
-    rng: Random
-
-    def reset(self) -> int:
-        raise NotImplementedError
-
-    def step(self, s: int, a: int) -> tuple[int, float, bool, bool]:
-        """Return the next state, the reward, and whether it terminated or was truncated."""
-        raise NotImplementedError
-
-    def is_full(self) -> bool:
-        return False
-
-    def open(self, names: dict[Any, int]) -> None:
-        """Get ready to run after being restored, with the labels that were numbered so far."""
-
-    def close(self) -> None:
-        pass
 
 
 class Environment:
     """A task with numbered actions, and states that are numbered, binned or tiled.
 
-    `n_states` is None where states are numbered as they are first seen, and counts tiles
-    where there are tiles. `model` is None unless the exact transitions are known.
+    `n_states` is None where states are numbered as they are first seen, and counts features
+    where it is not `tabular`. `model` is None unless the exact transitions are known.
     """
 
     n_states: int | None
     model: "Model | None" = None
     grid: "Grid | None" = None
     # The arguments with which `make` rebuilds it, if that takes none of the user's code or files.
-    spec: dict[str, Any] | None = None
+    spec: dict[str, Option] | None = None
     # Whether steps run in Python, where tdlab can neither copy nor save the state.
     live = False
-    tiled = False
+    tabular = True
+    # Makes the Gymnasium environment that this one copies or steps, to draw or export it.
+    original: Callable[..., GymEnv] | None = None
+    # Gives the action mask of any observation, where that can be asked.
+    allowed_in: Callable[[Observation], Array] | None = None
+    # What its user should know about how it was read.
+    notes: tuple[str, ...] = ()
 
     def __init__(self, name: str, actions: Labels, gamma: float, time_limit: int | None) -> None:
         self.name = name
@@ -94,7 +83,7 @@ class Environment:
         """Return a fresh world. A state's number stays valid for `lookback` steps."""
         raise NotImplementedError
 
-    def encoder(self, world: World) -> Any:
+    def encoder(self, world: World) -> Encoder | Labels:
         """Return what maps this world's raw observations to states."""
         raise NotImplementedError
 
@@ -102,5 +91,6 @@ class Environment:
         """Return what a method may know about this world."""
         raise NotImplementedError
 
-    def to_gymnasium(self, render_mode: str | None = None) -> "gymnasium.Env[Any, Any]":
+    def to_gymnasium(self, render_mode: str | None = None) -> GymEnv:
+        """Return it as a Gymnasium environment."""
         raise NotImplementedError

@@ -3,12 +3,13 @@
 import copy
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from tdlab.core.labels import Labels
 from tdlab.core.random import Random
+from tdlab.envs.base import GymEnv
 from tdlab.envs.observed import Dynamics
 from tdlab.envs.reach import Reach
 from tdlab.errors import TdlabError
@@ -17,12 +18,7 @@ from tdlab.features.spaces import MASK_KEY, JointActions, flat_mask, writer
 from tdlab.jit.parts import Callback
 from tdlab.jit.primitives import call_python
 from tdlab.util.interrupts import interruptible
-from tdlab.util.types import Array, Label, Observation
-
-if TYPE_CHECKING:
-    import gymnasium
-
-GymEnv: TypeAlias = "gymnasium.Env[Observation, Label]"
+from tdlab.util.types import Array
 
 REWARD, TERMINATED, TRUNCATED = range(3)
 NO_SEED = -1

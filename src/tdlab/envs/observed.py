@@ -1,31 +1,32 @@
 """Environments that are known only through their observations."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+import copy
+import functools
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from tdlab.core.labels import Labels
+from tdlab.core.loop import Actor, OutsideSpace, World
 from tdlab.core.random import WORLD, Random
-from tdlab.envs.base import MIN_CAP, Environment, World
+from tdlab.core.state import Stateful
+from tdlab.envs.base import MIN_CAP, Environment, GymEnv
 from tdlab.errors import TdlabError
-from tdlab.features.discretisers import Numbering, Tiles
-from tdlab.features.encoder import Encoder, OutsideSpace
+from tdlab.features.discretisers import Numbering
+from tdlab.features.encoder import Encoder
 from tdlab.features.encoding import Axis, Encoding, plan_encoding
+from tdlab.features.maps import FeatureMap
 from tdlab.features.spaces import Component
-from tdlab.jit.parts import Fixed, Part, lengthened, parts_within
+from tdlab.jit.parts import Fixed, lengthened, parts_within
 from tdlab.util.checks import check_size
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Option
 from tdlab.values.base import ActionMask
 from tdlab.values.task import Task
-
-if TYPE_CHECKING:
-    import gymnasium
 
 EXPLORING_STEPS = 20_000
 
 
-class Dynamics(Part):
+class Dynamics(Stateful):
     """The source of observations: physics, a user's function or a live environment.
 
     `reset` and `step` write the observation into the vector that they are given.
@@ -52,12 +53,14 @@ class Dynamics(Part):
 
 
 class ObservedWorld(World):
+    saved = {"random": "rng", "dynamics": "dynamics", "encoder": "encoder", "mask": "mask"}
+
     def __init__(self, dynamics: Dynamics, encoder: Encoder, n_actions: int, rng: Random) -> None:
         self.dynamics, self.encoder, self.rng = dynamics, encoder, rng
         self.n_actions = n_actions
         self.checks, self.masked = Fixed(not dynamics.trusted), Fixed(dynamics.masked)
-        discretiser = encoder.discretiser
-        rows = len(discretiser.active) if isinstance(discretiser, Tiles) else self.capacity()
+        features = self.features()
+        rows = self.capacity() if features is None else len(features.indices)
         self.mask = np.ones((rows, n_actions) if self.masked else (1, 1), bool)
         dynamics.attach(encoder)
 
@@ -88,30 +91,37 @@ class ObservedWorld(World):
     def is_full(self) -> bool:
         return self.encoder.discretiser.is_full()
 
-    def open(self, names: dict[Any, int]) -> None:
-        self.encoder.names.update(names)
-        self.dynamics.attach(self.encoder)
+    def complaint(self) -> str:
+        return self.encoder.complaint(self.encoder.observation)
+
+    def number_states_as(self, other: Encoder) -> None:
+        """Start from the numbers that another world gave to what it saw."""
+        self.encoder.names.update(other.names)
+        if isinstance(other.discretiser, Numbering):
+            self.encoder.discretiser = copy.deepcopy(other.discretiser)
+            if self.masked:
+                self.mask = np.ones((self.capacity(), self.n_actions), bool)
+
+    def features(self) -> FeatureMap | None:
+        discretiser = self.encoder.discretiser
+        return discretiser if isinstance(discretiser, FeatureMap) else None
 
     def close(self) -> None:
         self.dynamics.close()
 
     def capacity(self) -> int:
         discretiser = self.encoder.discretiser
-        return (
-            len(discretiser.keys)
-            if isinstance(discretiser, Numbering)
-            else self.encoder.encoding.n_states or 0
-        )
+        return len(discretiser.keys if isinstance(discretiser, Numbering) else self.encoder)
 
-    def grow(self, agent: Part) -> None:
-        """Make room for more states, here and in the agent."""
+    def grow(self, actor: Actor) -> None:
         assert isinstance(self.encoder.discretiser, Numbering)
         check_size(2 * self.capacity(), self.n_actions)
         capacity, old_mask = self.encoder.discretiser.grow(), self.mask
         if self.masked:
             self.mask = lengthened(old_mask, capacity, True)
-        for part in parts_within(agent):
-            part.resize(capacity)
+        for part in parts_within(actor):
+            if isinstance(part, Stateful):
+                part.resize(capacity)
             if isinstance(part, ActionMask) and part.mask is old_mask:
                 part.mask = self.mask
 
@@ -122,13 +132,13 @@ class ObservedWorld(World):
             gamma,
             time_limit,
             mask=self.mask if self.masked else None,
-            active_tiles=getattr(self.encoder.discretiser, "active", None),
+            features=self.features(),
             numbered=isinstance(self.encoder.discretiser, Numbering),
         )
 
 
 class Observed(Environment):
-    """`dynamics` makes a fresh source of observations; `options` say how to code them."""
+    """`dynamics` makes a fresh source of observations; `options` say how to encode them."""
 
     def __init__(
         self,
@@ -138,21 +148,18 @@ class Observed(Environment):
         actions: Labels,
         gamma: float,
         time_limit: int | None,
-        options: dict[str, Any],
+        options: Mapping[str, Option] | Encoding,
     ) -> None:
         super().__init__(name, actions, gamma, time_limit)
         self.dynamics = dynamics
-        self.use(
-            plan_encoding(components, len(actions), lambda: self._explore(components), **options)
-        )
-        self.original: Callable[..., gymnasium.Env[Any, Any]] | None = None
+        if not isinstance(options, Encoding):
+            explore = functools.partial(self._explore, components)
+            options = plan_encoding(components, len(actions), explore, **options)
+        self.use(options)
 
     def use(self, encoding: Encoding) -> None:
-        self.encoding, self.n_states, self.tiled = (
-            encoding,
-            encoding.n_states,
-            encoding.kind == "tiles",
-        )
+        self.encoding, self.n_states = encoding, encoding.n_states
+        self.tabular = encoding.kind != "tiles"
         check_size(self.n_states or 1, self.n_actions)
 
     @property
@@ -169,13 +176,15 @@ class Observed(Environment):
             )
         return ObservedWorld(self.dynamics(), Encoder(self.encoding, lookback), self.n_actions, rng)
 
-    def encoder(self, world: Any) -> Encoder:
+    def encoder(self, world: World) -> Encoder:
+        assert isinstance(world, ObservedWorld)
         return world.encoder
 
-    def task(self, world: Any, time_limit: int) -> Task:
+    def task(self, world: World, time_limit: int) -> Task:
+        assert isinstance(world, ObservedWorld)
         return world.task(self.gamma, time_limit)
 
-    def to_gymnasium(self, render_mode: str | None = None) -> "gymnasium.Env[Any, Any]":
+    def to_gymnasium(self, render_mode: str | None = None) -> GymEnv:
         assert self.original is not None
         return self.original(render_mode=render_mode)
 

@@ -21,7 +21,7 @@ from tdlab.util.types import FilePath, Option
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tdlab.envs.live import GymEnv
+    from tdlab.envs.base import GymEnv
 
 Source: TypeAlias = "Environment | FilePath | GymEnv | Callable[..., GymEnv] | pd.DataFrame"
 

@@ -1,25 +1,25 @@
 """`evaluate`: what a given policy earns."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from tdlab.core.labels import plain
-from tdlab.core.policy import uniform
+from tdlab.core.labels import Labels, plain
+from tdlab.core.policy import PolicyLike, policy_table, uniform
 from tdlab.core.random import checked_seed
 from tdlab.envs.models.mdp import MDP
-from tdlab.envs.sources import make
+from tdlab.envs.observed import Observed
+from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
-from tdlab.evaluation.playing import play, playing_loop
+from tdlab.evaluation.learned import Learned
+from tdlab.evaluation.playing import MAX_ROLL_OUTS, ROLL_OUTS, FixedPolicy, roll_out
 from tdlab.evaluation.solution import look_ahead
+from tdlab.features.encoder import Encoder
 from tdlab.mdp.chains import Chain
 from tdlab.mdp.horizon import backward_induction
 from tdlab.util.checks import MAX_PAIRS, whole
 from tdlab.util.statistics import Interval, mean_interval
 from tdlab.util.types import Array
-
-ROLL_OUTS, MAX_ROLL_OUTS = 100, 2**21
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Evaluation:
 
 
 def evaluate(
-    env: Any,
-    policy: Any,
+    env: Source,
+    policy: PolicyLike,
     *,
     gamma: float | None = None,
     horizon: int | None = None,
@@ -45,65 +45,62 @@ def evaluate(
 ) -> Evaluation:
     """Return the discounted return of a policy from the start, within `horizon` steps if given.
 
-    `policy` is an action array, a table of probabilities, or "random". With a model it may also
-    be a run, a solution, a fit, or a dict or function from states to actions; and with a horizon,
-    an action array for each step. Without a model, `episodes` are rolled out.
+    `policy` is an action array, a table of probabilities, a run, or "random". With a model it may
+    also be any `td.Policy`, or a dict or function from states to actions; and with a horizon, an
+    action array for each step. Without a model, `episodes` are rolled out.
     """
-    env = make(env, gamma=gamma)
+    made = make(env, gamma=gamma)
     horizon = None if horizon is None else whole("horizon", horizon, 1, MAX_PAIRS)
-    is_random = isinstance(policy, str) and policy == "random"
-    if not isinstance(env, MDP):
-        count = whole("episodes", episodes, 2, MAX_ROLL_OUTS)
-        tables: Any = {"policy": None if is_random else policy}
-        if hasattr(policy, "tables_to_play"):
-            env, tables = _as_seen_by(policy, env), policy.tables_to_play()
-        loop = playing_loop(env, count, checked_seed(seed), time_limit=horizon, **tables)
-        returns, _ = play(loop)
-        ended = 1 - loop.cut_offs / count
-        return Evaluation(float(returns.mean()), env.gamma, ended, mean_interval(returns))
+    given = None if isinstance(policy, str) and policy == "random" else policy
+    if isinstance(made, MDP):
+        return _exactly(made, given, horizon)
+    assert isinstance(made, Observed)
+    if isinstance(given, Learned):
+        made, played = as_seen_by(given, made), given.to_play()
+    else:
+        played = FixedPolicy(policy=None if given is None else np.asarray(given))
+    count = whole("episodes", episodes, 2, MAX_ROLL_OUTS)
+    result = roll_out(made, played, count, checked_seed(seed), horizon=horizon)
+    mean = float(result.values.mean())
+    return Evaluation(mean, made.gamma, result.ends, mean_interval(result.values))
 
-    model, ends = env.model, None
-    if (steps := _one_a_step(env, policy, horizon)) is not None:
+
+def _exactly(mdp: MDP, policy: PolicyLike | None, horizon: int | None) -> Evaluation:
+    model, gamma, ends = mdp.model, mdp.gamma, None
+    spaces = mdp.spaces
+    table = uniform(spaces.mask) if policy is None else policy_table(policy, spaces, horizon)
+    if table.ndim == 2 and table.dtype.kind != "f":
         v = np.zeros(model.n_states)
-        for actions in steps[::-1]:
-            chain = Chain.of(model, env.lifted(env.policy_array(actions))).compact()
-            v = chain.backups.q(env.gamma, v).ravel()
+        for actions in table[::-1]:
+            v = Chain.of(model, mdp.lifted(actions)).compact().backups.q(gamma, v).ravel()
+    elif horizon is None:
+        v, ending = Chain.of(model, mdp.lifted(table)).values(gamma)
+        ends = float(model.from_start(ending))
     else:
-        chain = Chain.of(
-            model, uniform(model.mask) if is_random else env.lifted(env.policy_array(policy))
-        )
-        if horizon is None:
-            v, ending = chain.values(env.gamma)
-            ends = float(model.from_start(ending))
-        else:
-            v, _ = backward_induction(chain.compact().backups, model.n_states, env.gamma, horizon)
-    q = look_ahead(env, env.gamma, v) if horizon is None else None
-    return Evaluation(float(model.from_start(v)), env.gamma, ends, v=v[: env.n_states], q=q)
+        backups = Chain.of(model, mdp.lifted(table)).compact().backups
+        v, _ = backward_induction(backups, model.n_states, gamma, horizon)
+    q = look_ahead(mdp, gamma, v) if horizon is None else None
+    return Evaluation(float(model.from_start(v)), gamma, ends, v=v[: mdp.n_states], q=q)
 
 
-def _as_seen_by(run: Any, env: Any) -> Any:
+def as_seen_by(run: Learned, env: Observed) -> Observed:
     """A run's tables mean something only in its own encoding of observations."""
-    encoding = getattr(run.encoder, "encoding", None)
-    if encoding is None:
-        fits = env.n_states == len(run.encoder) and all(axis.exact for axis in env.encoding.axes)
-    else:
-        fits = [list(component.low) for component in encoding.components] == [
-            list(p.low) for p in env.encoding.components
+    encoding = env.encoding
+    if isinstance(run.encoder, Encoder):
+        ours, theirs = run.encoder.encoding.components, encoding.components
+        fits = [plain((c.kind, c.low, c.high)) for c in ours] == [
+            plain((c.kind, c.low, c.high)) for c in theirs
         ]
-    if not fits or list(map(plain, env.actions.names)) != list(map(plain, run.actions.names)):
+        encoding = run.encoder.encoding
+    else:
+        is_listed = encoding.kind == "bins" and all(axis.exact for axis in encoding.axes)
+        fits = is_listed and same_labels(Labels(Encoder(encoding).labels(), "state"), run.encoder)
+    if not fits or not same_labels(env.actions, run.actions):
         raise TdlabError(f"This run's observations or actions differ from those of {env!r}.")
     env = env.with_settings()
-    env.use(encoding or env.encoding)
+    env.use(encoding)
     return env
 
 
-def _one_a_step(mdp: MDP, policy: Any, horizon: int | None) -> Array | None:
-    """Return the policy as an action array for each step, if that is what it is."""
-    if getattr(policy, "horizon", None):
-        if policy.horizon != horizon:
-            raise TdlabError(f"This solution is for horizon={policy.horizon}. Pass that too.")
-        return policy.policy
-    if isinstance(policy, np.ndarray) and policy.shape == (horizon, mdp.n_states):
-        is_ambiguous = policy.shape == (mdp.n_states, mdp.n_actions)
-        return None if is_ambiguous and policy.dtype.kind == "f" else policy
-    return None
+def same_labels(one: Labels, other: Labels) -> bool:
+    return list(map(plain, one.names)) == list(map(plain, other.names))

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from tdlab.core.policy import uniform
+from tdlab.core.policy import policy_table, uniform
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import NoFiniteAnswerError
 from tdlab.evaluation.verdict import SURE, Standard
@@ -91,7 +91,9 @@ class ExactEvaluator:
     def true_values(self, policy: Array | None) -> tuple[Array, Array]:
         """Return the states in which a policy (or the random one) acts, and their values."""
         mdp, model = self.mdp, self.mdp.model
-        policy = uniform(model.mask) if policy is None else mdp.lifted(mdp.policy_array(policy))
+        policy = (
+            uniform(model.mask) if policy is None else mdp.lifted(policy_table(policy, mdp.spaces))
+        )
         chain = Chain.of(model, policy)
         counted = reachable(*chain.compact().backups[:3], model.start) & ~model.terminal
         if mdp.seen_as is not None:  # A state that stands for several has no one true value.

@@ -112,7 +112,7 @@ def played_grade(played: RollOuts) -> Grade:
         episodes=len(played.values),
         interval=mean_interval(played.values),
         score_interval=mean_interval(played.scores),
-        time_limit=getattr(played, "time_limit", None),
+        time_limit=played.time_limit,
     )
 
 

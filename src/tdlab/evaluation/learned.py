@@ -1,58 +1,205 @@
-"""The tables that a run has learned, apart from the machinery that learned them."""
+"""The tables that a method has learned, and their greedy policy."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tdlab.core.policy import greedy
+from tdlab.core.labels import Labels, plain
+from tdlab.core.loop import Loop
+from tdlab.core.policy import Spaces, greedy
 from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
+from tdlab.envs.observed import ObservedWorld
+from tdlab.errors import TdlabError
+from tdlab.evaluation.playing import FixedPolicy
 from tdlab.evaluation.solution import look_ahead
-from tdlab.util.types import Array
-
-Q, V, PREFERENCES = "agent.q.weights", "agent.v.store.weights", "agent.preferences.weights"
+from tdlab.features.discretisers import Features
+from tdlab.features.encoder import Encoder
+from tdlab.features.spaces import MASK_KEY, flat_mask
+from tdlab.methods.learner import Learner
+from tdlab.util.types import Array, Label, Observation
+from tdlab.values.base import Estimates
 
 
 @dataclass(frozen=True)
-class Learned:
-    """Rows are states or, with tiles, tiles. What a method does not learn is None."""
+class Tables:
+    """Rows are states or features. What does not apply is None. A saved file has these names."""
 
     q: Array | None = None
     v: Array | None = None
     preferences: Array | None = None
-    mask: Array | None = None
     visits: Array | None = None
+    # Where any action was ever barred: the last mask seen in each state.
+    mask: Array | None = None
     policy: Array | None = None
+
+    @classmethod
+    def of(cls, loop: Loop[Learner], env: Environment | None) -> "Tables":
+        """Copy them from a loop."""
+        world, mask = loop.world, loop.actor.actions.mask
+        rows = len(world.encoder) if isinstance(world, ObservedWorld) else None
+        estimates = Estimates(
+            *(x if x is None else x[:rows].copy() for x in loop.actor.estimates())
+        )
+        if isinstance(world, ObservedWorld) and not world.encoder.tabular:
+            return cls(*estimates, mask=None if mask.all() else mask[:0].copy())
+        barred = None if mask.all() else mask[:rows].copy()
+        ranking = estimates.ranking
+        if ranking is None and estimates.v is not None and isinstance(env, MDP):
+            ranking = look_ahead(env, env.gamma, env.lifted(estimates.v))
+        policy = None if ranking is None else greedy(ranking, barred)
+        return cls(*estimates, loop.actor.visits()[:rows].copy(), barred, policy)
 
     @property
     def ranking(self) -> Array | None:
-        """The table by which the greedy policy ranks actions."""
-        return self.q if self.preferences is None else self.preferences
+        return Estimates(self.q, self.v, self.preferences).ranking
 
 
-def ranking_path(state: Any) -> str | None:
-    return next((path for path in (PREFERENCES, Q) if path in state), None)
+@dataclass(eq=False, repr=False)
+class Learned:
+    """`q`, `v`, `policy`, `preferences` and `visits` have a row for each state in `states`.
 
+    With tiles they are None, and `values(observation)` stands in for them.
+    """
 
-def learned_from(state: Mapping[str, Any], env: Environment) -> Learned:
-    rows = state.get("world.encoder.discretiser.count", env.n_states)
+    encoder: Encoder | Labels
+    actions: Labels
+    tables: Tables
+    # None if it is the user's own, and was not passed to `load`.
+    env: Environment | None
+    # For a prediction method, the policy whose values these are. None is the random one.
+    followed: Array | None
 
-    def table(path: str) -> Array | None:
-        return state[path][:rows, : env.n_actions].copy() if path in state else None
+    @property
+    def tabular(self) -> bool:
+        """Whether there is a row for each state."""
+        return isinstance(self.encoder, Labels) or self.encoder.tabular
 
-    q, preferences = table(Q), table(PREFERENCES)
-    v = state[V][:rows, 0].copy() if V in state else None
-    if env.tiled:
-        return Learned(q, v, preferences)
-    mask = None
-    if isinstance(env, MDP) and env.model.is_masked:
-        mask = env.model.mask[:rows]
-    elif not state.get("world.mask", np.True_).all():
-        mask = table("world.mask")
-    ranking = q if preferences is None else preferences
-    if ranking is None and v is not None and isinstance(env, MDP):
-        ranking = look_ahead(env, env.gamma, env.lifted(v))
-    policy = None if ranking is None else greedy(ranking, mask)
-    return Learned(q, v, preferences, mask, table("agent.visits.counts"), policy)
+    @cached_property
+    def q(self) -> Array | None:
+        """Action values, which are -inf where masked."""
+        return self._masked(self.tables.q)
+
+    @cached_property
+    def preferences(self) -> Array | None:
+        """An actor's preferences, which are -inf where masked."""
+        return self._masked(self.tables.preferences)
+
+    @cached_property
+    def v(self) -> Array | None:
+        """State values. A state that was never visited still has its initial one."""
+        if not self.tabular:
+            return None
+        return self.tables.v if self.tables.v is not None or self.q is None else self.q.max(axis=1)
+
+    @property
+    def known_v(self) -> Array:
+        """`v` as it is shown: NaN in the states where the method never acted."""
+        if self.v is None or self.visits is None:
+            raise TdlabError("Tiles have no table of states. Use run.act, or train with bins.")
+        return np.where(self.visits.any(axis=1), self.v, np.nan)
+
+    @property
+    def policy(self) -> Array | None:
+        """The greedy action in each state; for a prediction method, by look-ahead in the model."""
+        return self.tables.policy
+
+    @property
+    def visits(self) -> Array | None:
+        """How often each action was taken in each state."""
+        return self.tables.visits
+
+    @property
+    def states(self) -> list[Label] | None:
+        """The label of each row."""
+        return self.encoder.labels() if self.tabular else None
+
+    def values(self, observation: Observation) -> Array | float:
+        """Return the action values of a raw observation or, if there are none, its state value."""
+        features = self._features(observation)
+        if self.tables.q is None:
+            assert self.tables.v is not None
+            return float(features.read(self.tables.v))
+        allowed = self._allowed(observation, features)
+        return np.where(True if allowed is None else allowed, features.read(self.tables.q), -np.inf)
+
+    def act(self, observation: Observation, mask: ArrayLike | None = None) -> Label:
+        """Return the greedy action for a raw observation, ready for `env.step`.
+
+        Without a `mask`, it uses the observation's own, the simulator's, or the last one seen.
+        """
+        features, ranking = self._features(observation), self.tables.ranking
+        if mask is None:
+            allowed = self._allowed(observation, features)
+        else:
+            allowed = flat_mask(mask, self.actions)
+        if allowed is None or not allowed.any():
+            raise TdlabError(
+                f"No action is known to be allowed in {plain(observation)!r}. Pass its mask, as in "
+                'act(observation, info["action_mask"]).'
+            )
+        if ranking is not None:
+            return self.actions[int(greedy(features.read(ranking), allowed))]
+        if self.policy is None:
+            raise TdlabError("A prediction method has no policy of its own without a model.")
+        a = self.policy[features.rows[0]]
+        return self.actions[a if allowed[a] else int(allowed.argmax())]
+
+    def tabulate(self, spaces: Spaces) -> Array:
+        """Return the greedy policy in a model's numbering."""
+        numbers, ranking = spaces.numbers_of(self.actions), self._masked(self.tables.ranking)
+        allowed = spaces.mask[:, numbers] & (numbers >= 0)
+        if isinstance(self.encoder, Labels):
+            rows = spaces.rows_in(self.encoder)
+            assert self.policy is not None
+            ranking = np.eye(len(numbers))[self.policy] if ranking is None else ranking
+            worth, allowed = ranking[rows], allowed & (rows >= 0)[:, None]
+        else:
+            if (ranking := self.tables.ranking if ranking is None else ranking) is None:
+                raise TdlabError("A prediction method has no policy of its own without a model.")
+            acting = np.flatnonzero(~spaces.terminal).tolist()
+            worth, known = np.zeros(allowed.shape), np.zeros(len(allowed), bool)
+            for s in acting:
+                features = self.encoder.features(spaces.states[s])
+                worth[s], known[s] = features.read(ranking), bool(features.rows)
+            spaces.require_overlap(known)
+        best = greedy(np.maximum(worth, np.finfo(float).min), allowed)
+        return spaces.completed(np.where(allowed.any(axis=1), numbers[best], -1))
+
+    def to_play(self, epsilon: float = 0.0) -> FixedPolicy:
+        """Return what the loop needs to play it."""
+        encoder = self.encoder if isinstance(self.encoder, Encoder) else None
+        return FixedPolicy(self.tables.ranking, self.followed, encoder, epsilon)
+
+    def _features(self, observation: Observation) -> Features:
+        if isinstance(self.encoder, Labels):
+            return Features([self.encoder.index(observation)])
+        features = self.encoder.features(observation)
+        if not features.rows:
+            self.encoder.check_resembles(observation)
+        return features
+
+    def _allowed(self, observation: Observation, features: Features) -> Array | None:
+        """Return None if actions may be barred here, and there is no telling which."""
+        if isinstance(observation, dict) and MASK_KEY in observation:
+            return flat_mask(observation[MASK_KEY], self.actions)
+        mask, visits, encoder = self.tables.mask, self.tables.visits, self.encoder
+        everything, seen = np.ones(len(self.actions), bool), None
+        if visits is not None and features.rows:
+            (s,) = features.rows
+            last = everything if mask is None else mask[s]
+            seen = (
+                last if isinstance(encoder, Labels) or visits[s].any() or not last.all() else None
+            )
+        is_binned = isinstance(encoder, Encoder) and not all(a.exact for a in encoder.encoding.axes)
+        if self.env and self.env.allowed_in and (seen is None or is_binned):
+            asked = self.env.allowed_in(observation)
+            return asked if asked.any() else everything  # Nothing is done in a terminal state.
+        return everything if mask is None else seen
+
+    def _masked(self, table: Array | None) -> Array | None:
+        if table is None or not self.tabular:
+            return None
+        return table if self.tables.mask is None else np.where(self.tables.mask, table, -np.inf)

@@ -1,89 +1,50 @@
 """Playing a fixed policy, in the same loop that learns."""
 
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from tdlab.core import driver as batch
-from tdlab.core.curve import RETURN, Curve
-from tdlab.core.failures import explained
-from tdlab.core.loop import Loop
+from tdlab.core.curve import Curve
+from tdlab.core.driver import Driver, column
+from tdlab.core.loop import Actor, Loop, World
 from tdlab.core.random import PLAYED_WORLD, PLAYER, Random
-from tdlab.core.stopping import EarlyStopping
 from tdlab.envs.base import Environment
-from tdlab.jit.parts import Part, lengthened, restore
-from tdlab.methods.base import Method
-from tdlab.methods.prediction import GivenPolicy, RandomPolicy
-from tdlab.methods.support.schedules import Budget
-from tdlab.util.checks import check_size
+from tdlab.envs.observed import ObservedWorld
+from tdlab.features.encoder import Encoder
+from tdlab.methods.support.behaviours import Behaviour, Greedy, following
 from tdlab.util.types import Array
 from tdlab.values.task import Task
 
-# What a run has found out about its world's states, which playing needs too.
-KNOWN_STATES = ("world.encoder.discretiser.", "world.mask")
-STATE, ACTION, NEXT_STATE, TERMINATED, TRUNCATED = range(5)
+ROLL_OUTS, MAX_ROLL_OUTS = 100, 2**21
+# An episode with no time limit is played until this share of a reward is left by discounting.
+NEGLIGIBLE, LONGEST_EPISODE = 1e-5, 10**6
+WARM_UP, LONGEST_WARM_UP = 1000, 64_000
+DISCOUNTED, SCORE, EARLY, LATE, LENGTH = range(5)
 
 
-class Greedy(Part):
-    """The first best action or, with probability `epsilon`, any."""
+@dataclass(frozen=True)
+class FixedPolicy:
+    """Greedy by `ranking`, or else the table `policy`, or else random.
 
-    def __init__(self, task: Task, ranking: Array, epsilon: float) -> None:
-        self.store = task.action_values(remembering=False)
-        self.store.weights[: len(ranking)] = ranking[:, : task.n_actions]
-        self.epsilon = epsilon
+    `encoder` is that of the run whose numbering of states they follow.
+    """
 
-    def sample(self, s: int, rng: Random) -> int:
-        if self.epsilon and rng.random() < self.epsilon:
-            return self.store.any_allowed(s, rng.halves()[1])
-        return self.store.ranking(s)[2]
+    ranking: Array | None = None
+    policy: Array | None = None
+    encoder: Encoder | None = None
+    epsilon: float = 0.0
 
+    def world(self, env: Environment, seed: int) -> World:
+        world = env.world(Random(seed, PLAYED_WORLD))
+        if self.encoder is not None and isinstance(world, ObservedWorld):
+            world.number_states_as(self.encoder)
+        return world
 
-class Player(Method):
-    """Learns nothing, and notes each episode's discounted return."""
-
-    def seat(self, behaviour: Part, task: Task, episodes: int, seed: int) -> None:
-        self.rng = Random(seed, PLAYER)
-        self.behaviour: Any = behaviour
-        self.discounted = np.zeros(episodes)
-        self.episode, self.weight = 0, 1.0
-
-    def act(self, s: int) -> int:
-        return self.behaviour.sample(s, self.rng)
-
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        self.discounted[self.episode] += self.weight * r
-        self.weight *= self.gamma
-
-    def end_episode(self, s: int, terminated: bool) -> None:
-        self.episode, self.weight = self.episode + 1, 1.0
-
-
-class Recorder(Player):
-    """Keeps every step. With tiles, a state is known by its tile in the first tiling."""
-
-    def seat(self, behaviour: Part, task: Task, episodes: int, seed: int) -> None:
-        super().seat(behaviour, task, episodes, seed)
-        self.states = task.state_values().store
-        self.log, self.rewards = np.zeros((1024, 5), np.int32), np.zeros(1024)
-        self.size = 0
-
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        i = self.size
-        self.log[i, STATE], self.log[i, NEXT_STATE] = self.states.row(s, 0), self.states.row(s2, 0)
-        self.log[i, ACTION], self.log[i, TERMINATED], self.rewards[i] = a, terminated, r
-        self.size += 1
-
-    def end_episode(self, s: int, terminated: bool) -> None:
-        self.log[self.size - 1, TRUNCATED] = not terminated
-
-    def is_full(self) -> bool:
-        return self.size == len(self.rewards)
-
-    def grow(self) -> None:
-        check_size(1, 1, 2 * self.size)
-        self.log, self.rewards = (lengthened(x, 2 * self.size) for x in (self.log, self.rewards))
+    def behaviour(self, task: Task) -> Behaviour:
+        if self.ranking is None:
+            return following(self.policy, task)
+        return Greedy(self.ranking, task, self.epsilon)
 
 
 @dataclass(frozen=True)
@@ -96,47 +57,107 @@ class RollOuts:
     scores: Array
     # The share of episodes that terminated.
     ends: float
+    # The environment's time limit, if it cut any episode off.
+    time_limit: int | None = None
+
+
+class Player(Actor):
+    """Learns nothing, and sums each episode's rewards.
+
+    Its score counts the first `scored` steps. A reward per step is measured after `warm_up`
+    steps (LATE), and over the later half of those (EARLY) to see whether they were enough.
+    """
+
+    def __init__(
+        self, behaviour: Behaviour, task: Task, episodes: int, seed: int, scored: int, warm_up: int
+    ) -> None:
+        self.behaviour, self.rng, self.gamma = behaviour, Random(seed, PLAYER), task.gamma
+        self.scored, self.warm_up = scored, warm_up
+        self.sums = np.zeros((episodes, 5))
+        self.episode, self.t, self.weight = 0, 0, 1.0
+
+    def decide(self, s: int) -> int:
+        return self.behaviour.sample(s, self.rng)
+
+    def observe(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
+        self.sums[self.episode, DISCOUNTED] += self.weight * r
+        self.sums[self.episode, SCORE] += r * (self.t < self.scored)
+        if self.warm_up and 2 * self.t >= self.warm_up:
+            self.sums[self.episode, EARLY if self.t < self.warm_up else LATE] += r
+        self.t, self.weight = self.t + 1, self.weight * self.gamma
+
+    def end_episode(self, s: int, terminated: bool) -> None:
+        self.sums[self.episode, LENGTH] = self.t
+        self.episode, self.t, self.weight = self.episode + 1, 0, 1.0
 
 
 def playing_loop(
     env: Environment,
+    policy: FixedPolicy,
     episodes: int,
     seed: int,
     *,
-    ranking: Array | None = None,
-    policy: Array | None = None,
-    epsilon: float = 0.0,
-    state: Mapping[str, Any] | None = None,
-    names: dict[Any, int] | None = None,
-    time_limit: int | None = None,
-    player: type[Player] = Player,
-) -> Loop:
-    """Play greedily by `ranking`, or by `policy`, or else at random.
-
-    `state` and `names` come from the run whose numbering of states the tables follow.
-    """
-    world = env.world(Random(seed, PLAYED_WORLD))
-    if state is not None and env.n_states is None:
-        holder = Part()
-        holder.world = world  # type: ignore[attr-defined]
-        restore(holder, state, KNOWN_STATES)
-    world.open(names or {})
-    cap = time_limit or env.cap
-    task = env.task(world, cap)
-    if ranking is not None:
-        behaviour: Part = Greedy(task, ranking, epsilon)
-    else:
-        behaviour = RandomPolicy(task) if policy is None else GivenPolicy(policy, task)
-    agent = player().agent(task, Budget(episodes), seed)
-    agent.seat(behaviour, task, episodes, seed)
-    loop = Loop(world, agent, Curve(episodes), EarlyStopping(None), cap, restarts=True)
+    horizon: int | None = None,
+    warm_up: int = 0,
+) -> Loop[Player]:
+    """With a `warm_up`, each episode measures the reward per step for as long again."""
+    world, length = policy.world(env, seed), horizon or 2 * warm_up or _episode_length(env)
+    task = env.task(world, length)
+    scored = min(env.cap, warm_up) if warm_up else length
+    player = Player(policy.behaviour(task), task, episodes, seed, scored, warm_up)
+    loop = Loop(world, player, Curve(1, episodes), length)
     loop.aim(episodes, None)
     return loop
 
 
-def play(loop: Loop, compiled: bool = True) -> tuple[Array, Array]:
-    """Return each episode's discounted return, and its plain sum of rewards."""
-    with explained(loop):
-        for _ in batch.run(loop, compiled):
-            pass
-    return loop.agent.discounted, loop.curve.filled()[:, RETURN]
+def first_warm_up(env: Environment) -> int:
+    return max(WARM_UP, env.time_limit or 0)
+
+
+def measured(driver: Driver[Player]) -> tuple[Array, Array, Array]:
+    """Return the values and scores, by run and episode, and each run's share that terminated."""
+    runs, player = driver.runs(), driver.loop.actor
+    sums = runs.actor.sums
+    values, scores, steps = sums[..., DISCOUNTED], sums[..., SCORE], sums[..., LENGTH]
+    if player.warm_up:  # An environment that cuts its own episodes off has no steady state.
+        late = sums[..., LATE] / np.maximum(steps - player.warm_up, 1)
+        values = np.where(steps > player.warm_up, late, scores / np.minimum(steps, player.scored))
+    return values, scores, 1 - column(runs.cut_offs) / len(player.sums)
+
+
+def roll_out(
+    env: Environment,
+    policy: FixedPolicy,
+    episodes: int,
+    seed: int,
+    *,
+    horizon: int | None = None,
+    average: bool = False,
+    compiled: bool = True,
+    checked: bool = False,
+) -> RollOuts:
+    """Play episodes. For an `average`, they grow longer until their start no longer shows."""
+    warm_up = first_warm_up(env) if average else 0
+    while True:
+        loop = playing_loop(env, policy, episodes, seed, horizon=horizon, warm_up=warm_up)
+        with Driver(loop, compiled, checked) as driver:
+            driver.finish()
+        if not average or warm_up >= LONGEST_WARM_UP or not _drifts(loop.actor):
+            break
+        warm_up *= 4
+    (values,), (scores,), (ends,) = measured(driver)
+    limit = env.time_limit if loop.cut_offs and not average else None
+    return RollOuts(env.gamma, average, values, scores, float(ends), limit)
+
+
+def _episode_length(env: Environment) -> int:
+    if env.time_limit or not 0 < env.gamma < 1:
+        return env.cap
+    return max(env.cap, min(math.ceil(math.log(NEGLIGIBLE, env.gamma)), LONGEST_EPISODE))
+
+
+def _drifts(player: Player) -> bool:
+    whole = player.sums[player.sums[:, LENGTH] == 2 * player.warm_up]
+    change = whole[:, LATE] / player.warm_up - whole[:, EARLY] / (player.warm_up // 2)
+    rounding = 1e-9 * np.abs(whole[:, LATE]).max(initial=0) / player.warm_up
+    return len(whole) > 4 and abs(change.mean()) > 3 * change.std() / len(whole) ** 0.5 + rounding

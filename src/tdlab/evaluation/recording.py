@@ -4,40 +4,76 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tdlab.core.loop import Loop
+from tdlab.core.curve import Curve
+from tdlab.core.loop import Actor, Loop
+from tdlab.core.random import PLAYER, Random
 from tdlab.envs.base import Environment
-from tdlab.evaluation.playing import ACTION, NEXT_STATE, STATE, TERMINATED, TRUNCATED
-from tdlab.util.output import writable, write_csv
-from tdlab.util.types import FilePath
+from tdlab.evaluation.playing import FixedPolicy
+from tdlab.jit.parts import lengthened
+from tdlab.methods.support.behaviours import Behaviour
+from tdlab.util.checks import check_size
+from tdlab.values.task import Task
 
 if TYPE_CHECKING:
     import pandas as pd
 
-
-def check_path(path: FilePath) -> None:
-    writable(path, (".csv", ".tsv"))
+STATE, ACTION, NEXT_STATE, TERMINATED, TRUNCATED = range(5)
 
 
-def log_frame(loop: Loop, env: Environment, path: FilePath | None) -> "pd.DataFrame":
+class Recorder(Actor):
+    """Keeps every step. With tiles, a state is known by its tile in the first tiling."""
+
+    def __init__(self, behaviour: Behaviour, task: Task, seed: int) -> None:
+        self.behaviour, self.rng = behaviour, Random(seed, PLAYER)
+        self.states = task.state_values().store
+        self.log, self.rewards, self.size = np.zeros((1024, 5), np.int32), np.zeros(1024), 0
+
+    def decide(self, s: int) -> int:
+        return self.behaviour.sample(s, self.rng)
+
+    def observe(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
+        i = self.size
+        self.log[i, STATE], self.log[i, NEXT_STATE] = self.states.row(s, 0), self.states.row(s2, 0)
+        self.log[i, ACTION], self.log[i, TERMINATED], self.rewards[i] = a, terminated, r
+        self.size += 1
+
+    def end_episode(self, s: int, terminated: bool) -> None:
+        self.log[self.size - 1, TRUNCATED] = not terminated
+
+    def is_full(self) -> bool:
+        return self.size == len(self.rewards)
+
+    def make_room(self) -> None:
+        if self.is_full():
+            check_size(1, 1, size := 2 * self.size)
+            self.log, self.rewards = lengthened(self.log, size), lengthened(self.rewards, size)
+
+
+def recording_loop(
+    env: Environment, policy: FixedPolicy, episodes: int, seed: int
+) -> Loop[Recorder]:
+    world = policy.world(env, seed)
+    task = env.task(world, env.cap)
+    loop = Loop(world, Recorder(policy.behaviour(task), task, seed), Curve(1, episodes), env.cap)
+    loop.aim(episodes, None)
+    return loop
+
+
+def log_frame(loop: Loop[Recorder], env: Environment) -> "pd.DataFrame":
     import pandas as pd
 
-    from tdlab.views.frames import label_column
+    from tdlab.util.columns import label_column
 
-    log = loop.agent.log[: loop.agent.size]
-    states = label_column(
-        range(env.n_states or 0) if env.tiled else env.encoder(loop.world).labels()
-    )
-    frame = pd.DataFrame(
+    log, encoder = loop.actor.log[: loop.actor.size], env.encoder(loop.world)
+    states = label_column(encoder.labels() if env.tabular else range(len(encoder)))
+    return pd.DataFrame(
         {
             "episode": np.append(0, (log[:-1, TERMINATED] | log[:-1, TRUNCATED]).cumsum()),
             "state": states[log[:, STATE]],
             "action": label_column(env.actions.names)[log[:, ACTION]],
-            "reward": loop.agent.rewards[: len(log)],
+            "reward": loop.actor.rewards[: len(log)],
             "next_state": states[log[:, NEXT_STATE]],
             "terminated": log[:, TERMINATED] > 0,
             "truncated": log[:, TRUNCATED] > 0,
         }
     )
-    if path is not None:
-        write_csv(frame, path)
-    return frame

@@ -2,32 +2,33 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tdlab.core.labels import Labels
+from tdlab.core.policy import Spaces
 from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
-from tdlab.envs.sources import make
+from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
 from tdlab.mdp.average import best_rate
 from tdlab.mdp.horizon import backward_induction
 from tdlab.mdp.optimal import optimum
 from tdlab.mdp.sweeps import Backups
 from tdlab.util.checks import MAX_PAIRS, number, one_of, whole
-from tdlab.util.display import PolicyDisplay
+from tdlab.util.display import TableDisplay
 from tdlab.util.progress import waiting
-from tdlab.util.types import Array
+from tdlab.util.types import Array, FilePath, Label, Observation
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 METHODS = ("auto", "value-iteration", "policy-iteration")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(PolicyDisplay):
+class Solution(TableDisplay):
     """The optimal values and a policy that earns them.
 
     `value` is the mean of `v` over the start states. With a `horizon`, `policy[t]` is the policy
@@ -51,14 +52,24 @@ class Solution(PolicyDisplay):
         """Action values, which are -inf where masked."""
         return look_ahead(self.env, self.gamma, self._ahead) - (self.value if self.average else 0)
 
-    @property
-    def encoder(self) -> Labels:
-        return self.env.states
-
-    def act(self, observation: Any, step: int = 0) -> Any:
+    def act(self, observation: Observation, step: int = 0) -> Label:
         """Return the best action in a state, both by their labels."""
-        policy = self.policy if self.horizon is None else self.policy[step]
+        policy = self.policy
+        if self.horizon is not None:
+            policy = policy[whole("step", step, 0, self.horizon - 1)]
         return self.env.actions[policy[self.env.states.index(observation)]]
+
+    def tabulate(self, spaces: Spaces) -> Array:
+        """Return the policy in another model's numbering."""
+        rows = spaces.rows_in(self.env.states)
+        actions = spaces.numbers_of(self.env.actions)[self.policy[..., rows]]
+        return spaces.completed(np.where(rows < 0, -1, actions))
+
+    def plot(self, path: FilePath | None = None) -> "Figure":
+        """Draw the values with the policy. Save it to `path`."""
+        from tdlab.views.plots import plot_solution
+
+        return plot_solution(self, path)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each state: its label, action and value. Terminal states have no action.
@@ -69,7 +80,8 @@ class Solution(PolicyDisplay):
 
         return solution_frame(self)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
+        """Return what `--json` prints."""
         return {
             "env": self.env.name,
             "gamma": self.gamma,
@@ -90,7 +102,7 @@ class Solution(PolicyDisplay):
 
 
 def solve(
-    env: Any,
+    env: Source,
     *,
     gamma: float | None = None,
     horizon: int | None = None,

@@ -5,6 +5,7 @@ from typing import Any
 
 import tdlab as td
 from tdlab.experiments.report import Report
+from tdlab.methods.base import name_of
 from tdlab.views.plots import draw_curve
 
 
@@ -15,7 +16,7 @@ def run(report: Report) -> None:
     training: Any = {"episodes": 1000, "stop": td.Streak(121, at_least=200)}
     expected = [(td.Sarsa(**schedules), 0.96, 325), (td.QLearning(**schedules), 1.0, 293)]
     for axes, (method, share, median) in zip(report.panels(2), expected, strict=True):
-        name = method.name()
+        name = name_of(type(method))
         runs = report.compare(env, method, runs=report.count(200, 60), **training).to_frame()
         report.share(
             f"{name}: stops by its streak", runs["stopped_early"], share, expected_from=300

@@ -19,8 +19,10 @@ class Lesson(NamedTuple):
 
 
 def show(report: Report, axes: Any, env: Any, result: Any, title: str) -> None:
-    report.say(f"{title}\n{values_and_policy(env.grid, result.v, result.policy)}")
-    draw_map(axes, env, result.v, result.policy, with_path=env.name != "gridworld")
+    assert env.grid is not None
+    v = result.known_v if isinstance(result, td.Run) else result.v
+    report.say(f"{title}\n{values_and_policy(env.grid, v, result.policy)}")
+    draw_map(axes, env, v, result.policy, with_path=env.name != "gridworld")
     axes.set_title(title, fontsize="medium")
 
 

@@ -1,13 +1,14 @@
-"""Coders turn a vector of observed numbers into a state."""
+"""From a vector of observed numbers to a state: by bins, or by numbering what is seen."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from tdlab.core.state import State, Stateful
 from tdlab.features.encoding import MAX_TILES, Axis, Encoding
 from tdlab.jit.compiler import kernel
-from tdlab.jit.parts import Fixed, Part, lengthened, shared
+from tdlab.jit.parts import Fixed, lengthened, shared
 from tdlab.jit.primitives import clamped, multiply_add, scramble
 from tdlab.util.checks import check_size
 from tdlab.util.types import Array
@@ -19,11 +20,23 @@ UNSEEN = -1
 NUDGE = 1e-9
 
 
-class Discretiser(Part):
+class Features(NamedTuple):
+    """An estimate is the sum of the weights in `rows`, each times its value."""
+
+    rows: list[int]
+    values: Array | float = 1.0
+
+    def read(self, weights: Array) -> Array:
+        return (weights[self.rows].T * self.values).sum(axis=-1)
+
+
+class Discretiser(Stateful):
     """Finds the cell along each dimension, and counts clipped values.
 
     Leading dimensions with a single cell are `skipped`, and d counts from there.
     """
+
+    saved = {"clipped": "clipped"}
 
     def __init__(self, encoding: Encoding, sizes: list[int], resolution: int = 1) -> None:
         self.skipped = Fixed(next((i for i, a in enumerate(encoding.axes) if a.count > 1), 0))
@@ -53,15 +66,9 @@ class Discretiser(Part):
     def encode(self, observation: Array) -> int:
         raise NotImplementedError
 
-    def rows(self, observation: Array) -> list[int]:
-        """Return the rows of a store that an observation reads, leaving the discretiser as it was."""
-        clipped = self.clipped.copy()
-        rows = self._find(observation)
-        self.clipped[:] = clipped
-        return rows
-
-    def _find(self, observation: Array) -> list[int]:
-        return [self.encode(observation)]
+    def features(self, observation: Array) -> Features:
+        """Return the rows of a store that an observation reads. This only counts clipping."""
+        return Features([self.encode(observation)])
 
     def is_full(self) -> bool:
         return False
@@ -95,6 +102,8 @@ class Bins(Discretiser):
 
 class Numbering(Discretiser):
     """Numbers combinations of cells as they are first seen, in a hash table."""
+
+    saved = {"clipped": "clipped", "cells": "keys", "count": "count"}
 
     def __init__(self, encoding: Encoding) -> None:
         super().__init__(encoding, [])
@@ -132,10 +141,10 @@ class Numbering(Discretiser):
             self.count += 1
         return int(self.slots[i])
 
-    def _find(self, observation: Array) -> list[int]:
+    def features(self, observation: Array) -> Features:
         self.read(observation)
         s = int(self.slots[self.slot()])
-        return [] if s == UNSEEN else [s]
+        return Features([] if s == UNSEEN else [s])
 
     def is_full(self) -> bool:
         return self.count + 2 > len(self.keys)  # A step can meet a start state and one more.
@@ -144,9 +153,19 @@ class Numbering(Discretiser):
         capacity = 2 * len(self.keys)
         check_size(capacity, self.n_axes)
         self.keys = lengthened(self.keys, capacity)
-        self.slots = np.full(2 * capacity, UNSEEN)
-        _refill(self.keys[: min(self.count, capacity)], self.slots)
+        self._index()
         return capacity
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._index()
+
+    def _index(self) -> None:
+        if len(self.keys) & len(self.keys) - 1 or not 0 <= self.count <= len(self.keys):
+            raise ValueError("the numbered states do not fit their table")
+        self.slots = np.full(2 * len(self.keys), UNSEEN)
+        refill = _refill.__wrapped__ if self.count < 2000 else _refill  # type: ignore[attr-defined]
+        refill(self.keys[: self.count], self.slots)
 
 
 def _hash(key: Array, length: int) -> int:
@@ -163,52 +182,3 @@ def _refill(keys: Array, slots: Array) -> None:
         while slots[i] != UNSEEN:
             i = i + 1 & len(slots) - 1
         slots[i] = s
-
-
-class Tiles(Discretiser):
-    """Tilings shifted by 1, 3, 5, ... steps along the dimensions (Sutton and Barto, 9.5.4).
-
-    A state is a row of `active`, which lists its tiles. Rows are reused in turn. Beyond
-    `MAX_TILES`, tiles are hashed into that many.
-    """
-
-    def __init__(self, encoding: Encoding, lookback: int) -> None:
-        super().__init__(encoding, encoding.tiles_per_axis, encoding.tilings)
-        self.tilings = Fixed(encoding.tilings)
-        check_size(lookback + 2, self.tilings)
-        self.active = np.zeros((lookback + 2, self.tilings), np.int64)
-        self.latest = 0
-        tiling, per_tiling = np.arange(self.tilings), math.prod(encoding.tiles_per_axis)
-        shifted = [axis.count > 1 and not axis.exact for axis in self.axes]
-        shifts = np.outer((2 * np.cumsum(shifted) - 1) * shifted, tiling) % self.tilings
-        self.shifts = shared(shifts, np.int64)
-        if per_tiling * self.tilings > MAX_TILES:
-            odd = [scramble(i) % MAX_TILES | 1 for i in range(1, self.n_axes + 2)]
-            per_tiling, wiring = odd.pop(), self.wiring.copy()
-            wiring[:, STRIDE] = odd
-            self.wiring = shared(wiring)
-        self.firsts = shared(tiling * per_tiling)
-
-    def encode(self, observation: Array) -> int:
-        self.latest = s = self.latest + 1 if self.latest + 1 < len(self.active) else 0
-        for t in range(self.tilings):
-            self.active[s, t] = self.firsts[t]
-        for d in range(self.n_axes):
-            fine, stride = self.cell(observation, d), self.wiring[d, STRIDE]
-            for t in range(self.tilings):
-                tile = (fine + self.shifts[d, t]) // self.tilings % MAX_TILES
-                self.active[s, t] = (self.active[s, t] + tile * stride) % MAX_TILES
-        return s
-
-    def _find(self, observation: Array) -> list[int]:
-        latest, active = self.latest, self.active
-        self.latest, self.active = 0, np.zeros_like(active[:1])
-        rows: Any = self.active[self.encode(observation)].tolist()
-        self.latest, self.active = latest, active
-        return rows
-
-
-def discretiser_for(encoding: Encoding, lookback: int) -> Discretiser:
-    if encoding.kind == "tiles":
-        return Tiles(encoding, lookback)
-    return Bins(encoding) if encoding.kind == "bins" else Numbering(encoding)

@@ -1,35 +1,44 @@
 """From a raw observation to a state: flatten it, check it, code it."""
 
+import copy
 import itertools
 import math
-from typing import Any
+import reprlib
+from collections.abc import Iterator
 
 import numpy as np
 
+from tdlab.core.labels import plain
+from tdlab.core.state import State, Stateful
 from tdlab.errors import TdlabError
-from tdlab.features.discretisers import Numbering, discretiser_for
+from tdlab.features.discretisers import Bins, Discretiser, Features, Numbering
 from tdlab.features.encoding import Encoding
+from tdlab.features.maps import FeatureMap, Tiles
 from tdlab.features.spaces import LARGEST_WHOLE, writer
-from tdlab.jit.parts import Fixed, Part, shared
+from tdlab.jit.parts import Fixed, shared
+from tdlab.util.checks import suggestion
+from tdlab.util.types import Array, Label, Observation
 
 LOW, HIGH, WHOLE = range(3)
 # Rounding may put a continuous value just outside its declared bounds.
 SLACK = 1e-5
 
 
-class OutsideSpace(TdlabError):
-    """Raised by compiled code. `Encoder.complaint` words it."""
-
-
-class Encoder(Part):
+class Encoder(Stateful):
     """`observation` holds the latest one as numbers. `names` numbers those that are labels."""
+
+    saved = {"observation": "observation", "states": "discretiser"}
 
     def __init__(self, encoding: Encoding, lookback: int = 1) -> None:
         self.encoding = encoding
-        self.discretiser = discretiser_for(encoding, lookback)
+        self.discretiser: Discretiser
+        if encoding.kind == "tiles":
+            self.discretiser = Tiles(encoding, lookback)
+        else:
+            self.discretiser = Bins(encoding) if encoding.kind == "bins" else Numbering(encoding)
         self.observation = np.zeros(len(encoding.axes))
         self.size = Fixed(len(encoding.axes))
-        self.names: dict[Any, int] = {}
+        self.names: dict[Label, int] = {}
         limits = []
         for component in encoding.components:
             for low, high in zip(component.low, component.high, strict=True):
@@ -39,7 +48,30 @@ class Encoder(Part):
                 limits.append((low, high, component.kind != "real"))
         self.limits = shared(limits, float)
 
-    def first_outside(self, observation: Any, terminated: bool) -> int:
+    @property
+    def tabular(self) -> bool:
+        return not isinstance(self.discretiser, FeatureMap)
+
+    def __len__(self) -> int:
+        """Return the rows in use in a store: states so far, or features."""
+        if isinstance(self.discretiser, Numbering):
+            return self.discretiser.count
+        return self.encoding.n_states or 0
+
+    def copy(self) -> "Encoder":
+        """Return one that stays as it is while this one goes on."""
+        frozen = copy.copy(self)
+        frozen.discretiser, frozen.names = copy.deepcopy(self.discretiser), self.names.copy()
+        return frozen
+
+    def snapshot(self) -> State:
+        return super().snapshot() | {"labels": list(self.names)}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.names.update((plain(name), i) for i, name in enumerate(state["labels"]))
+
+    def first_outside(self, observation: Array, terminated: bool) -> int:
         """Return the first dimension outside the declared space, or -1."""
         for d in range(self.size):
             x = observation[d]
@@ -51,7 +83,7 @@ class Encoder(Part):
                 return d
         return -1
 
-    def complaint(self, observation: Any, terminated: bool = False) -> str:
+    def complaint(self, observation: Array, terminated: bool = False) -> str:
         d = self.first_outside(observation, terminated)
         declared = [
             (p, *limit)
@@ -73,32 +105,48 @@ class Encoder(Part):
             f"and must be {what} from {low:g} to {high:g}.{fix}"
         )
 
-    def flattened(self, raw: Any, names: dict[Any, int]) -> Any:
+    def flattened(self, raw: Observation) -> Array:
+        """Return a raw observation as numbers. A new label gets the next number."""
         vector = np.zeros(self.size)
         try:
-            writer(self.encoding.components, vector, names)(raw)
+            writer(self.encoding.components, vector, self.names)(raw)
         except (TypeError, ValueError, LookupError) as error:
             raise TdlabError(misfit(raw, error)) from None
         return vector
 
-    def rows(self, raw: Any) -> list[int]:
-        """Return the rows of a store that a raw observation reads: none, if it was never seen."""
-        known = len(self.names)
-        vector = self.flattened(raw, self.names)
-        while len(self.names) > known:
-            self.names.popitem()
-        if self.first_outside(vector, False) >= 0:
-            raise TdlabError(self.complaint(vector))
-        return self.discretiser.rows(vector)
+    def features(self, raw: Observation) -> Features:
+        """Return what a raw observation reads in a store, and change nothing.
 
-    def labels(self) -> list[Any]:
+        A state that is numbered as seen has no row until then.
+        """
+        known, clipped = len(self.names), self.discretiser.clipped.copy()
+        try:
+            vector = self.flattened(raw)
+            if self.first_outside(vector, False) >= 0:
+                raise TdlabError(self.complaint(vector))
+            return self.discretiser.features(vector)
+        finally:
+            self.discretiser.clipped[:] = clipped
+            while len(self.names) > known:
+                self.names.popitem()
+
+    def check_resembles(self, raw: Observation) -> None:
+        """Where any label may be a state, refuse one that is unlike all those seen: a typo."""
+        if [(c.kind, tuple(c.path)) for c in self.encoding.components] != [("label", ())]:
+            return
+        words, label = set(_words(raw)), plain(raw)
+        if _form(label) not in map(_form, self.names) or not words <= set(_words([*self.names])):
+            hint = suggestion(label, self.names) if len(self.names) < 100_000 else ""
+            raise TdlabError(f"There is no state {label!r} that was ever seen.{hint}")
+
+    def labels(self) -> list[Label]:
         """Name each state by its observation, with a bin's number for each binned value."""
         axes = self.encoding.axes
         firsts = [int(axis.low) if axis.exact else 0 for axis in axes]
         if isinstance(self.discretiser, Numbering):
             keys = np.tile(firsts, (self.discretiser.count, 1))
             keys[:, self.discretiser.skipped :] = self.discretiser.keys[: self.discretiser.count]
-            rows: list[Any] = keys.tolist()
+            rows: list[list[Label]] = keys.tolist()
         else:
             values = (range(first, first + a.count) for first, a in zip(firsts, axes, strict=True))
             rows = list(map(list, itertools.product(*values)))
@@ -116,5 +164,18 @@ class Encoder(Part):
         return {d: count / observations for d, count in counts if count}
 
 
-def misfit(raw: Any, error: Exception) -> str:
-    return f"The observation {raw!r} does not fit the declared observation space: {error}."
+def misfit(raw: Observation, error: Exception) -> str:
+    cause = str(error) if "shape" in str(error) else "it is not made of the same numbers and parts"
+    return f"{reprlib.repr(raw)} does not fit this environment's observations: {cause}."
+
+
+def _form(label: Label) -> object:
+    return tuple(map(_form, label)) if isinstance(label, tuple) else isinstance(label, str)
+
+
+def _words(label: Label) -> Iterator[str]:
+    if isinstance(label, (tuple, list, dict)):
+        for item in label.items() if isinstance(label, dict) else label:
+            yield from _words(item)
+    elif type(label) is str:
+        yield label

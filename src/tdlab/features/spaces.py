@@ -44,6 +44,9 @@ class JointActions(Labels):
         super().__init__(names, "action")
         self.sizes = list(sizes)
 
+    def to_json(self) -> dict[str, Label]:
+        return super().to_json() | {"sizes": self.sizes}
+
 
 def range_of(space: "Discrete") -> range:
     """List a space's values. Its own type may be too narrow to hold their end."""
@@ -181,9 +184,9 @@ def per_dimension(setting: str, value: Option, count: int) -> list[Option]:
     return list(value)
 
 
-def flat_mask(mask: ArrayLike, actions: Labels | int) -> Array:
+def flat_mask(mask: ArrayLike, actions: Labels) -> Array:
     """Take a flag for each action or, for joint actions, the flags of each dimension in turn."""
-    count = actions if isinstance(actions, int) else len(actions)
+    count = len(actions)
     sizes = actions.sizes if isinstance(actions, JointActions) else []
     if isinstance(mask, (tuple, list)) and len(mask) and np.ndim(mask[0]) == 1:
         if sizes and list(map(np.size, mask)) != sizes:

@@ -75,13 +75,6 @@ def names_used(code: CodeType) -> tuple[str, ...]:
     return sum(inner, code.co_names)
 
 
-@functools.cache
-def mentions(cls: type, name: str) -> bool:
-    """Say whether a method of the class, or of one of its bases, uses an attribute."""
-    members = (member for base in cls.__mro__ for member in vars(base).values())
-    return any(name in names_used(m.__code__) for m in members if isinstance(m, FunctionType))
-
-
 def outer_values(function: FunctionType) -> dict[str, Any]:
     """Return the globals and closure variables that a function may read."""
     code, scope = function.__code__, function.__globals__
@@ -155,6 +148,10 @@ def _describe(value: Any, names: tuple[str, ...], seen: Seen) -> Iterator[object
         yield getattr(value, "_fields", len(value))
         for item in value:
             yield from _describe(item, names, seen)
+    elif isinstance(value, dict):
+        if (id(value), ()) not in seen:
+            seen[id(value), ()] = len(seen)
+            yield from _describe(list(value.items()), names, seen)
     elif isinstance(value, CodeType):
         yield value.co_code, value.co_names, value.co_varnames, value.co_freevars
         yield value.co_argcount, value.co_kwonlyargcount, value.co_exceptiontable

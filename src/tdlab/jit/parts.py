@@ -1,12 +1,13 @@
 """Parts: ordinary objects whose methods also run compiled.
 
-The loop, an environment, a method and a value store are all parts. Compiled code sees those
-attributes of a part that are numbers, arrays or other parts, and no others. It may assign to
-the numbers and write into the arrays, but only Python creates or resizes anything.
+The loop, an environment, a rule and a value store are all parts. Compiled code sees those
+attributes of a part that are numbers, arrays, other parts or tuples of like parts. It may assign
+to the numbers and write into the arrays, but only Python creates or resizes anything.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -19,8 +20,8 @@ CACHE_LINE = 64
 
 
 class Part:
-    def resize(self, n_states: int) -> None:
-        """Make room for newly seen states. Parts that index by state override this."""
+    # Floats that the part's own code may not assign to, and the message if it tries.
+    _locked: dict[str, str] = {}
 
 
 class Fixed(int):
@@ -49,19 +50,11 @@ class Layout(NamedTuple):
 
 
 class Leaf(NamedTuple):
-    """A number, array or callback somewhere inside a part, such as `agent.q.weights`."""
+    """A number, array or callback, and the part that holds it."""
 
-    path: str
     owner: Part
     field: Field
     value: Any
-
-    @property
-    def is_state(self) -> bool:
-        """Whether it belongs to one run, and so is copied for each and saved."""
-        if self.field.kind == "array":
-            return bool(self.value.flags.writeable)
-        return self.field.kind != "callback"
 
 
 def shared(values: ArrayLike, dtype: DTypeLike | None = None) -> Array:
@@ -89,57 +82,43 @@ def aligned_copies(array: Array, count: int) -> Array:
     return stack
 
 
-def survey(part: Part, prefix: str = "") -> tuple[Layout, list[Leaf]]:
+def survey(part: Part) -> tuple[Layout, list[Leaf]]:
     """Return a part's layout, and its leaves in the order in which they lie in memory."""
     fields, leaves = [], []
     for name, value in vars(part).items():
-        if isinstance(value, Part):
-            layout, inner = survey(value, f"{prefix}{name}.")
-            fields.append(Field(name, "part", layout))
-            leaves += inner
-        elif field := _describe(name, value):
+        if field := _describe(name, value, part):
             fields.append(field)
             if field.kind != "fixed":
-                leaves.append(Leaf(prefix + name, part, field, value))
+                leaves.append(Leaf(part, field, value))
+        elif inner := parts_in(value):
+            layouts, members = zip(*map(survey, inner), strict=True)
+            if isinstance(value, Part):
+                fields.append(Field(name, "part", layouts[0]))
+            elif len(set(layouts)) == 1:
+                fields.append(Field(name, "parts", (layouts[0], len(layouts))))
+            else:
+                continue
+            leaves += (leaf for each in members for leaf in each)
     return Layout(type(part), tuple(fields)), leaves
 
 
-def state_of(part: Part) -> dict[str, Any]:
-    """Return everything that changes as a part runs, by path. Arrays are not copied."""
-    return {leaf.path: leaf.value for leaf in survey(part)[1] if leaf.is_state}
-
-
-def restore(part: Part, state: Mapping[str, Any], within: str | tuple[str, ...] = "") -> None:
-    """Copy a state into a fresh part of the same layout, for paths that start with `within`.
-
-    Arrays may have grown since. Any other difference raises KeyError or ValueError.
-    """
-    copies: dict[int, Array] = {}  # Two parts may hold the same array.
-    for leaf in survey(part)[1]:
-        if not (leaf.is_state and leaf.path.startswith(within)):
-            continue
-        value = state[leaf.path]
-        if leaf.field.kind != "array":
-            value = np.asarray(value).item()
-        elif (value.dtype, value.shape[1:]) != (leaf.value.dtype, leaf.value.shape[1:]):
-            raise ValueError(f"{leaf.path} has another shape or type")
-        else:
-            if id(leaf.value) not in copies:
-                copies[id(leaf.value)] = aligned_copies(value, 1)[0]
-            value = copies[id(leaf.value)]
-        setattr(leaf.owner, leaf.field.name, value)
+def parts_in(value: object) -> list[Part]:
+    """Return the parts that one attribute holds."""
+    items = value if isinstance(value, (tuple, list)) else [value]
+    parts = list(itertools.takewhile(lambda item: isinstance(item, Part), items))
+    return cast(list[Part], parts) if len(parts) == len(items) else []
 
 
 def parts_within(part: Part) -> Iterator[Part]:
     yield part
     for value in vars(part).values():
-        if isinstance(value, Part):
-            yield from parts_within(value)
+        for inner in parts_in(value):
+            yield from parts_within(inner)
 
 
-def _describe(name: str, value: object) -> Field | None:
+def _describe(name: str, value: object, owner: Part) -> Field | None:
     if isinstance(value, (float, np.floating)):
-        return Field(name, "float")
+        return Field(name, "float", owner._locked.get(name))
     if isinstance(value, np.ndarray):
         if value.dtype.kind not in "biuf" or not value.ndim:
             return None

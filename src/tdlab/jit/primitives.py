@@ -4,26 +4,31 @@ Each is a plain function, which defines its meaning and serves the uncompiled mo
 generator of the same operation as LLVM instructions.
 """
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic, overload
 
 from tdlab.jit.compiler import Function
-from tdlab.jit.lowering import INT, element, slot, tagged
+from tdlab.jit.lowering import INT, Definition, Values, element, slot, tagged
 from tdlab.jit.parts import Callback, Part
 from tdlab.util.types import Array
+
+Value = TypeVar("Value")
 
 WORD = 2**64 - 1
 STRIDE, SALT = 0x2D358DCCAA6C78A5, 0x8BB84B93962EACC9
 DOUBLE, LANE = ir.DoubleType(), ir.IntType(32)
 
 
-def _compiles_to(definition: Any) -> Callable[[Function], Function]:
+def _compiles_to(definition: Callable[..., Definition]) -> Callable[[Function], Function]:
     def attach(function: Function) -> Function:
         function.intrinsic = intrinsic(definition)  # type: ignore[attr-defined]
         return function
@@ -31,8 +36,10 @@ def _compiles_to(definition: Any) -> Callable[[Function], Function]:
     return attach
 
 
-def _stride(_: Any, counter: Any) -> Any:
-    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+def _stride(_: object, counter: types.Type) -> Definition:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, called: Signature, args: Values
+    ) -> ir.Value:
         return builder.add(args[0], INT(STRIDE))
 
     return types.int64(types.int64), generate
@@ -44,8 +51,10 @@ def stride(counter: int) -> int:
     return _signed(int(counter) + STRIDE)
 
 
-def _scramble(_: Any, counter: Any) -> Any:
-    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+def _scramble(_: object, counter: types.Type) -> Definition:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, called: Signature, args: Values
+    ) -> ir.Value:
         wide = ir.IntType(128)
         state = builder.add(args[0], INT(STRIDE))
         salted = builder.xor(state, INT(SALT))
@@ -67,8 +76,10 @@ def _signed(bits: int) -> int:
     return (bits + 2**63 & WORD) - 2**63
 
 
-def _bit_length(_: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+def _bit_length(_: object, value: types.Type) -> Definition:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, called: Signature, args: Values
+    ) -> ir.Value:
         return builder.sub(INT(64), builder.ctlz(args[0], cgutils.false_bit))
 
     return types.int64(types.int64), generate
@@ -79,8 +90,12 @@ def bit_length(value: int) -> int:
     return int(value).bit_length()
 
 
-def _either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+def _either(
+    _: object, condition: types.Type, if_true: types.Type, if_false: types.Type
+) -> Definition:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, called: Signature, args: Values
+    ) -> ir.Value:
         chosen = builder.select(*args)
         chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
         return chosen
@@ -90,13 +105,15 @@ def _either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 
 @_compiles_to(_either)
-def either(condition: bool, if_true: Any, if_false: Any) -> Any:
+def either(condition: bool, if_true: Value, if_false: Value) -> Value:
     """Choose without a branch, for conditions that the processor cannot predict."""
     return if_true if condition else if_false
 
 
-def _rarely(_: Any, condition: Any) -> Any:
-    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+def _rarely(_: object, condition: types.Type) -> Definition:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, called: Signature, args: Values
+    ) -> ir.Value:
         function_type = ir.FunctionType(args[0].type, [args[0].type] * 2)
         expect = builder.module.declare_intrinsic("llvm.expect.i1", fnty=function_type)
         return builder.call(expect, [args[0], cgutils.false_bit])
@@ -110,10 +127,12 @@ def rarely(condition: bool) -> bool:
     return condition
 
 
-def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+def _multiply_add(_: object, a: types.Type, b: types.Type, c: types.Type) -> Definition:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, called: Signature, args: Values
+    ) -> ir.Value:
         function_type = ir.FunctionType(DOUBLE, [DOUBLE] * 3)
-        fused = builder.module.declare_intrinsic("llvm.fmuladd", [DOUBLE], function_type)
+        fused = builder.module.declare_intrinsic("llvm.fma", [DOUBLE], function_type)
         return builder.call(fused, args)
 
     return types.float64(*[types.float64] * 3), generate
@@ -121,12 +140,17 @@ def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @_compiles_to(_multiply_add)
 def multiply_add(a: float, b: float, c: float) -> float:
-    """One instruction where the processor has it, and then rounded once, not twice."""
-    return a * b + c
+    """One instruction, which rounds once and not twice. Whole numbers give Python the same bits."""
+    if not math.isfinite(a * b + c):
+        return a * b + c
+    (p, q), (r, s), (t, u) = (float(x).as_integer_ratio() for x in (a, b, c))
+    return (p * r * u + t * q * s) / (q * s * u)
 
 
-def _clamped(_: Any, position: Any, last: Any) -> Any:
-    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+def _clamped(_: object, position: types.Type, last: types.Type) -> Definition:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, called: Signature, args: Values
+    ) -> ir.Value:
         position, last = args
         position = builder.select(
             builder.fcmp_ordered(">", position, DOUBLE(0)), position, DOUBLE(0)
@@ -143,18 +167,27 @@ def clamped(position: float, last: float) -> int:
     return int(min(position, last)) if position > 0 else 0
 
 
-def _write_and_rank(_: Any, table: Any, s: Any, a: Any, value: Any, allowed: Any) -> Any:
-    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+def _write_and_rank(
+    _: object,
+    table: types.Type,
+    s: types.Type,
+    a: types.Type,
+    value: types.Type,
+    allowed: types.Type,
+) -> Definition:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, called: Signature, args: Values
+    ) -> ir.Value:
         buffer, s, a, value, allowed = args
         width = table.row
         row_type, bits = ir.VectorType(DOUBLE, width), ir.IntType(width)
 
-        def lanes(bit_set: Any) -> Any:
+        def lanes(bit_set: ir.Value) -> ir.Value:
             return builder.bitcast(
                 builder.trunc(bit_set, bits), ir.VectorType(ir.IntType(1), width)
             )
 
-        def shuffled(vector: Any, order: list[int]) -> Any:
+        def shuffled(vector: ir.Value, order: list[int]) -> ir.Value:
             return builder.shuffle_vector(vector, vector, ir.VectorType(LANE, width)(order))
 
         first = element(context, builder, table, buffer, [s, INT(0)])
@@ -194,28 +227,28 @@ def write_and_rank(table: Array, s: int, a: int, value: float, allowed: int) -> 
     return top, sum(bit for bit, entry in offered.items() if entry == top)
 
 
-def _present(_: Any, value: Any) -> Any:
+def _present(_: object, value: types.Type) -> Definition:
     kind = value.type if isinstance(value, types.Optional) else value
     return kind(kind), lambda context, builder, called, args: args[0]
 
 
 @_compiles_to(_present)
-def present(value: Any) -> Any:
+def present(value: Value) -> Value:
     """Tell the compiler that a value is not None."""
     return value
 
 
-def length(options: Any) -> int:
+def length(options: int | Sequence[object]) -> int:
     """A whole number stands for `range` of it, as in NumPy's `choice`."""
     return int(options) if isinstance(options, (int, np.integer)) else len(options)
 
 
-def item(options: Any, i: int) -> Any:
+def item(options: int | Sequence[Value], i: int) -> int | Value:
     return i if isinstance(options, (int, np.integer)) else options[i]
 
 
 @overload(length, strict=False)
-def _length(options: Any) -> Any:
+def _length(options: types.Type) -> Callable[..., object]:
     return (
         (lambda options: options)
         if isinstance(options, types.Integer)
@@ -224,7 +257,7 @@ def _length(options: Any) -> Any:
 
 
 @overload(item, strict=False)
-def _item(options: Any, i: Any) -> Any:
+def _item(options: types.Type, i: types.Type) -> Callable[..., object]:
     return (
         (lambda options, i: i)
         if isinstance(options, types.Integer)
@@ -235,16 +268,17 @@ def _item(options: Any, i: Any) -> Any:
 length.intrinsic, item.intrinsic = length, item  # type: ignore[attr-defined]
 
 
-def _assign(_: Any, part: Any, index: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+def _assign(_: object, part: types.Type, index: types.Type, value: types.Type) -> Definition:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, called: Signature, args: Values
+    ) -> ir.Value:
         frame, wanted, value = args
-        for position, name in enumerate(part.cls.dials):
+        for position, name in enumerate(part.cls._settings):
             field, _, offset = part.fields.get(name, (None, None, None))
             if field and field.kind == "float":
                 with builder.if_then(builder.icmp_signed("==", wanted, INT(position))):
-                    tagged(
-                        builder, builder.store(value, slot(builder, frame, offset, DOUBLE)), name
-                    )
+                    address = slot(builder, frame, offset, DOUBLE)
+                    tagged(builder, builder.store(value, address), name)
         return context.get_dummy_value()
 
     return types.none(part, types.int64, types.float64), generate
@@ -252,12 +286,14 @@ def _assign(_: Any, part: Any, index: Any, value: Any) -> Any:
 
 @_compiles_to(_assign)
 def assign(part: Part, index: int, value: float) -> None:
-    """Set the attribute that is named at `index` in the class's `dials`."""
-    setattr(part, part.dials[index], float(value))  # type: ignore[attr-defined]
+    """Set the `index`-th of the class's `_settings`, even if it is locked."""
+    vars(part)[list(part._settings)[index]] = float(value)  # type: ignore[attr-defined]
 
 
-def _call_python(_: Any, callback: Any, argument: Any) -> Any:
-    def generate(context: Any, builder: Any, called: Any, args: Any) -> Any:
+def _call_python(_: object, callback: types.Type, argument: types.Type) -> Definition:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, called: Signature, args: Values
+    ) -> ir.Value:
         python = context.get_python_api(builder)
         gil = python.gil_ensure()
         boxed = python.long_from_longlong(args[1])

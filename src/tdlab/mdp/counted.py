@@ -1,81 +1,87 @@
-"""A model of the environment, counted from the steps seen so far."""
+"""The model that counted steps imply, whether they come from a log or from a learner."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from tdlab.core.random import Random
-from tdlab.jit.parts import Part, lengthened
-from tdlab.values.task import Task
-
-STATE, ACTION, NEXT_STATE, TERMINATED, COUNT, SIBLING, CO_PARENT = range(7)
-NONE = 0
+from tdlab.jit.parts import shared
+from tdlab.mdp.model import Model
+from tdlab.util.types import Array
 
 
-class Experience(Part):
-    """Each distinct outcome seen, with its count and mean reward.
+@dataclass(frozen=True)
+class Counts:
+    """Outcomes laid out as in `Model`, each with its count and its sums of rewards and squares.
 
-    Outcomes are numbered from 1 and lie on two linked lists: those of one state and action
-    (from `first`, by SIBLING), and those that lead to one state (from `into`, by CO_PARENT).
+    Every pair's last outcome is an end that was never seen. It stands in if no other was.
     """
 
-    def __init__(self, task: Task) -> None:
-        capacity = min(task.n_states * task.n_actions, 4096) + 2
-        self.outcomes = np.zeros((capacity, 7), np.int64)
-        self.rewards = np.zeros(capacity)
-        self.tried = np.zeros(capacity, np.int64)  # One outcome of each pair that was tried.
-        self.first = np.zeros((task.n_states, task.n_actions), np.int64)
-        self.into = np.zeros(task.n_states, np.int64)
-        self.n_outcomes = self.n_tried = 0
+    shape: tuple[int, int]
+    offsets: Array
+    next_state: Array
+    terminated: Array
+    # Where each of the outcomes that `of` was given lies.
+    places: Array
+    count: Array
+    reward: Array
+    square: Array
 
-    def record(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        i = self.first[s, a]
-        while i != NONE and (
-            self.outcomes[i, NEXT_STATE] != s2 or self.outcomes[i, TERMINATED] != terminated
-        ):
-            i = self.outcomes[i, SIBLING]
-        if i == NONE:
-            i = self.add(s, a, s2, terminated)
-        self.outcomes[i, COUNT] += 1
-        self.rewards[i] += (r - self.rewards[i]) / self.outcomes[i, COUNT]
-
-    def add(self, s: int, a: int, s2: int, terminated: bool) -> int:
-        self.n_outcomes += 1
-        i = self.n_outcomes
-        self.outcomes[i, STATE], self.outcomes[i, ACTION] = s, a
-        self.outcomes[i, NEXT_STATE], self.outcomes[i, TERMINATED] = s2, terminated
-        if self.first[s, a] == NONE:
-            self.tried[self.n_tried] = i
-            self.n_tried += 1
-        self.outcomes[i, SIBLING], self.first[s, a] = self.first[s, a], i
-        if not terminated:
-            self.outcomes[i, CO_PARENT], self.into[s2] = self.into[s2], i
-        return i
-
-    def pair_of(self, i: int) -> tuple[int, int]:
-        return int(self.outcomes[i, STATE]), int(self.outcomes[i, ACTION])
-
-    def result_of(self, i: int) -> tuple[float, int, bool]:
-        return self.rewards[i], int(self.outcomes[i, NEXT_STATE]), self.outcomes[i, TERMINATED] > 0
-
-    def any_pair(self, rng: Random) -> tuple[int, int]:
-        return self.pair_of(self.tried[rng.halves()[1] * self.n_tried >> 32])
-
-    def sample(self, s: int, a: int, visits: int, rng: Random) -> tuple[float, int, bool]:
-        """Return (r, s2, terminated), as often as each was seen in the pair's `visits`."""
-        i = self.first[s, a]
-        ticket = int(rng.random() * visits) - self.outcomes[i, COUNT]
-        while ticket >= 0:
-            i = self.outcomes[i, SIBLING]
-            ticket -= self.outcomes[i, COUNT]
-        return self.result_of(i)
-
-    def is_full(self) -> bool:
-        return self.n_outcomes + 1 == len(self.rewards)
-
-    def grow(self) -> None:
-        self.outcomes, self.rewards, self.tried = (
-            lengthened(column, 4 * len(column))
-            for column in (self.outcomes, self.rewards, self.tried)
+    @classmethod
+    def of(cls, shape: tuple[int, int], pair: Array, next_state: Array, ends: Array) -> "Counts":
+        """Lay out distinct outcomes, given in any order. `filled` then counts them."""
+        every_pair = np.arange(shape[0] * shape[1])
+        pairs = np.concatenate([pair, every_pair])
+        order, places = np.argsort(pairs, kind="stable"), np.empty(len(pairs), np.int64)
+        places[order] = np.arange(len(pairs))
+        return cls(
+            shape,
+            shared(np.append(0, np.bincount(pairs).cumsum()), np.uint32),
+            shared(np.concatenate([next_state, every_pair // shape[1]])[order], np.uint32),
+            shared(np.concatenate([ends, np.ones(len(every_pair), bool)])[order], bool),
+            places[: len(pair)],
+            *np.zeros((3, len(pairs))),
         )
 
-    def resize(self, n_states: int) -> None:
-        self.first, self.into = lengthened(self.first, n_states), lengthened(self.into, n_states)
+    def filled(self, count: Array, reward: Array, square: Array) -> "Counts":
+        """Take the sums for each of the outcomes that `of` was given."""
+        sums = np.zeros((3, len(self.count)))
+        for row, given in zip(sums, (count, reward, square), strict=True):
+            row[self.places] = given
+        return dataclasses.replace(self, count=sums[0], reward=sums[1], square=sums[2])
+
+    def by_pair(self, by_outcome: Array) -> Array:
+        return np.add.reduceat(by_outcome, self.offsets[:-1]).reshape(self.shape)
+
+    @cached_property
+    def visits(self) -> Array:
+        return self.by_pair(self.count).astype(np.int64)
+
+    def standard_errors(self, gamma: float, v: Array) -> Array:
+        """Return how well each pair's value is known, given the next states' values."""
+        onward, visits = gamma * v[self.next_state] * ~self.terminated, np.maximum(self.visits, 1)
+        mean = self.by_pair(self.reward + self.count * onward) / visits
+        square = self.by_pair(self.square + (2 * self.reward + self.count * onward) * onward)
+        return np.sqrt(np.maximum(square / visits - mean**2, 0) / np.maximum(visits - 1, 1))
+
+    def model(self, mask: Array, untried_value: Array | float = 0.0) -> Model:
+        """Return it for the solvers. A pair that was never tried ends, and pays `untried_value`."""
+        visits, widths = np.maximum(self.visits, 1), np.diff(self.offsets)
+        probability = self.count / visits.ravel().repeat(widths)
+        probability[self.offsets[1:] - 1] = self.visits.ravel() == 0
+        reward = np.where(self.visits, self.by_pair(self.reward) / visits, untried_value).ravel()
+        ending = probability * self.terminated
+        return Model(
+            self.offsets,
+            self.next_state,
+            shared(probability),
+            shared(reward.repeat(widths)),
+            self.terminated,
+            start=shared(np.zeros(len(mask))),
+            mask=shared(mask),
+            expected_reward=shared(reward),
+            ending=shared(self.by_pair(ending).ravel()),
+            carry=shared(probability - ending),
+            alike=shared([], np.uint32),
+        )

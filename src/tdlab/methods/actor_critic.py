@@ -1,15 +1,17 @@
 """A critic learns state values, and its TD errors teach a softmax actor."""
 
 import math
-from typing import Any
 
-from tdlab.methods.base import UNDECIDED, Method, Setting
+from tdlab.methods.base import UNDECIDED, Method
 from tdlab.methods.support.exploration import Softmax
 from tdlab.methods.support.schedules import Exponential, Linear, Visits
+from tdlab.methods.support.settings import STEP_SIZE, Setting
 from tdlab.methods.traces import ChoiceOfTrace
-from tdlab.util.checks import one_of
+from tdlab.util.types import Option
 from tdlab.values.task import Task
 from tdlab.values.traces import Traces
+
+ACTORS = ["taken", "gradient"]
 
 
 class ActorCritic(Method):
@@ -21,20 +23,17 @@ class ActorCritic(Method):
     depend on the scale of the rewards. That is the default when beta is not given.
     """
 
-    counts_states = True
+    _counts_states = True
 
-    alpha: Setting = None
-    beta: Setting = None
-    actor: str = "taken"
-    relative: bool | None = None
-    initial: Setting = 0.0
+    alpha: Setting[float] = STEP_SIZE
+    beta: Setting[float] = Setting(low=0, search=(0.001, 1.0))
+    actor: Setting[str] = Setting("taken", choices=ACTORS, search=ACTORS)
+    relative: Setting[bool] = Setting(kind=bool)
+    initial: Setting[Option] = Setting(0.0, table=True)
 
-    def check(self) -> None:
-        one_of("actor", self.actor, ("taken", "gradient"))
-
-    def defaults(self, task: Task) -> dict[str, Any]:
-        if task.tiled or self.beta is not None:
-            alpha = Linear(0.1, 0.0) if task.tiled else Visits(end=0.01)
+    def defaults(self, task: Task) -> dict[str, Option]:
+        if not task.tabular or self.beta is not None:
+            alpha = Visits(end=0.01) if task.tabular else Linear(0.1, 0.0)
             return {"alpha": alpha, "beta": 0.005, "relative": self.beta is None or None}
         # An actor that outruns its critic locks into the first fair policy, so it starts slowly.
         return {
@@ -43,49 +42,52 @@ class ActorCritic(Method):
             "relative": True,
         }
 
-    def effort(self) -> float:
+    def _effort(self) -> float:
         return 2.0
 
     def setup(self, task: Task) -> None:
         self.v = task.state_values(self.initial)
         self.preferences = task.action_values()
-        self.softmax = Softmax(task.n_actions)
-        self.moves_others = self.actor == "gradient"
-        self.relative = bool(self.relative)
         self.mean_square = 0.0
-        self.weighed = UNDECIDED
+
+    def _attach(self, task: Task) -> None:
+        super()._attach(task)
+        self._softmax, self._weighed = Softmax(task.n_actions), UNDECIDED
+        self._moves_others, self.relative = self.actor == "gradient", bool(self.relative)
 
     def act(self, s: int) -> int:
-        self.weighed = s
-        return self.softmax.sample(self.preferences, s, 1.0, self.rng)
+        self._weighed = s
+        return self._softmax.sample(self.preferences, s, 1.0, self.rng)
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        error = (r if terminated else r + self.gamma * self.v[s2]) - self.v[s]
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        error = r + discount * self.v[s2] - self.v[s]
         self.v[s] += self.alpha * error
         error = self.for_actor(s, error)
         for b in range(self.preferences.n_actions):
-            if b == a or self.moves_others:
+            if b == a or self._moves_others:
                 self.preferences[s, b] += self.beta * self.direction(a, b) * error
 
     def direction(self, taken: int, b: int) -> float:
         """Return the gradient of log pi(taken) by the preference for b."""
-        return int(b == taken) - self.softmax.odds[b] / self.softmax.total
+        return int(b == taken) - self._softmax.odds[b] / self._softmax.total
 
     def for_actor(self, s: int, error: float) -> float:
         """Get the policy in s ready, and return the error that the actor learns from."""
-        if self.weighed != s:  # Usually `act` has just done this.
-            self.softmax.weigh(self.preferences, s, 1.0)
-        self.weighed = UNDECIDED
+        if self._weighed != s:  # Usually `act` has just done this.
+            self._softmax.weigh(self.preferences, s, 1.0)
+        self._weighed = UNDECIDED
         if not self.relative or error == 0:
             return error
-        self.mean_square = max(0.9999 * self.mean_square + 0.0001 * error**2, error**2 / 100)
+        self.mean_square = max(
+            0.9999 * self.mean_square + 0.0001 * (error * error), error * error / 100
+        )
         return error / math.sqrt(self.mean_square + 1e-300)
 
 
 class ActorCriticLambda(ChoiceOfTrace, ActorCritic):
     """Actor-critic with traces on both parts (Sutton and Barto, section 13.5)."""
 
-    def effort(self) -> float:
+    def _effort(self) -> float:
         return 5.0
 
     def setup(self, task: Task) -> None:
@@ -93,16 +95,16 @@ class ActorCriticLambda(ChoiceOfTrace, ActorCritic):
         self.traces = Traces(self.v.store, task, self.cutoff)
         self.actor_traces = Traces(self.preferences, task, self.cutoff)
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        error = (r if terminated else r + self.gamma * self.v[s2]) - self.v[s]
-        self.traces.mark(self.v.store, s, 0, self.alpha, self.replacing)
-        self.traces.apply(self.v.store, error, self.gamma * self.lam)
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        error = r + discount * self.v[s2] - self.v[s]
+        self.traces.mark(self.v.store, s, 0, self.alpha, self._replacing)
+        self.traces.apply(self.v.store, error, discount * self.lam)
         error = self.for_actor(s, error)
         for b in range(self.preferences.n_actions):
-            if b == a or self.moves_others:
+            if b == a or self._moves_others:
                 step = self.beta * self.direction(a, b)
-                self.actor_traces.mark(self.preferences, s, b, step, self.replacing)
-        self.actor_traces.apply(self.preferences, error, self.gamma * self.lam)
+                self.actor_traces.mark(self.preferences, s, b, step, self._replacing)
+        self.actor_traces.apply(self.preferences, error, discount * self.lam)
 
     def end_episode(self, s: int, terminated: bool) -> None:
         self.traces.clear()

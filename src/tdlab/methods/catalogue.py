@@ -1,22 +1,36 @@
 """The built-in methods by name."""
 
+import functools
+import importlib
+import pkgutil
 import re
-from typing import Any
+from typing import TypeAlias
 
 import tdlab
+from tdlab import methods
 from tdlab.errors import TdlabError
-from tdlab.methods.base import Method
+from tdlab.methods.base import Method, has_rule, name_of
 from tdlab.util.checks import one_of
 
+# A method, its class, or its name on the command line.
+MethodLike: TypeAlias = Method | type[Method] | str
 
+
+@functools.cache
 def builtin_methods() -> dict[str, type[Method]]:
-    """Return the public classes that have an update rule. Listing one in the stub adds it here."""
-    public = (getattr(tdlab, name) for name in dir(tdlab) if name[0].isupper())
-    classes = [cls for cls in public if issubclass(cls, Method) and cls.learn is not Method.learn]
-    return {cls.name(): cls for cls in classes}
+    """Return the classes in this folder that have an update rule, and that tdlab exports."""
+    found: dict[str, object] = {}
+    for module in pkgutil.iter_modules(methods.__path__, f"{methods.__name__}."):
+        found |= vars(importlib.import_module(module.name))
+    classes = (found.get(name) for name in dir(tdlab))
+    return {
+        name_of(cls): cls
+        for cls in classes
+        if isinstance(cls, type) and issubclass(cls, Method) and has_rule(cls)
+    }
 
 
-def method_class(method: Any) -> type[Method]:
+def method_class(method: type[Method] | str) -> type[Method]:
     """Take a class, or its name in any case and with any separators."""
     if isinstance(method, type) and issubclass(method, Method):
         return method
@@ -28,5 +42,5 @@ def method_class(method: Any) -> type[Method]:
     return known[one_of("method", spellings.get(letters, method), known)]
 
 
-def as_method(method: Any) -> Method:
+def as_method(method: MethodLike) -> Method:
     return method if isinstance(method, Method) else method_class(method)()

@@ -1,13 +1,15 @@
 """The base of methods that learn action values."""
 
-from typing import Any
-
 from tdlab.errors import TdlabError
 from tdlab.jit.parts import Fixed
-from tdlab.methods.base import Method, Setting
+from tdlab.jit.primitives import assign
+from tdlab.methods.base import Method
 from tdlab.methods.support.exploration import EpsilonGreedy, Softmax
-from tdlab.methods.support.schedules import Budget, Linear, Schedule, Visits
-from tdlab.methods.support.timetable import Decay
+from tdlab.methods.support.schedules import Linear, Schedule, Visits
+from tdlab.methods.support.settings import STEP_SIZE, Setting
+from tdlab.methods.support.timetable import ByVisits
+from tdlab.util.types import Option
+from tdlab.values.base import Estimates
 from tdlab.values.task import Task
 
 # Until a reward is found, values that start just above 0 steer away from dead ends and toward
@@ -21,58 +23,57 @@ class ControlMethod(Method):
     Exploration is epsilon-greedy (greedy at `epsilon=0`), or softmax if `temperature` is set.
     """
 
-    alpha: Setting = None
-    epsilon: Setting = None
-    temperature: Setting = None
-    initial: Setting = None
+    alpha: Setting[float] = STEP_SIZE
+    epsilon: Setting[float] = Setting(low=0, high=1, search=(0.01, 0.5), unless="temperature")
+    temperature: Setting[float] = Setting(low=0)
+    initial: Setting[Option] = Setting(table=True)
 
-    def check(self) -> None:
-        if self.temperature is not None:
-            if self.epsilon is not None:
-                raise TdlabError("Give epsilon or temperature, not both.")
-            heat = self.temperature
-            ends = (heat.start, heat.end) if isinstance(heat, Schedule) else (heat,)
-            if min(ends[:1] if isinstance(heat, Visits) else ends) <= 0:
-                raise TdlabError("temperature must stay above 0. Use epsilon=0 to act greedily.")
-
-    def defaults(self, task: Task) -> dict[str, Any]:
-        if task.tiled:
+    def defaults(self, task: Task) -> dict[str, Option]:
+        if not task.tabular:
             return {"alpha": Linear(0.2, 0.0), "epsilon": Linear(0.05, 0.0)}
-        hope = {"initial": TINY_OPTIMISM} if self.epsilon is None else {}
-        return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(0.5, 0.2)} | hope
+        optimism: dict[str, Option] = {"initial": TINY_OPTIMISM} if self.epsilon is None else {}
+        return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(0.5, 0.2)} | optimism
 
-    def resolved(self, task: Task) -> Any:
-        if self.temperature is None:
-            return super().resolved(task)
-        # Softmax takes the place of the default epsilon.
-        as_greedy = self.replace(temperature=None).resolved(task)
-        return as_greedy.replace(epsilon=None, temperature=self.temperature)
+    def act(self, s: int) -> int:
+        return self._explorer.sample(self.q, s, self._exploration(s), self.rng)
 
-    def wire(self, task: Task, budget: Budget) -> None:
-        softmax = self.temperature is not None
-        self.explorer = Softmax(task.n_actions) if softmax else EpsilonGreedy()
-        self.exploration_decay = Decay(self.temperature if softmax else self.epsilon)
-        super().wire(task, budget)
-        self.softmax = Fixed(softmax)
+    def probability(self, s: int, a: int) -> float:
+        """Return the probability that `act(s)` chooses `a`."""
+        return self._explorer.probability(self.q, s, a, self._exploration(s))
+
+    def expected(self, s: int) -> float:
+        """Return the mean of `q[s, act(s)]`."""
+        return self._explorer.expectation(self.q, s, self._exploration(s))
+
+    def _validate(self) -> None:
+        heat: object = self.temperature
+        if isinstance(heat, Schedule):  # A visit count never reaches its end.
+            heat = heat.start if isinstance(heat, Visits) else min(heat.start, heat.end)
+        if heat == 0:
+            raise TdlabError("temperature must stay above 0. Use epsilon=0 to act greedily.")
+
+    def _attach(self, task: Task) -> None:
+        super()._attach(task)
+        self._softmax = Fixed(self.temperature is not None)
+        self._explorer = Softmax(task.n_actions) if self._softmax else EpsilonGreedy()
+        level = "temperature" if self._softmax else "epsilon"
+        self._level = ByVisits(getattr(self, level), self._position(level))
         self.epsilon, self.temperature = self.epsilon or 0.0, self.temperature or 0.0
         self.initial = 0.0 if self.initial is None else self.initial
         self.q = task.action_values(self.initial)
 
-    def act(self, s: int) -> int:
-        return self.explorer.sample(self.q, s, self.exploration(s), self.rng)
+    def _estimates(self) -> Estimates:
+        return Estimates(q=self.q.table())
 
-    def probability(self, s: int, a: int) -> float:
-        """Return the probability that `act(s)` chooses `a`."""
-        return self.explorer.probability(self.q, s, a, self.exploration(s))
+    def _choose(self, s: int) -> int:
+        if self._level.active:
+            assign(self, self._level.setting, self._exploration(s))
+        return self.act(s)
 
-    def expected(self, s: int) -> float:
-        """Return the mean of `q[s, act(s)]`."""
-        return self.explorer.expectation(self.q, s, self.exploration(s))
-
-    def exploration(self, s: int) -> float:
-        if self.exploration_decay.active:
-            return self.exploration_decay.at(self.visits.of_state(s) + 1)
-        return self.temperature if self.softmax else self.epsilon
+    def _exploration(self, s: int) -> float:
+        if self._level.active:
+            return self._level.at(self._visits.of_state(s) + 1)
+        return self.temperature if self._softmax else self.epsilon
 
 
 class OnPolicyMethod(ControlMethod):
@@ -81,6 +82,6 @@ class OnPolicyMethod(ControlMethod):
     Those values move as it does, so its steps shrink more slowly.
     """
 
-    def defaults(self, task: Task) -> dict[str, Any]:
+    def defaults(self, task: Task) -> dict[str, Option]:
         fading = {"alpha": Visits(power=0.6, scale=10), "epsilon": Linear(0.3, 0.01)}
-        return super().defaults(task) | ({} if task.tiled else fading)
+        return super().defaults(task) | (fading if task.tabular else {})

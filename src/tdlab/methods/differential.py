@@ -1,29 +1,28 @@
 """Methods for tasks that never end. They maximise the reward per step, with no discount."""
 
-from typing import Any
-
 from tdlab.errors import TdlabError
-from tdlab.methods.base import Setting
 from tdlab.methods.control import ControlMethod, OnPolicyMethod
 from tdlab.methods.support.schedules import Exponential
+from tdlab.methods.support.settings import Setting
+from tdlab.util.types import Option
 from tdlab.values.task import Task
 
 
 class Differential(ControlMethod):
     """Values are measured against `reward_rate`, an estimate with its own step size `beta`."""
 
-    average_reward = True
+    _average = True
 
-    beta: Setting = None
+    beta: Setting[float] = Setting(low=0, search=(1e-4, 0.1))
 
-    def defaults(self, task: Task) -> dict[str, Any]:
+    def defaults(self, task: Task) -> dict[str, Option]:
         return super().defaults(task) | {"beta": Exponential(0.01, 1e-5)}
 
     def setup(self, task: Task) -> None:
         self.reward_rate = 0.0
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        if terminated:
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        if not discount:
             raise TdlabError(
                 "Differential methods are for tasks that never end, and this one terminated. "
                 "Use Q-learning or Sarsa."

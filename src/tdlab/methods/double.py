@@ -14,10 +14,10 @@ class DoubleQLearning(ControlMethod):
         self.q1 = task.action_values(self.initial)
         self.q2 = task.action_values(self.initial)
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         heads = self.rng.random() < 0.5
         mine: ActionValues = self.q1 if heads else self.q2
         other: ActionValues = self.q2 if heads else self.q1
-        target = r if terminated else r + self.gamma * other[s2, mine.best(s2, self.rng)]
+        target = r + discount * other[s2, mine.best(s2, self.rng)] if discount else r
         mine[s, a] += self.alpha * (target - mine[s, a])
         self.q[s, a] = (self.q1[s, a] + self.q2[s, a]) / 2

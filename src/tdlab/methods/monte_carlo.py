@@ -1,13 +1,13 @@
 """Methods that learn from whole returns (Sutton and Barto, chapter 5)."""
 
-from typing import Any
-
 from tdlab.methods.base import Method
 from tdlab.methods.control import OnPolicyMethod
 from tdlab.methods.prediction import PredictionMethod
 from tdlab.methods.support.history import History
 from tdlab.methods.support.schedules import Linear, Visits
-from tdlab.methods.support.timetable import Tally
+from tdlab.methods.support.settings import Setting
+from tdlab.methods.support.timetable import VisitCounts
+from tdlab.util.types import Option
 from tdlab.values.task import Task
 
 AVERAGE = Visits(power=1.0)
@@ -19,10 +19,10 @@ class WholeReturns(Method):
     A step size by visit count counts the returns used, so `Visits(power=1)` averages them.
     """
 
-    first_visit: bool | None = None
+    first_visit: Setting[bool] = Setting(kind=bool)
 
-    def defaults(self, task: Task) -> dict[str, Any]:
-        return super().defaults(task) | {"first_visit": not task.tiled}
+    def defaults(self, task: Task) -> dict[str, Option]:
+        return super().defaults(task) | {"first_visit": task.tabular}
 
     def lookback(self, time_limit: int) -> int:
         return time_limit
@@ -31,33 +31,30 @@ class WholeReturns(Method):
         if self.first_visit:
             task.require_table("First-visit Monte Carlo")
         self.episode = History(min(task.time_limit, 1000))
-        n_actions = 1 if self.predicts else task.n_actions
-        self.waiting = Tally(task.n_indices, n_actions)
-        self.used = Tally(task.n_indices, n_actions)
+        n_actions = 1 if self._predicts else task.n_actions
+        self.waiting = VisitCounts(task.n_indices, n_actions)
+        self.used = VisitCounts(task.n_indices, n_actions)
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        a = 0 if self.by_state else a
-        self.episode.push(s, a, r)
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        a = 0 if self._by_state else a
+        self.episode.push(s, a, r, discount)
         self.waiting.counts[s, a] += 1
 
     def end_episode(self, s: int, terminated: bool) -> None:
-        g = 0.0 if terminated else self.tail(s)
+        g = self.tail(s)
         while self.episode.size:
-            s, a, r = self.episode.pop_newest()
-            g = r + self.gamma * g
+            s, a, r, discount = self.episode.pop_newest()
+            g = r + discount * g
             self.waiting.counts[s, a] -= 1
             if not (self.first_visit and self.waiting.counts[s, a]):
                 self.used.counts[s, a] += 1
                 self.update(s, a, g)
 
-    def times_seen(self, s: int, a: int) -> int:
-        return self.used.counts[s, 0 if self.by_state else a]
+    def _times_seen(self, s: int, a: int) -> int:
+        return self.used.counts[s, 0 if self._by_state else a]
 
-    def is_full(self) -> bool:
+    def _is_full(self) -> bool:
         return self.episode.is_full()
-
-    def grow(self) -> None:
-        self.episode.grow()
 
     def tail(self, last: int) -> float:
         raise NotImplementedError
@@ -69,8 +66,8 @@ class WholeReturns(Method):
 class MonteCarloPrediction(WholeReturns, PredictionMethod):
     """Moves each state's value toward the return that followed it (section 5.1)."""
 
-    def defaults(self, task: Task) -> dict[str, Any]:
-        return super().defaults(task) | ({} if task.tiled else {"alpha": AVERAGE})
+    def defaults(self, task: Task) -> dict[str, Option]:
+        return super().defaults(task) | ({"alpha": AVERAGE} if task.tabular else {})
 
     def tail(self, last: int) -> float:
         return self.v[last]
@@ -82,10 +79,10 @@ class MonteCarloPrediction(WholeReturns, PredictionMethod):
 class MonteCarlo(WholeReturns, OnPolicyMethod):
     """On-policy control from whole returns (section 5.4)."""
 
-    def defaults(self, task: Task) -> dict[str, Any]:
+    def defaults(self, task: Task) -> dict[str, Option]:
         # Returns are noisy, so they need more exploring and smaller steps than TD targets do.
         patient = {"alpha": Visits(power=0.7), "epsilon": Linear(1.0, 0.03, over=0.3)}
-        return super().defaults(task) | ({} if task.tiled else patient)
+        return super().defaults(task) | (patient if task.tabular else {})
 
     def tail(self, last: int) -> float:
         return self.expected(last)

@@ -4,20 +4,16 @@ from tdlab.methods.base import Method
 from tdlab.methods.control import ControlMethod, OnPolicyMethod
 from tdlab.methods.prediction import PredictionMethod
 from tdlab.methods.support.history import History
-from tdlab.util.checks import whole
+from tdlab.methods.support.settings import Setting
 from tdlab.values.task import Task
 
 
 class NStep(Method):
     """Updates a step once n have followed it, or its episode is over."""
 
-    n: int = 4
+    n: Setting[int] = Setting(4, low=1, high=10**6, search=[1, 2, 4, 8, 16])
 
-    def check(self) -> None:
-        super().check()
-        whole("n", self.n, 1, 10**6)
-
-    def effort(self) -> float:
+    def _effort(self) -> float:
         return 1 + self.n / 4
 
     def lookback(self, time_limit: int) -> int:
@@ -26,10 +22,10 @@ class NStep(Method):
     def setup(self, task: Task) -> None:
         self.recent = History(self.n)
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        self.recent.push(s, a, r)
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        self.recent.push(s, a, r, discount)
         if self.recent.size == self.n:
-            self.update_oldest(s2, terminated)
+            self.update_oldest(s2, not discount)
 
     def end_episode(self, s: int, terminated: bool) -> None:
         while self.recent.size:
@@ -43,19 +39,19 @@ class NStepTD(NStep, PredictionMethod):
     """n rewards, then the value of the state reached (section 7.1)."""
 
     def update_oldest(self, last: int, terminated: bool) -> None:
-        target = self.recent.discounted(self.gamma, 0.0 if terminated else self.v[last])
-        s, a, _ = self.recent.pop_oldest()
+        target = self.recent.discounted(self.v[last])
+        s, a = self.recent.pop_oldest()
         self.v[s] += self.step_size(s, a) * (target - self.v[s])
 
 
 class NStepControl(NStep, ControlMethod):
     def update_oldest(self, last: int, terminated: bool) -> None:
         target = self.target(0.0 if terminated else self.tail(last))
-        s, a, _ = self.recent.pop_oldest()
+        s, a = self.recent.pop_oldest()
         self.q[s, a] += self.step_size(s, a) * (target - self.q[s, a])
 
     def target(self, tail: float) -> float:
-        return self.recent.discounted(self.gamma, tail)
+        return self.recent.discounted(tail)
 
     def tail(self, last: int) -> float:
         raise NotImplementedError
@@ -86,8 +82,9 @@ class TreeBackup(NStepControl):
 
     def target(self, tail: float) -> float:
         for i in range(self.recent.size - 1, 0, -1):
-            s, a, r = self.recent.step(i)
+            s, a, r, discount = self.recent.step(i)
             top, ties, _ = self.q.ranking(s)
             share = 1 / ties if self.q[s, a] == top else 0.0
-            tail = top + share * (r + self.gamma * tail - top)
-        return self.recent.step(0)[2] + self.gamma * tail
+            tail = top + share * (r + discount * tail - top)
+        _, _, r, discount = self.recent.step(0)
+        return r + discount * tail

@@ -6,22 +6,22 @@ from tdlab.methods.control import ControlMethod, OnPolicyMethod
 class Sarsa(OnPolicyMethod):
     """Bootstraps from the action that it takes next (Sutton and Barto, section 6.4)."""
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        target = r if terminated else r + self.gamma * self.q[s2, self.commit(s2)]
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        target = r + discount * self.q[s2, self.commit(s2)] if discount else r
         self.q[s, a] += self.alpha * (target - self.q[s, a])
 
 
 class QLearning(ControlMethod):
     """Bootstraps from the best next action (Sutton and Barto, section 6.5)."""
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        target = r if terminated else r + self.gamma * self.q.max(s2)
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        target = r + discount * self.q.max(s2)
         self.q[s, a] += self.alpha * (target - self.q[s, a])
 
 
 class ExpectedSarsa(OnPolicyMethod):
     """Bootstraps from the mean over its next actions (Sutton and Barto, section 6.6)."""
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        target = r if terminated else r + self.gamma * self.expected(s2)
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        target = r + discount * self.expected(s2)
         self.q[s, a] += self.alpha * (target - self.q[s, a])

@@ -1,50 +1,39 @@
 """Methods that count a model from their steps and plan in it (Sutton and Barto, chapter 8)."""
 
-from typing import Any
-
-from tdlab.mdp.counted import CO_PARENT, COUNT, NONE, SIBLING, Experience
+from tdlab.mdp.counting import CountedModel
 from tdlab.methods.control import ControlMethod
-from tdlab.methods.support.queue import PairQueue
-from tdlab.util.checks import whole
+from tdlab.methods.support.queue import NO_LINK, PairQueue, Predecessors
+from tdlab.methods.support.settings import Setting
+from tdlab.util.types import Option
 from tdlab.values.task import Task
 
 
 class Planner(ControlMethod):
     """Makes up to `planning` updates from the model after each real step."""
 
-    planning: int = 5
-
-    def check(self) -> None:
-        super().check()
-        whole("planning", self.planning, 0, 10**6)
-
-    def effort(self) -> float:
-        return 1.0 + self.planning
+    planning: Setting[int] = Setting(5, low=0, high=10**6, search=[1, 2, 5, 10, 20])
 
     def setup(self, task: Task) -> None:
         task.require_table(f"{type(self).__name__}'s model")
-        self.model = Experience(task)
+        self.model = CountedModel(task.n_states, task.n_actions)
 
-    def target(self, r: float, s2: int, terminated: bool) -> float:
-        return r if terminated else r + self.gamma * self.q.max(s2)
+    def _effort(self) -> float:
+        return 1.0 + self.planning
 
-    def is_full(self) -> bool:
+    def _is_full(self) -> bool:
         return self.model.is_full()
-
-    def grow(self) -> None:
-        self.model.grow()
 
 
 class DynaQ(Planner):
     """Q-learning on real steps and on steps sampled from the model (section 8.2)."""
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        self.model.record(s, a, r, s2, terminated)
-        self.q[s, a] += self.alpha * (self.target(r, s2, terminated) - self.q[s, a])
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        self.model.record(s, a, r, s2, discount)
+        self.q[s, a] += self.alpha * (r + discount * self.q.max(s2) - self.q[s, a])
         for _ in range(self.planning):
             s, a = self.model.any_pair(self.rng)
-            r, s2, terminated = self.model.sample(s, a, self.visits.counts[s, a], self.rng)
-            self.q[s, a] += self.step_size(s, a) * (self.target(r, s2, terminated) - self.q[s, a])
+            r, s2, discount = self.model.outcome(self.model.sample(s, a, self.rng))
+            self.q[s, a] += self.step_size(s, a) * (r + discount * self.q.max(s2) - self.q[s, a])
 
 
 class PrioritisedSweeping(Planner):
@@ -53,18 +42,21 @@ class PrioritisedSweeping(Planner):
     A pair waits until those changes add up to `threshold` times the largest reward seen.
     """
 
-    threshold: float = 1e-4
+    threshold: Setting[float] = Setting(1e-4, low=0)
 
-    def defaults(self, task: Task) -> dict[str, Any]:
+    def defaults(self, task: Task) -> dict[str, Option]:
         return super().defaults(task) | {"alpha": 1.0}
 
     def setup(self, task: Task) -> None:
         super().setup(task)
         self.queue = PairQueue(task.n_states, task.n_actions)
+        self.predecessors = Predecessors(task.n_states)
         self.largest_reward = 0.0
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        self.model.record(s, a, r, s2, terminated)
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        i = self.model.record(s, a, r, s2, discount)
+        if discount and self.model.count[i] == 1:
+            self.predecessors.add(s2, s, a, i - self.model.outcomes(s, a)[0])
         self.largest_reward = max(self.largest_reward, abs(r))
         self.back_up(s, a)
         for _ in range(self.planning):
@@ -73,19 +65,19 @@ class PrioritisedSweeping(Planner):
                 self.back_up(s, a)
 
     def back_up(self, s: int, a: int) -> None:
-        target, i = 0.0, self.model.first[s, a]
-        while i != NONE:
-            r, s2, terminated = self.model.result_of(i)
-            target += self.likelihood(i) * self.target(r, s2, terminated)
-            i = self.model.outcomes[i, SIBLING]
+        target, (first, end) = 0.0, self.model.outcomes(s, a)
+        for i in range(end - 1, first - 1, -1):
+            r, s2, discount = self.model.outcome(i)
+            target += self.model.probability(s, a, i) * (r + discount * self.q.max(s2))
         before = self.q.max(s)
         self.q[s, a] += self.step_size(s, a) * (target - self.q[s, a])
-        change = self.gamma * abs(self.q.max(s) - before)
-        i = self.model.into[s] if change else NONE
-        while i != NONE:
-            s, a = self.model.pair_of(i)
-            self.queue.urge(s, a, self.likelihood(i) * change, self.threshold * self.largest_reward)
-            i = self.model.outcomes[i, CO_PARENT]
+        change = abs(self.q.max(s) - before)
+        link = self.predecessors.latest[s] if change else NO_LINK
+        while link != NO_LINK:
+            s, a, nth, link = self.predecessors.follow(link)
+            i = self.model.outcomes(s, a)[0] + nth
+            priority = self.model.probability(s, a, i) * (self.model.discount[i] * change)
+            self.queue.urge(s, a, priority, self.threshold * self.largest_reward)
 
-    def likelihood(self, i: int) -> float:
-        return self.model.outcomes[i, COUNT] / self.visits.counts[self.model.pair_of(i)]
+    def _is_full(self) -> bool:
+        return self.model.is_full() or self.predecessors.is_full()

@@ -1,12 +1,11 @@
 """Methods that pass each TD error back along eligibility traces (Sutton and Barto, chapter 12)."""
 
-from typing import Any
-
-from tdlab.methods.base import Method, Setting
+from tdlab.methods.base import Method
 from tdlab.methods.control import ControlMethod, OnPolicyMethod
 from tdlab.methods.prediction import PredictionMethod
-from tdlab.methods.support.schedules import Budget, Linear
-from tdlab.util.checks import one_of
+from tdlab.methods.support.schedules import Linear
+from tdlab.methods.support.settings import Setting
+from tdlab.util.types import Option
 from tdlab.values.task import Task
 from tdlab.values.traces import Traces
 
@@ -14,18 +13,18 @@ from tdlab.values.traces import Traces
 class Traced(Method):
     """Traces decay by gamma * `lam` a step, and are dropped once they have faded to `cutoff`."""
 
-    lam: Setting = None
-    cutoff: float = 0.01
+    lam: Setting[float] = Setting(low=0, high=1, search=(0.0, 0.95))
+    cutoff: Setting[float] = Setting(0.01, low=0)
 
-    def defaults(self, task: Task) -> dict[str, Any]:
-        on_tiles = {"alpha": Linear(0.1, 0.0), "lam": 0.9}
-        return super().defaults(task) | (on_tiles if task.tiled else {"lam": 0.5})
+    def defaults(self, task: Task) -> dict[str, Option]:
+        on_features = {"alpha": Linear(0.1, 0.0), "lam": 0.9}
+        return super().defaults(task) | ({"lam": 0.5} if task.tabular else on_features)
 
-    def effort(self) -> float:
+    def _effort(self) -> float:
         return 3.0
 
     def setup(self, task: Task) -> None:
-        store = self.v.store if self.predicts else self.q  # type: ignore[attr-defined]
+        store = self.v.store if self._predicts else self.q  # type: ignore[attr-defined]
         self.traces = Traces(store, task, self.cutoff)
 
     def end_episode(self, s: int, terminated: bool) -> None:
@@ -35,41 +34,37 @@ class Traced(Method):
 class ChoiceOfTrace(Traced):
     """A second visit renews a `"replacing"` trace, and adds to an `"accumulating"` one."""
 
-    trace: str = "replacing"
+    trace: Setting[str] = Setting("replacing", choices=("replacing", "accumulating"))
 
-    def check(self) -> None:
-        super().check()
-        one_of("trace", self.trace, ("replacing", "accumulating"))
-
-    def wire(self, task: Task, budget: Budget) -> None:
-        super().wire(task, budget)
-        self.replacing = self.trace == "replacing"
+    def _attach(self, task: Task) -> None:
+        super()._attach(task)
+        self._replacing = self.trace == "replacing"
 
 
 class TDLambda(ChoiceOfTrace, PredictionMethod):
     """TD(lambda) (section 12.2)."""
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        error = (r if terminated else r + self.gamma * self.v[s2]) - self.v[s]
-        self.traces.mark(self.v.store, s, 0, self.alpha, self.replacing)
-        self.traces.apply(self.v.store, error, self.gamma * self.lam)
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        error = r + discount * self.v[s2] - self.v[s]
+        self.traces.mark(self.v.store, s, 0, self.alpha, self._replacing)
+        self.traces.apply(self.v.store, error, discount * self.lam)
 
 
 class SarsaLambda(ChoiceOfTrace, OnPolicyMethod):
     """Sarsa(lambda) (section 12.7)."""
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
-        error = (r if terminated else r + self.gamma * self.q[s2, self.commit(s2)]) - self.q[s, a]
-        self.traces.mark(self.q, s, a, self.alpha, self.replacing)
-        self.traces.apply(self.q, error, self.gamma * self.lam)
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        error = (r + discount * self.q[s2, self.commit(s2)] if discount else r) - self.q[s, a]
+        self.traces.mark(self.q, s, a, self.alpha, self._replacing)
+        self.traces.apply(self.q, error, discount * self.lam)
 
 
 class QLambda(ChoiceOfTrace, ControlMethod):
     """Watkins's Q(lambda): an exploring action cuts the traces before it (section 12.10)."""
 
-    def learn(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         if self.q[s, a] < self.q.max(s):
             self.traces.clear()
-        error = (r if terminated else r + self.gamma * self.q.max(s2)) - self.q[s, a]
-        self.traces.mark(self.q, s, a, self.alpha, self.replacing)
-        self.traces.apply(self.q, error, self.gamma * self.lam)
+        error = r + discount * self.q.max(s2) - self.q[s, a]
+        self.traces.mark(self.q, s, a, self.alpha, self._replacing)
+        self.traces.apply(self.q, error, discount * self.lam)

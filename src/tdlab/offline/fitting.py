@@ -10,22 +10,22 @@ import numpy as np
 import pandas as pd
 
 from tdlab.core.labels import Labels
+from tdlab.core.policy import Spaces, uniform
 from tdlab.envs.transitions import weights_of
 from tdlab.errors import NoFiniteAnswerError, TdlabError
 from tdlab.jit.compiler import kernel
 from tdlab.mdp.optimal import optimum
-from tdlab.offline.empirical import AS_LOGGED, Outcomes
+from tdlab.offline.empirical import AS_LOGGED, LogCounter, log_model
 from tdlab.offline.improvement import Problem
 from tdlab.offline.steps import Steps, read_steps
 from tdlab.sheets.reader import Source
 from tdlab.util.checks import number, whole
+from tdlab.util.columns import action_column, label_column
 from tdlab.util.display import Display
 from tdlab.util.output import write_csv
 from tdlab.util.progress import waiting
 from tdlab.util.statistics import Interval
 from tdlab.util.types import Array, FilePath, Label
-from tdlab.views.fit_text import fit_text
-from tdlab.views.frames import action_column, label_column
 
 KEEP = -1
 MIN_STARTS = 2
@@ -97,6 +97,17 @@ class Fit(Display):
         counts = self.counts[s]
         return {self.actions[a]: float(counts[a] / counts.sum()) for a in np.flatnonzero(counts)}
 
+    def tabulate(self, spaces: Spaces) -> Array:
+        """Return the policy in a model's numbering. It is random where the log says nothing."""
+        if self.actions is None:
+            raise TdlabError("This log has no actions, so it gives no policy.")
+        table = uniform(spaces.mask)
+        for s in np.flatnonzero((spaces.rows_in(self._labels) >= 0) & ~spaces.terminal).tolist():
+            if shares := self.probabilities(spaces.states[s]):
+                table[s] = 0
+                table[s, list(map(spaces.actions.index, shares))] = list(shares.values())
+        return table
+
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each state. It has no action where the logged behaviour stays."""
         idle, actions = self.counts.sum(axis=1) == 0, self.actions or [0]
@@ -145,6 +156,8 @@ class Fit(Display):
         }
 
     def __repr__(self) -> str:
+        from tdlab.views.fit_text import fit_text
+
         return fit_text(self)
 
 
@@ -180,24 +193,22 @@ def fit(
             exact_labels=exact_labels,
             values_unknown=unknown_value is not None,
         )
-        outcomes = Outcomes(steps)
-        tally = outcomes.tally()
-        counts = tally.support[:, 1:] * ~steps.terminal[:, None]
-        unknown = tally.support[:, AS_LOGGED] == 0
-        unknown &= (
-            np.bincount(outcomes.next_state[~outcomes.terminated], minlength=len(unknown)) > 0
-        )
+        counter = LogCounter(steps)
+        counted = counter.count()
+        counts = counted.visits[:, 1:] * ~steps.terminal[:, None]
+        unknown = counted.visits[:, AS_LOGGED] == 0
+        unknown &= np.bincount(counted.next_state[~counted.terminated], minlength=len(unknown)) > 0
         worst, best = _value_range(steps, gamma)
         worst = worst if unknown_value is None else number("unknown_value", unknown_value)
         assumed = np.where(unknown, worst, 0.0)
         weights, draws = _start(steps, start)
-        problem = Problem(steps, outcomes, gamma, weights, min_count)
+        problem = Problem(steps, counter, gamma, weights, min_count)
         with ThreadPoolExecutor(1) as pool:
             if steps.actions is not None:
                 incautious = pool.submit(
-                    lambda: optimum(tally.model(assumed, as_logged=False), gamma)
+                    lambda: optimum(log_model(counted, assumed, as_logged=False), gamma)
                 )
-            logged, cautious = problem.improve(tally, assumed)
+            logged, cautious = problem.improve(counted, assumed)
         result = Fit(
             steps.states, steps.actions, gamma, counts, weights, logged.v,
             _mean_returns(steps, gamma, logged.v), unknown, worst, len(steps.s), steps.open_ended,
@@ -210,7 +221,7 @@ def fit(
             result.best_v, actions, _ = incautious.result()
             result.best_policy = actions - 1
         if (cautious.policy != AS_LOGGED).any():
-            gain = problem.gain(tally, logged, cautious, unknown * max(best - worst, 0), draws)
+            gain = problem.gain(counted, logged, cautious, unknown * max(best - worst, 0), draws)
             if gain.is_convincing:
                 result.policy, result.policy_v = cautious.policy - 1, cautious.v
                 result.gain, result.interval = gain.estimate, (gain.low, gain.high)

@@ -11,9 +11,10 @@ from scipy.special import stdtrit
 from tdlab.errors import NoFiniteAnswerError
 from tdlab.jit.parts import shared
 from tdlab.mdp.chains import Chain
+from tdlab.mdp.counted import Counts
 from tdlab.mdp.model import Model
 from tdlab.mdp.optimal import optimum
-from tdlab.offline.empirical import AS_LOGGED, Outcomes, Tally
+from tdlab.offline.empirical import AS_LOGGED, LogCounter, log_model
 from tdlab.offline.steps import Steps
 from tdlab.util.types import Array
 
@@ -43,7 +44,7 @@ class Gain(NamedTuple):
 @dataclass(frozen=True)
 class Problem:
     steps: Steps
-    outcomes: Outcomes
+    counter: LogCounter
     gamma: float
     start: Array
     min_count: int
@@ -58,34 +59,33 @@ class Problem:
             )
         return Valued(policy, v, chain.occupancy(self.gamma, self.start))
 
-    def improve(self, tally: Tally, unknown_value: Array) -> tuple[Valued, Valued]:
-        """Return the logged behaviour and the cautious policy, as this tally values them."""
-        model = tally.model(unknown_value, self.min_count)
+    def improve(self, counts: Counts, unknown_value: Array) -> tuple[Valued, Valued]:
+        """Return the logged behaviour and the cautious policy, as these counts value them."""
+        model = log_model(counts, unknown_value, self.min_count)
         logged = self.valued(model, np.full(model.n_states, AS_LOGGED))
         rounding = 1e-6 * np.abs(model.expected_reward).max()  # So that a tie changes nothing.
-        charge = np.pad(
-            CAUTION * tally.standard_errors(self.gamma, logged.v) + rounding, ((0, 0), (1, 0))
-        )
+        charge = CAUTION * counts.standard_errors(self.gamma, logged.v) + rounding
+        charge[:, AS_LOGGED] = 0
         charged = shared(model.expected_reward - charge.ravel())
         policy = optimum(dataclasses.replace(model, expected_reward=charged), self.gamma).policy
         return logged, self.valued(model, policy)
 
     def gain(
-        self, tally: Tally, logged: Valued, final: Valued, doubt: Array, start_draws: float
+        self, counts: Counts, logged: Valued, final: Valued, doubt: Array, start_draws: float
     ) -> Gain:
         """Cross-fit: each fold's steps judge a policy that was chosen without them.
 
         A policy's value is its value in the other folds' model, plus the fold's TD errors weighted
-        by how often the policy meets them. That removes the luck which the optimiser exploited.
+        by how often the policy meets them. That removes the noise which the optimiser exploited.
         `doubt` is how far each state's true value may lie above the one assumed for it.
         """
-        unit, support = _units(self.steps), tally.support
+        unit, support = _units(self.steps), counts.visits
         n_units = int(unit[-1]) + 1
         fold = (np.random.default_rng(0).permutation(n_units) % FOLDS).astype(np.int8)[unit]
 
         def judge(k: int) -> tuple[float, Array]:
             rows = np.flatnonzero(fold == k)
-            before, after = self.improve(tally - self.outcomes.tally(rows), logged.v)
+            before, after = self.improve(self.counter.count(fold != k), logged.v)
             errors = self._weighted_errors(rows, after, support) - self._weighted_errors(
                 rows, before, support
             )

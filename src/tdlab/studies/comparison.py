@@ -1,43 +1,49 @@
 """`compare`: many seeds of several methods."""
 
 import contextlib
+import json
 import sys
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from tdlab.core.driver import LANES, Batch
+from tdlab.core.driver import LANES, Batch, Driver
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.core.stopping import StopRule
-from tdlab.envs.sources import make
+from tdlab.envs.identity import Identity, difference, identity_of
+from tdlab.envs.observed import Observed
+from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
-from tdlab.jit import fingerprint
-from tdlab.methods.catalogue import as_method
-from tdlab.saving import archive
-from tdlab.saving import runs as saving
-from tdlab.saving.studies import read_study
+from tdlab.jit.fingerprint import digest
+from tdlab.jit.frames import has_users_code
+from tdlab.methods.base import Method
+from tdlab.methods.catalogue import MethodLike, as_method
+from tdlab.saving.archive import read_archive
+from tdlab.saving.checkpoints import Checkpoints, attach
 from tdlab.studies import workers as pool
 from tdlab.studies.study import Arm, Study
-from tdlab.studies.trials import PENDING, Trial
+from tdlab.studies.trials import FINISHED, PENDING, Trial
 from tdlab.training.plan import plan_run
+from tdlab.training.replay import check_against_python
 from tdlab.util import progress
 from tdlab.util.checks import whole
-from tdlab.util.types import Array, FilePath
+from tdlab.util.types import Array, FilePath, Label
 
 MAX_RUNS = 10_000_000
 MAX_CURVE_CELLS, DEFAULT_CURVE_CELLS = 500_000_000, 10_000_000
 # With no budget given, a study's runs get this share of what `train` would use.
 DEFAULT_SHARE = 0.01
 STEPS_PER_TASK, ASSUMED_EPISODE = 20_000_000, 50
+Methods: TypeAlias = MethodLike | Iterable[MethodLike] | Mapping[Label, MethodLike]
 
 
 def compare(
-    env: Any,
-    methods: Any,
+    env: Source,
+    methods: Methods,
     *,
     runs: int = 100,
     episodes: int | None = None,
@@ -59,13 +65,14 @@ def compare(
 
     `methods` is a list, or a dict whose keys label them. Curves have at most `points` points.
     Without a model, each final policy is graded over `roll_outs` episodes (by default 20, and
-    fewer beyond 100 runs). The work goes to all
-    cores, to any `executor`, or to the Dask `scheduler` at an address; the results are the same.
-    With `save`, it is written there as it goes, and the same call picks up where it stopped.
+    fewer beyond 100 runs). The work goes to all cores, to any `executor`, or to the Dask
+    `scheduler` at an address; the results are the same. With `save`, it is written there as it
+    goes, and the same call picks up where it stopped. An error carries the work as `.study`.
     """
-    earlier = None if save is None else archive.earlier_header(save)
-    if seed is None and earlier and earlier.get("unfinished"):
-        seed = earlier.get("seed")
+    checkpoints = None if save is None else Checkpoints(save, "study")
+    earlier = checkpoints and _earlier(checkpoints)
+    if seed is None and earlier and earlier.interrupted:
+        seed = earlier.seed
     seed, env, labelled = checked_seed(seed), make(env, gamma=gamma), _labelled(methods)
     runs = whole("runs", runs, 1, MAX_RUNS // len(labelled))
     training = {"episodes": episodes, "steps": steps, "starts": starts, "time_limit": time_limit}
@@ -83,29 +90,42 @@ def compare(
             label: Arm.planned(trial, runs) for label, trial in zip(labelled, trials, strict=True)
         }
     study = Study(seed, seeds_for_runs(seed, runs), marks, arms)
-    if save is not None:
+    if checkpoints:
         study.identity = _identity(trials, study)
-        if earlier and earlier.get("identity") == study.identity and earlier.get("unfinished"):
-            study = read_study(*archive.read_archive(save))
-        elif earlier and earlier.get("unfinished"):
-            raise TdlabError(f"{save} holds other unfinished work. Repeat its call, or delete it.")
+    if checkpoints and earlier:
+        if not (why := _why_not_the_same(earlier, study, trials)):
+            earlier.identity, study = study.identity, earlier
+        elif earlier.interrupted:
+            raise TdlabError(
+                f"{checkpoints.draft} holds other unfinished work: {why}. Repeat its call, or "
+                "delete it."
+            )
     with (
         pool.cluster(scheduler)
         if scheduler
         else contextlib.nullcontext((executor, workers)) as where
     ):
-        _fill(study, trials, pool.worker_count(where[1]), where[0], save)
+        _fill(study, trials, pool.worker_count(where[1]), where[0], checkpoints)
     return study
 
 
-def _labelled(methods: Any) -> dict[str, Any]:
+def _earlier(checkpoints: Checkpoints) -> Study | None:
+    """Return the unfinished study that was saved, or else the finished one."""
+    if checkpoints.holds_other_unfinished_work:
+        return Study.from_saved(read_archive(checkpoints.draft))
+    if checkpoints.holds_finished_work:
+        return Study.from_saved(read_archive(checkpoints.path))
+    return None
+
+
+def _labelled(methods: Methods) -> dict[str, Method]:
     if isinstance(methods, Mapping):
         labelled = {str(label): as_method(method) for label, method in methods.items()}
+        if len(labelled) < len(methods):
+            raise TdlabError(f"Two of the labels {list(methods)} read the same.")
     else:
-        listed = (
-            [methods] if isinstance(methods, str) or not hasattr(methods, "__iter__") else methods
-        )
-        listed = [as_method(method) for method in listed]
+        is_one = isinstance(methods, str) or not isinstance(methods, Iterable)
+        listed = [as_method(method) for method in ([methods] if is_one else methods)]  # type: ignore[union-attr, arg-type]
         names, labelled = Counter(type(method).__name__ for method in listed), {}
         for method in listed:
             label = type(method).__name__ if names[type(method).__name__] == 1 else repr(method)
@@ -123,24 +143,37 @@ def _marks(episodes: int | None, steps: int | None, points: int | None, runs: in
     return np.minimum(np.arange(width, total + width, width), total)
 
 
-def _identity(trials: Sequence[Trial], study: Study) -> str:
-    """A checkpoint is taken up only by the very same study, users' code included."""
-    plans = [trial.plan for trial in trials]
-    code = [
-        fingerprint.of_class(type(p.method))
-        for p in plans
-        if not fingerprint.is_ours(type(p.method))
-    ]
-    tables = [
-        v.tobytes() for p in plans for v in vars(p.method).values() if isinstance(v, np.ndarray)
-    ]
-    world = trials[0].loop(0).world
-    simulator = fingerprint.of_class(type(world.dynamics)) if hasattr(world, "dynamics") else None
-    settings = [(label, arm.settings) for label, arm in study.arms.items()]
-    shape = study.seed, len(study.seeds), len(study.marks), trials[0].roll_outs
-    return fingerprint.digest(
-        saving.identity(plans[0].env), settings, code, tables, simulator, shape
-    )
+def _identity(trials: Sequence[Trial], study: Study) -> Identity:
+    identity = identity_of(trials[0].plan.env)
+    for trial in trials:
+        identity |= trial.rule_identity()
+    tables = [vars(trial.plan.method).values() for trial in trials]
+    contents = [x.tobytes() for each in tables for x in each if isinstance(x, np.ndarray)]
+    env = trials[0].plan.env
+    encoding = env.encoding if isinstance(env, Observed) else None
+    return identity | {"data:a setting": digest(contents, trials[0].roll_outs, encoding)}
+
+
+def _why_not_the_same(earlier: Study, study: Study, trials: Sequence[Trial]) -> str | None:
+    """Saved work is taken up only by the very same study, users' code included."""
+
+    def outline(of: Study) -> object:
+        # Its text may hold an address in memory, and its settings hold all the rest.
+        settings = [arm.settings | {"method": ""} for arm in of.arms.values()]
+        text = json.dumps(settings, sort_keys=True, default=lambda table: "")
+        return of.seed, len(of.seeds), of.marks.tolist(), list(of.arms), text
+
+    if outline(earlier) != outline(study):
+        return "its methods, budget or seed differ"
+    if earlier.identity is not None and study.identity is not None:
+        return difference(earlier.identity, study.identity)
+    # The file does not say what its problem was, so one of each method's runs is done again.
+    for arm, trial in zip(earlier.arms.values(), trials, strict=True):
+        for i in np.flatnonzero(arm.results["status"] == FINISHED)[:1]:
+            again, _ = trial.run(earlier.seeds[i : i + 1])
+            if not np.allclose(again["returns"], arm.results["returns"][i], equal_nan=True):
+                return "the same seed gives another run"
+    return None
 
 
 def _fill(
@@ -148,13 +181,13 @@ def _fill(
     trials: Sequence[Trial],
     workers: int,
     executor: Executor | None,
-    save: FilePath | None,
+    checkpoints: Checkpoints | None,
 ) -> None:
     """Do the runs that are still pending."""
     arms, plan = list(study.arms.values()), trials[0].plan
     todo = [np.flatnonzero(arm.results["status"] == PENDING) for arm in arms]
     total = sum(map(len, todo))
-    batched = plan.compiled and not plan.env.live
+    batched = trials[0].can_batch
     steps = plan.budget.steps or (plan.budget.episodes or 1) * ASSUMED_EPISODE
     pieces_wanted = 1 if batched and workers == 1 else 8 * workers
     size = min(STEPS_PER_TASK // (steps if batched else 200 * steps), -(-total // pieces_wanted))
@@ -162,17 +195,21 @@ def _fill(
     pieces = [
         (m, rows[i : i + size]) for m, rows in enumerate(todo) for i in range(0, len(rows), size)
     ]
-    if batched and executor is None:
-        for trial in trials:  # Here it can say that it is compiling.
-            Batch(trial.prototype(), study.seeds[:1]).kernel()
+    if not total:
+        return
+    for trial in trials if batched else ():
+        if has_users_code(prototype := trial.prototype()):
+            check_against_python(trial.plan, int(study.seeds[0]), Driver(trial.plan.loop(0)))
+        if executor is None:  # Here it can say that it is compiling.
+            Batch(prototype, study.seeds[:1])
 
     tasks = [(trials[m], study.seeds[rows]) for m, rows in pieces]
-    started = saved_at = time.perf_counter()
+    started = time.perf_counter()
     done, before = 0, study.seconds
     try:
         with (
             progress.bar("Comparing") as report,
-            contextlib.closing(pool.completed(tasks, workers, executor)) as outcomes,  # type: ignore[type-var]
+            contextlib.closing(pool.completed(tasks, workers, executor)) as outcomes,
         ):
             for number, (results, messages) in outcomes:
                 m, rows = pieces[number]
@@ -180,12 +217,14 @@ def _fill(
                 done += len(rows)
                 study.seconds = before + time.perf_counter() - started
                 report(done / total)
-                if save is not None and time.perf_counter() > saved_at + archive.CHECKPOINT_SECONDS:
-                    began = time.perf_counter()
-                    study.save(save)
-                    saved_at = time.perf_counter() + 10 * (time.perf_counter() - began)
+                if checkpoints:
+                    checkpoints.now_and_then(lambda: study)
     except KeyboardInterrupt:
         print(f"Interrupted after {done:,} of {total:,} runs, which are kept.", file=sys.stderr)
+    except Exception as error:
+        if done:
+            attach(error, "study", study)
+        raise
     finally:
-        if save is not None and done:
-            study.save(save)
+        if checkpoints and done:
+            checkpoints.finally_save(study, "study")

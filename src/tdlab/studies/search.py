@@ -4,26 +4,14 @@ import math
 from collections.abc import Mapping
 
 from tdlab.errors import TdlabError
-from tdlab.methods.base import Method
+from tdlab.methods.base import Method, open_settings
 from tdlab.util.checks import number
 from tdlab.util.types import Option
-
-USUAL = {
-    "alpha": (0.01, 1.0),
-    "epsilon": (0.01, 0.5),
-    "beta": (0.001, 1.0),
-    "lam": (0.0, 0.95),
-    "n": [1, 2, 4, 8, 16],
-    "planning": [1, 2, 5, 10, 20],
-    "actor": ["taken", "gradient"],
-}
 
 
 def usual_space(method: Method) -> dict[str, Option]:
     """Return ranges for the settings that the method has, and that the user has not fixed."""
-    fixed = {*method.settings(), *(["epsilon"] if "temperature" in method.settings() else [])}
-    space = {name: USUAL[name] for name in method.dials if name in USUAL and name not in fixed}
-    return space | ({"beta": (1e-4, 0.1)} if method.average_reward and "beta" in space else {})
+    return {name: each.search for name, each in open_settings(method).items() if each.search}
 
 
 def is_logarithmic(choices: object) -> bool:
@@ -37,14 +25,15 @@ def candidates(method: Method, space: Mapping[str, Option], count: int, seed: in
 
     if not space:
         raise TdlabError(f"{method!r} has no setting left to tune. Give space={{name: range}}.")
-    drawn = []
+    drawn, counts = [], [name for name, each in method._settings.items() if each.kind is int]
     for point in qmc.LatinHypercube(len(space), seed=seed).random(count).tolist():
         shares = zip(space, point, strict=True)
-        drawn.append(method.replace(**{name: _at(name, space[name], at) for name, at in shares}))
+        values = {name: _at(name, space[name], at, name in counts) for name, at in shares}
+        drawn.append(Method.replace(method, **values))
     return list(dict.fromkeys(drawn))
 
 
-def _at(name: str, choices: object, share: float) -> Option:
+def _at(name: str, choices: object, share: float, is_whole: bool) -> Option:
     if isinstance(choices, (list, range)) and choices:
         return choices[min(int(share * len(choices)), len(choices) - 1)]
     if not isinstance(choices, tuple) or len(choices) != 2:
@@ -52,7 +41,7 @@ def _at(name: str, choices: object, share: float) -> Option:
     low = number(f"{name}'s low end", choices[0])
     high = number(f"{name}'s high end", choices[1], low)
     value = low * (high / low) ** share if is_logarithmic(choices) else low + (high - low) * share
-    if name in ("n", "planning"):
+    if is_whole:
         return round(value)
     digits = (
         max(2, 2 + math.ceil(math.log10(max(abs(low), abs(high)) / (high - low)) - 0.5))

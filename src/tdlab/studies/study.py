@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tdlab.envs.identity import Identity
 from tdlab.evaluation.verdict import Standard
-from tdlab.saving.runs import describe
+from tdlab.saving.archive import write_archive
+from tdlab.saving.schema import SavedArm, SavedStudy, Settings
 from tdlab.studies.differences import Difference, paired
 from tdlab.studies.trials import DIVERGED, FAILED, FINISHED, PENDING, Results, Trial
 from tdlab.util.checks import one_of
 from tdlab.util.display import Display
 from tdlab.util.output import replacing, strict_json, write_csv
+from tdlab.util.privacy import without_paths
 from tdlab.util.statistics import estimate, share_interval
 from tdlab.util.types import Array, FilePath, Option
 
@@ -29,7 +32,7 @@ CURVES = {"return": "returns", "length": "lengths", "error": "errors"}
 class Arm:
     """One method's runs. `known` holds what the model says: the optimum, and so on."""
 
-    settings: dict[str, Option]
+    settings: Settings
     known: dict[str, Option]
     results: Results
     messages: dict[int, str] = field(default_factory=dict)
@@ -43,7 +46,7 @@ class Arm:
             known |= {"random_value": evaluator.random, "loop_value": evaluator.loop_value}
             known |= {"time_limit": evaluator.mdp.time_limit}
         known = {name: fact for name, fact in known.items() if fact is not None and fact == fact}
-        return cls(describe(trial.plan), known, trial.blank(runs))
+        return cls(trial.plan.settings, known, trial.blank(runs))
 
     def enter(self, rows: Array, results: Results, messages: dict[int, str]) -> None:
         """Fill in the results of some runs."""
@@ -119,10 +122,10 @@ class Study(Display):
     marks: Array
     arms: dict[str, Arm]
     seconds: float = 0.0
-    identity: str | None = None
+    identity: Identity | None = None
 
     @property
-    def settings(self) -> dict[str, Option]:
+    def settings(self) -> Settings:
         """The first method's settings, of which all share the environment and the budget."""
         return next(iter(self.arms.values())).settings
 
@@ -210,7 +213,7 @@ class Study(Display):
 
     def to_dict(self) -> dict[str, object]:
         """Return the settings, the summary and the differences."""
-        shared = {name: self.settings[name] for name in ("env", "gamma", "budget")}
+        shared = {k: v for k, v in self.settings.items() if k in ("env", "gamma", "budget")}
         return shared | {
             "seed": self.seed,
             "seconds": self.seconds,
@@ -234,9 +237,35 @@ class Study(Display):
 
     def save(self, path: FilePath) -> None:
         """Write a file for `td.load`."""
-        from tdlab.saving.studies import save_study
+        arms = [
+            SavedArm(
+                label=label,
+                settings=arm.settings,
+                known=arm.known,
+                results=arm.results,
+                messages={str(row): without_paths(text) for row, text in arm.messages.items()},
+            )
+            for label, arm in self.arms.items()
+        ]
+        saved = SavedStudy(
+            seed=self.seed,
+            seeds=self.seeds,
+            marks=self.marks,
+            seconds=self.seconds,
+            identity=self.identity,
+            arms=arms,
+        )
+        write_archive(path, "study", self.interrupted, saved)
 
-        save_study(self, path)
+    @classmethod
+    def from_saved(cls, saved: SavedStudy) -> "Study":
+        """Return the study that `save` wrote."""
+        arms = {}
+        for arm in saved["arms"]:
+            messages = {int(row): text for row, text in arm["messages"].items()}
+            arms[arm["label"]] = Arm(arm["settings"], arm["known"], arm["results"], messages)
+        seeds, marks = saved["seeds"], saved["marks"]
+        return cls(saved["seed"], seeds, marks, arms, saved["seconds"], saved["identity"])
 
     def __repr__(self) -> str:
         from tdlab.views.study_text import study_text

@@ -2,26 +2,28 @@
 
 import functools
 import threading
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tdlab.core.curve import EPISODES, LENGTH, RETURN, Curve
-from tdlab.core.driver import LANES, Batch, Single
-from tdlab.core.failures import explained
+from tdlab.core.driver import LANES, Batch, Driver, column
 from tdlab.core.loop import Loop, NeedsRoom
 from tdlab.core.policy import greedy, greedy_stack
+from tdlab.envs.identity import PYTHON, Identity
 from tdlab.envs.models.mdp import MDP
+from tdlab.envs.observed import ObservedWorld
 from tdlab.errors import CompileError, DivergenceError
 from tdlab.evaluation.exact import ExactEvaluator
 from tdlab.evaluation.grading import root_mean_square
-from tdlab.evaluation.learned import V, ranking_path
-from tdlab.evaluation.playing import KNOWN_STATES, playing_loop
+from tdlab.evaluation.playing import FixedPolicy, Player, first_warm_up, measured, playing_loop
 from tdlab.evaluation.solution import look_ahead
-from tdlab.features.discretisers import Discretiser
-from tdlab.jit.parts import Fixed, parts_within, state_of
+from tdlab.features.discretisers import Discretiser, Numbering
+from tdlab.jit import fingerprint
+from tdlab.jit.frames import can_compile
+from tdlab.jit.parts import Fixed, parts_within, survey
+from tdlab.methods.learner import Learner
+from tdlab.methods.support.behaviours import Greedy
 from tdlab.training.plan import Plan
 from tdlab.util.types import Array
 
@@ -29,10 +31,9 @@ PENDING, FINISHED, DIVERGED, FAILED = range(4)
 # A batch's tables should fit in the processor's cache.
 BATCH_BYTES = 2_000_000
 Results = dict[str, Array]
-
-
-class Cancelled(BaseException):
-    """Ends a worker thread's task after Ctrl-C."""
+# Results, and the messages of the runs that failed.
+Outcome = tuple[Results, dict[int, str]]
+Cancel = threading.Event | None
 
 
 def blank_results(runs: int, points: int, predicts: bool) -> Results:
@@ -57,148 +58,150 @@ class Trial:
 
     @functools.cached_property
     def evaluator(self) -> ExactEvaluator | None:
-        env = self.plan.env
-        return (
-            ExactEvaluator(env, env.gamma, self.plan.method.average_reward)
-            if isinstance(env, MDP)
-            else None
-        )
+        env, average = self.plan.env, self.plan.method._average
+        return ExactEvaluator(env, env.gamma, average) if isinstance(env, MDP) else None
 
     @functools.cached_property
     def truth(self) -> tuple[Array, Array] | None:
-        if self.evaluator is None or not self.plan.method.predicts:
+        if self.evaluator is None or not self.plan.method._predicts:
             return None
-        return self.evaluator.true_values(getattr(self.plan.method, "policy", None))
+        return self.evaluator.true_values(self.plan.followed)
 
-    def loop(self, seed: int) -> Loop:
+    @property
+    def can_batch(self) -> bool:
+        return self.plan.compiled and can_compile() and not self.plan.env.live
+
+    def rule_identity(self) -> Identity:
+        if fingerprint.is_ours(cls := type(self.plan.method)):
+            return {}
+        return {f"code:{cls.__name__}@{PYTHON}": fingerprint.digest(fingerprint.of_class(cls))}
+
+    def loop(self, seed: int) -> Loop[Learner]:
         by_steps = not self.plan.budget.episodes
-        return self.plan.loop(seed, Curve(len(self.marks), int(self.marks[0]), by_steps))
+        return self.plan.loop(seed, curve=Curve(len(self.marks), int(self.marks[0]), by_steps))
 
-    def prototype(self) -> Loop:
+    def prototype(self) -> Loop[Learner]:
         """Return the loop that a batch copies."""
         loop = self.loop(0)
         for part in parts_within(loop):
-            if isinstance(
-                part, Discretiser
-            ):  # Only a single run reports it, and it costs 8% of a step.
+            if isinstance(part, Discretiser):  # Only a single run reports it, and it costs 8%.
                 part.counts_clipping = Fixed(False)
         return loop
 
     def blank(self, runs: int) -> Results:
         return blank_results(runs, len(self.marks), self.truth is not None)
 
-    def run(
-        self, seeds: Array, cancel: threading.Event | None = None
-    ) -> tuple[Results, dict[int, str]]:
-        """Return a row of results for each seed, and the messages of the runs that failed."""
-        results, messages = self.blank(len(seeds)), {}
-        prototype = self.prototype()
-        size = sum(np.asarray(value).nbytes for value in state_of(prototype).values())
-        together = self.plan.compiled and not self.plan.env.live and size < 32 * BATCH_BYTES
+    def run(self, seeds: Array, cancel: Cancel = None) -> Outcome:
+        """Return a row of results for each seed."""
+        results, prototype = self.blank(len(seeds)), self.prototype()
+        messages: dict[int, str] = {}
+        arrays = (leaf.value for leaf in survey(prototype)[1] if leaf.field.kind == "array")
+        size = 500 + sum(array.nbytes for array in arrays if array.flags.writeable)
+        together = self.can_batch and size < 32 * BATCH_BYTES
         count = max(1, BATCH_BYTES // size // LANES) * LANES
-        batch: Batch | None = None
+        batch: Batch[Learner] | None = None
         for first in range(0, len(seeds), count):
-            chosen = range(first, min(first + count, len(seeds)))
-            rows = {name: column[first : chosen.stop] for name, column in results.items()}
+            chosen, failure = slice(first, first + count), None
             if together:
+                some = seeds[chosen]
+                batch = batch.restart(some) if batch else Batch(prototype, some)
                 try:
-                    some = seeds[first : chosen.stop]
-                    batch = batch.restart(some) if batch else Batch(prototype, some)
-                    self._measure(batch, some, rows, cancel)
+                    self._measure(batch, some, _rows(results, chosen), cancel)
                     continue
-                except CompileError:
-                    raise
-                except Exception as error:  # One at a time, a run can grow, or fail alone.
-                    together = not isinstance(error, NeedsRoom)
-            for i in chosen:
-                row = {name: column[i : i + 1] for name, column in results.items()}
-                if message := self._alone(seeds[i : i + 1], row, cancel):
-                    messages[i] = message
+                except NeedsRoom:
+                    together = False
+                except Exception as error:
+                    failure = error
+            # One at a time, a run can grow, or fail alone.
+            alone = {i: self._alone(seeds, i, results, cancel) for i in range(len(seeds))[chosen]}
+            if failure is not None and not any(alone.values()):
+                raise RuntimeError("A batch failed, though each of its runs works.") from failure
+            messages |= {i: message for i, message in alone.items() if message}
         return results, messages
 
-    def _alone(self, seed: Array, row: Results, cancel: threading.Event | None) -> str | None:
-        for name, column in self.blank(1).items():
-            row[name][:] = column
-        loop = self.loop(int(seed[0]))
+    def _alone(self, seeds: Array, i: int, results: Results, cancel: Cancel) -> str | None:
+        row, loop = _rows(results, slice(i, i + 1)), self.loop(int(seeds[i]))
+        for name, blank in self.blank(1).items():
+            row[name][:] = blank
         try:
-            with explained(loop):
-                self._measure(Single(loop, self.plan.compiled), seed, row, cancel)
+            with Driver(loop, self.plan.compiled) as driver:
+                self._measure(driver, seeds[i : i + 1], row, cancel)
         except CompileError:
             raise
-        except Exception as error:
+        except Exception as error:  # The user's environment or rule may raise anything.
             row["status"][:] = DIVERGED if isinstance(error, DivergenceError) else FAILED
             row["steps"][:], row["episodes"][:] = loop.steps, loop.episodes
             return f"{type(error).__name__}: {error}"
         return None
 
-    def _measure(self, runs: Batch | Single, seeds: Array, rows: Results, cancel: Any) -> None:
-        budget = self.plan.budget
-        if self.truth is None:
-            _finish(runs.run(), cancel)
-        else:
-            states, values = self.truth
-            for point, mark in enumerate(self.marks.tolist()):
-                runs.aim(*((mark, budget.steps) if budget.episodes else (None, mark)))
-                _finish(runs.run(), cancel)
-                rows["errors"][:, point] = root_mean_square(runs[V][:, states, 0] - values)
-            rows["error"][:] = rows["errors"][:, -1]
-        for name in ("steps", "episodes", "cut_offs"):
-            rows[name][:] = runs[name]
-        rows["stopped_early"][:] = runs["satisfied"]
-        sums = runs["curve.sums"][:, : len(self.marks)]
+    def _measure(
+        self, driver: Driver[Learner], seeds: Array, rows: Results, cancel: Cancel
+    ) -> None:
+        if self.truth is not None:
+            self._follow_errors(driver, *self.truth, rows, cancel)
+        driver.finish(cancel)
+        driver.loop.world.close()
+        runs = driver.runs()
+        rows["steps"][:], rows["episodes"][:] = runs.steps, runs.episodes
+        rows["cut_offs"][:], rows["stopped_early"][:] = runs.cut_offs, runs.stop
+        sums = runs.curve.sums[:, : len(self.marks)]
         with np.errstate(invalid="ignore"):
             np.divide(sums[..., RETURN], sums[..., EPISODES], out=rows["returns"])
             np.divide(sums[..., LENGTH], sums[..., EPISODES], out=rows["lengths"])
             mean = sums[..., RETURN].sum(axis=1) / rows["episodes"]
-        rows["mean_return"][:] = np.where(rows["episodes"] > 0, mean, runs["episode_return"])
+        rows["mean_return"][:] = np.where(rows["episodes"] > 0, mean, runs.episode_return)
         if self.evaluator is not None:
-            rows["value"][:], rows["ends"][:] = self.evaluator.worth(self._policies(runs))
+            policies = _greedy_policies(runs, self.evaluator.mdp)
+            rows["value"][:], rows["ends"][:] = self.evaluator.worth(policies)
         else:
-            self._roll_out(runs, seeds, rows, cancel)
+            with self._player(driver, seeds) as player:
+                player.finish(cancel)
+            values, scores, rows["ends"][:] = measured(player)
+            rows["value"][:], rows["score"][:] = values.mean(axis=1), scores.mean(axis=1)
         rows["status"][:] = FINISHED
 
-    def _policies(self, runs: Batch | Single) -> Array:
-        env = self.plan.env
-        assert isinstance(env, MDP)
-        if path := ranking_path(runs):
-            return greedy_stack(runs[path], env.model.mask[: env.n_states])
-        return np.array(
-            [greedy(look_ahead(env, env.gamma, env.lifted(v)), None) for v in runs[V][..., 0]]
-        )
+    def _follow_errors(
+        self, driver: Driver[Learner], states: Array, values: Array, rows: Results, cancel: Cancel
+    ) -> None:
+        budget = self.plan.budget
+        for point, mark in enumerate(self.marks.tolist()):
+            driver.aim(*((mark, budget.steps) if budget.episodes else (None, mark)))
+            driver.finish(cancel)
+            v = column(driver.runs().actor.estimates().v)
+            rows["errors"][:, point] = root_mean_square(v[:, states] - values)
+        rows["error"][:] = rows["errors"][:, -1]
 
-    def _roll_out(self, runs: Batch | Single, seeds: Array, rows: Results, cancel: Any) -> None:
-        env, path = self.plan.env, ranking_path(runs)
-        loop = playing_loop(
-            env,
-            self.roll_outs,
-            int(seeds[0]),
-            ranking=None if path is None else runs[path][0],
-            policy=getattr(self.plan.method, "policy", None),
-            state=state_of(runs.loop),
-            names=env.encoder(runs.loop.world).names,
-        )
-        played: Batch | Single = Single(loop, self.plan.compiled)
-        if isinstance(runs, Batch):
-            played = Batch(loop, seeds)
-            if path is not None:
-                played["agent.behaviour.store.weights"][:] = runs[path][..., : env.n_actions]
-            for known in played if env.n_states is None else ():
-                if known.startswith(KNOWN_STATES):
-                    played[known][:] = runs[known]
-        with explained(loop):
-            _finish(played.run(), cancel)
-        total = played["curve.sums"][..., RETURN].sum(axis=1)
-        rows["score"][:], rows["ends"][:] = (
-            total / self.roll_outs,
-            1 - played["cut_offs"] / self.roll_outs,
-        )
-        by_step = self.plan.method.average_reward
-        rows["value"][:] = (
-            total / played["steps"] if by_step else played["agent.discounted"].mean(axis=1)
-        )
+    def _player(self, trained: Driver[Learner], seeds: Array) -> Driver[Player]:
+        """Return a driver that plays each run's final policy."""
+        env, world, runs = self.plan.env, trained.loop.world, trained.runs()
+        assert isinstance(world, ObservedWorld)
+        rankings = runs.actor.estimates().ranking
+        first = None if rankings is None else rankings[0]
+        policy = FixedPolicy(first, self.plan.followed, world.encoder)
+        warm_up = first_warm_up(env) if self.plan.method._average else 0
+        loop = playing_loop(env, policy, self.roll_outs, int(seeds[0]), warm_up=warm_up)
+        if not isinstance(trained, Batch):
+            return Driver(loop, self.plan.compiled)
+        players = Batch(loop, seeds)
+        if isinstance(behaviour := players.runs().actor.behaviour, Greedy):
+            behaviour.store.weights[:] = rankings
+        for theirs, ours in zip(_numberings(players.runs()), _numberings(runs), strict=True):
+            theirs.keys[:], theirs.slots[:] = ours.keys, ours.slots
+            column(theirs.count)[:] = ours.count
+        return players
 
 
-def _finish(chunks: Iterator[None], cancel: threading.Event | None) -> None:
-    for _ in chunks:
-        if cancel is not None and cancel.is_set():
-            raise Cancelled
+def _rows(results: Results, chosen: slice) -> Results:
+    return {name: figures[chosen] for name, figures in results.items()}
+
+
+def _numberings(runs: Loop[Learner] | Loop[Player]) -> list[Numbering]:
+    return [part for part in parts_within(runs.world) if isinstance(part, Numbering)]
+
+
+def _greedy_policies(runs: Loop[Learner], mdp: MDP) -> Array:
+    estimates = runs.actor.estimates()
+    if estimates.ranking is not None:
+        return greedy_stack(estimates.ranking, mdp.spaces.mask)
+    looks = (look_ahead(mdp, mdp.gamma, mdp.lifted(v)) for v in column(estimates.v))
+    return np.array([greedy(q, None) for q in looks])

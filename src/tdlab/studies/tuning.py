@@ -11,11 +11,11 @@ import numpy as np
 
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.envs.base import Environment
-from tdlab.envs.sources import make
+from tdlab.envs.sources import Source, make
 from tdlab.jit import fingerprint
-from tdlab.methods.base import Method
-from tdlab.methods.catalogue import as_method
-from tdlab.methods.support.notation import format_setting
+from tdlab.methods.base import Method, given_settings, name_of
+from tdlab.methods.catalogue import MethodLike, as_method
+from tdlab.methods.support.notation import FLAGS, format_setting
 from tdlab.studies import search
 from tdlab.studies.comparison import compare
 from tdlab.studies.study import Arm, Study
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 FIRST_RUNS, KEPT_ONE_IN = 4, 3
 # A round shares this many runs among its candidates, unless the user asks for few of both.
 ROUND_RUNS = 216
-OWN_FLAGS = ("alpha", "epsilon", "beta", "temperature", "lam", "n", "planning")
 
 
 @dataclass(eq=False, repr=False)
@@ -61,11 +60,11 @@ class Tuning(Display):
         """A command line that trains with the best settings."""
         settings = self.study.settings
         words = ["tdlab", "train", *self.source, "--method", self.method_name]
-        for name, value in self.best.settings().items():
+        for name, value in given_settings(self.best).items():
             text = format_setting(value)
             if not isinstance(value, np.ndarray):
-                words += [f"--{name}", text] if name in OWN_FLAGS else ["--set", f"{name}={text}"]
-        training = settings["budget"] | {
+                words += [f"--{name}", text] if name in FLAGS else ["--set", f"{name}={text}"]
+        training: dict[str, object] = settings["budget"] | {
             "gamma": settings["gamma"],
             "time-limit": settings["time_limit"],
         }
@@ -101,7 +100,11 @@ class Tuning(Display):
 
     def to_dict(self) -> dict[str, object]:
         """Return the study's figures, with what to use."""
-        found = {"best": repr(self.best), "settings": self.best.settings(), "command": self.command}
+        found = {
+            "best": repr(self.best),
+            "settings": given_settings(self.best),
+            "command": self.command,
+        }
         searched = {"winner": repr(self.winner), "seed": self.seed, "interrupted": self.interrupted}
         return self.study.to_dict() | found | searched
 
@@ -112,8 +115,8 @@ class Tuning(Display):
 
 
 def tune(
-    env: object,
-    method: Method | type[Method] | str,
+    env: Source,
+    method: MethodLike,
     *,
     space: Mapping[str, Option] | None = None,
     candidates: int = 54,
@@ -162,7 +165,7 @@ def tune(
     if not losses:
         raise KeyboardInterrupt
     method_name = (
-        base.name() if fingerprint.is_ours(type(base)) else f"FILE.py:{type(base).__name__}"
+        name_of(type(base)) if fingerprint.is_ours(type(base)) else f"FILE.py:{type(base).__name__}"
     )
     return Tuning(
         best=base if did_worse else field[0],

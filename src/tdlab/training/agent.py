@@ -1,16 +1,22 @@
 """An agent for people who own the loop."""
 
-from typing import Any
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from tdlab.core.curve import Curve
+from tdlab.core.driver import Driver
 from tdlab.core.labels import Labels
-from tdlab.core.loop import NEVER
-from tdlab.core.policy import greedy
+from tdlab.core.loop import BETWEEN_EPISODES, NEVER, Loop
+from tdlab.core.policy import Spaces, greedy
 from tdlab.core.random import WORLD, Random, checked_seed
 from tdlab.envs.base import DEFAULT_GAMMA
 from tdlab.envs.observed import Dynamics, ObservedWorld
-from tdlab.errors import DivergenceError, TdlabError
+from tdlab.errors import TdlabError
+from tdlab.evaluation.learned import Learned, Tables
 from tdlab.features.encoder import Encoder
 from tdlab.features.encoding import plan_encoding
 from tdlab.features.spaces import (
@@ -21,22 +27,34 @@ from tdlab.features.spaces import (
     flat_mask,
     label_component,
 )
-from tdlab.methods.base import UNDECIDED
-from tdlab.methods.catalogue import as_method
+from tdlab.methods.base import UNDECIDED, with_defaults
+from tdlab.methods.catalogue import MethodLike, as_method
+from tdlab.methods.learner import Learner
 from tdlab.methods.support.schedules import Budget
 from tdlab.util.checks import number, whole
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Label, Observation, Option
 
-ASSUMED_STEPS, LONGEST_TILED_EPISODE = 100_000, 100_000
+if TYPE_CHECKING:
+    import gymnasium
+
+Space: TypeAlias = "gymnasium.Space[Label]"
+ASSUMED_STEPS, LONGEST_EPISODE = 100_000, 100_000
 
 
 class Handed(Dynamics):
-    """Observations and masks that the user hands over."""
+    """Plays back the observation, mask and outcome that the user has just handed over."""
 
     masked = True
+    shown: Array
+    allowed: Array
+    outcome: tuple[float, bool, bool]
 
-    def __init__(self, n_actions: int) -> None:
-        self.allowed = np.ones(n_actions, bool)
+    def reset(self, observation: Array, rng: Random) -> None:
+        observation[:] = self.shown
+
+    def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
+        observation[:] = self.shown
+        return self.outcome
 
     def allows(self, observation: Array, a: int) -> bool:
         return self.allowed[a]
@@ -52,144 +70,140 @@ class Agent:
 
     def __init__(
         self,
-        method: Any,
-        observations: Any,
-        actions: Any,
+        method: MethodLike,
+        observations: "int | Space | None",
+        actions: "int | Space | Sequence[Label]",
         *,
         gamma: float = DEFAULT_GAMMA,
         episodes: int | None = None,
         steps: int | None = None,
         seed: int | None = None,
-        levels: Any = None,
-        **options: Any,
+        levels: int | Sequence[int] | None = None,
+        **options: Option,
     ) -> None:
-        self.seed = checked_seed(seed)
-        self.actions = _actions(actions, levels)
+        self.seed, self.actions = checked_seed(seed), _actions(actions, levels)
         n_actions, method = len(self.actions), as_method(method)
+        lookback = method.lookback(LONGEST_EPISODE)
         encoding = plan_encoding(_components(observations), n_actions, None, **options)
-        self._senses = Encoder(encoding, method.lookback(LONGEST_TILED_EPISODE) + 1)
-        self._handed = Handed(n_actions)
-        self._world = ObservedWorld(self._handed, self._senses, n_actions, Random(self.seed, WORLD))
-        task = self._world.task(number("gamma", gamma, 0, 1), NEVER)
-        self.method = method.resolved(task)
+        self._encoder, self._handed = Encoder(encoding, lookback + 2), Handed()
+        world = ObservedWorld(self._handed, self._encoder, n_actions, Random(self.seed, WORLD))
+        task = world.task(number("gamma", gamma, 0, 1), NEVER)
+        task = dataclasses.replace(task, lookback=lookback + 1, guarded=True)
+        self.method = with_defaults(method, task)
         budget = Budget(episodes, steps) or Budget(steps=ASSUMED_STEPS)
-        self._learner = self.method.agent(task, budget, self.seed)
-        self._state: int | None = None
-        self._seen = np.zeros(0)
-        self.steps = self.episodes = 0
+        self._learner, self._world = Learner(self.method, task, budget, self.seed), world
+        self._loop = Loop(world, self._learner, Curve(1024), NEVER)
+        self._driver = Driver(self._loop, compiled=False)
+
+    @property
+    def steps(self) -> int:
+        """The steps learned from."""
+        return self._loop.steps
+
+    @property
+    def episodes(self) -> int:
+        """The episodes that have ended or been left."""
+        return self._loop.episodes
 
     @property
     def q(self) -> Array | None:
         """A copy of the action values, with a row for each of `states`."""
-        store = getattr(self._learner, "q", None)
-        if store is None or self._senses.encoding.kind == "tiles":
-            return None
-        rows = getattr(self._senses.discretiser, "count", None)
-        return np.where(store.mask, store.weights, -np.inf)[:rows]
+        return self._learned().q
 
     @property
-    def states(self) -> list[Any]:
-        return self._senses.labels()
+    def states(self) -> list[Label]:
+        """The label of each row of `q`."""
+        return self._encoder.labels()
 
-    def values(self, observation: Any) -> Any:
+    def values(self, observation: Observation) -> Array | float:
         """Return the action values of an observation or, if there are none, its state value."""
-        rows, learner = self._senses.rows(observation), self._learner
-        if hasattr(learner, "q"):
-            return np.where(
-                self._mask(observation, None), learner.q.weights[rows].sum(axis=0), -np.inf
-            )
-        return float(learner.v.store.weights[rows].sum())
+        features, (q, v, _) = self._encoder.features(observation), self._learner.estimates()
+        if q is None:
+            assert v is not None
+            return float(features.read(v))
+        return np.where(self._mask(observation, None), features.read(q), -np.inf)
 
-    def act(self, observation: Any, mask: Any = None, *, explore: bool = True) -> Any:
+    def act(
+        self, observation: Observation, mask: ArrayLike | None = None, *, explore: bool = True
+    ) -> Label:
         """Return an action. With `explore=False` it is the greedy one, and nothing changes."""
         if explore:
             return self.actions[self._learner.decide(self._arrive(observation, mask))]
-        store = getattr(self._learner, "preferences", getattr(self._learner, "q", None))
-        if store is None:
+        if (ranking := self._learner.estimates().ranking) is None:
             raise TdlabError("A prediction method has no greedy action.")
-        ranking = store.weights[self._senses.rows(observation)].sum(axis=0)
-        return self.actions[int(greedy(ranking, self._mask(observation, mask)))]
+        worth = self._encoder.features(observation).read(ranking)
+        return self.actions[int(greedy(worth, self._mask(observation, mask)))]
 
     def learn(
         self,
-        observation: Any,
-        action: Any,
+        observation: Observation,
+        action: Label,
         reward: float,
-        next_observation: Any,
+        next_observation: Observation,
         terminated: bool = False,
         truncated: bool = False,
-        next_mask: Any = None,
+        next_mask: ArrayLike | None = None,
     ) -> None:
+        """Learn from one step. If it does not follow from the last, that episode was cut off."""
         a, r = self.actions.index(action), number("reward", np.asarray(reward).tolist())
-        s = self._arrive(observation, None)
-        self._learner.committed = UNDECIDED  # The action is taken, whoever chose it.
-        s2 = self._observe(next_observation, next_mask, bool(terminated))
-        try:
-            self._learner.experience(s, a, r, s2, bool(terminated))
-        except DivergenceError:
-            raise DivergenceError("A value became NaN or infinite. Lower the step size.") from None
-        self.steps += 1
-        if terminated or truncated:
-            self._end_episode(bool(terminated))
-        self._learner.follow_schedules(self.episodes, self.steps)
-        if self._learner.is_full():
-            self._learner.grow()
+        self._arrive(observation, None)
+        self._hand_over(next_observation, next_mask, bool(terminated))
+        self._handed.outcome = r, bool(terminated), bool(truncated)
+        self._learner.insist_on(a)
+        self._driver.advance(1)
 
-    def _arrive(self, observation: Any, mask: Any) -> int:
-        """Return the state. One that does not follow from the last step starts a new episode."""
-        vector = self._senses.flattened(observation, self._senses.names)
-        if self._state is not None and not np.array_equal(vector, self._seen):
-            self._end_episode(False)
-        if self._state is None:
-            return self._observe(observation, mask, False)
-        if mask is not None:
-            allowed = self._world.mask[self._state] = flat_mask(mask, len(self.actions))
-            if not allowed[self._learner.committed]:
-                self._learner.committed = UNDECIDED
-        return self._state
+    def tabulate(self, spaces: Spaces) -> Array:
+        """Return the greedy policy in a model's numbering."""
+        return self._learned().tabulate(spaces)
 
-    def _observe(self, observation: Any, mask: Any, terminated: bool) -> int:
-        vector = self._senses.flattened(observation, self._senses.names)
-        if self._senses.first_outside(vector, terminated) >= 0:
-            raise TdlabError(self._senses.complaint(vector, terminated))
-        self._senses.observation[:] = self._seen = vector
-        allowed = self._mask(observation, mask, terminated)
-        self._handed.allowed[:] = allowed
-        self._state = self._world.observe(terminated)
-        if self._world.is_full():
-            self._world.grow(self._learner)
-        return self._state
+    def _learned(self) -> Learned:
+        return Learned(self._encoder, self.actions, Tables.of(self._loop, None), None, None)
 
-    def _mask(self, observation: Any, mask: Any, terminated: bool = False) -> Any:
+    def _arrive(self, observation: Observation, mask: ArrayLike | None) -> int:
+        loop, vector = self._loop, self._encoder.flattened(observation)
+        if not np.array_equal(vector, self._encoder.observation):
+            loop.abandon_episode()
+        if loop.state == BETWEEN_EPISODES:
+            self._hand_over(observation, mask, False)
+            loop.begin_episode()
+            if self._world.is_full():
+                loop.make_room()
+        elif mask is not None:
+            allowed = self._world.mask[loop.state] = self._mask(observation, mask)
+            if not allowed[self._learner.rule._next_action]:
+                self._learner.insist_on(UNDECIDED)
+        return loop.state
+
+    def _hand_over(self, observation: Observation, mask: ArrayLike | None, ended: bool) -> None:
+        vector = self._encoder.flattened(observation)
+        if self._encoder.first_outside(vector, ended) >= 0:
+            raise TdlabError(self._encoder.complaint(vector, ended))
+        self._handed.shown = vector
+        if not ended:
+            self._handed.allowed = self._mask(observation, mask)
+
+    def _mask(self, observation: Observation, mask: ArrayLike | None) -> Array:
         if mask is None and isinstance(observation, dict):
             mask = observation.get(MASK_KEY)
-        if mask is not None:
-            return flat_mask(mask, len(self.actions))
-        rows = (
-            []
-            if self._senses.encoding.kind == "tiles" or terminated
-            else self._senses.rows(observation)
-        )
-        return self._world.mask[rows].all(axis=0)  # The last one seen there, if any.
-
-    def _end_episode(self, terminated: bool) -> None:
-        assert self._state is not None
-        self._learner.leave(self._state, terminated)
-        self._state = None
-        self.episodes += 1
+        if mask is None:  # The last one seen there, if any.
+            rows = self._encoder.features(observation).rows if self._encoder.tabular else []
+            return self._world.mask[rows[0]].copy() if rows else np.ones(len(self.actions), bool)
+        if not (allowed := flat_mask(mask, self.actions)).any():
+            raise TdlabError("A state allows no action, though its episode did not terminate.")
+        return allowed
 
 
-def _actions(actions: Any, levels: Any) -> Labels:
-    if hasattr(actions, "sample"):
-        return actions_of(actions, levels)
+def _actions(actions: "int | Space | Sequence[Label]", levels: Option) -> Labels:
     if isinstance(actions, (list, tuple, range)):
         return Labels(actions, "action")
+    if hasattr(actions, "sample"):
+        return actions_of(actions, levels)  # type: ignore[arg-type]
     return Labels(range(whole("actions", actions)), "action")
 
 
-def _components(observations: Any) -> list[Component]:
+def _components(observations: "int | Space | None") -> list[Component]:
     if observations is None:
         return [label_component()]
     if hasattr(observations, "sample"):
-        return list(components_of(observations))
+        return list(components_of(observations))  # type: ignore[arg-type]
     return [Component((), "whole", (), [0], [whole("observations", observations) - 1])]

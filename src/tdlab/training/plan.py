@@ -2,24 +2,30 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 from tdlab.core.curve import Curve
-from tdlab.core.loop import NEVER, Loop
+from tdlab.core.loop import NEVER, Loop, Snapshot
+from tdlab.core.policy import policy_table
 from tdlab.core.random import WORLD, Random
 from tdlab.core.stopping import EarlyStopping, StopRule
-from tdlab.envs.base import Environment, World
+from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import TdlabError
 from tdlab.jit import fingerprint
 from tdlab.mdp.average import require_endless
-from tdlab.methods.base import Method
-from tdlab.methods.catalogue import as_method
-from tdlab.methods.one_step import QLearning
+from tdlab.methods.base import Method, name_of, with_defaults
+from tdlab.methods.catalogue import MethodLike, as_method
+from tdlab.methods.learner import Learner
+from tdlab.methods.prediction import PredictionMethod
 from tdlab.methods.support.schedules import Budget
-from tdlab.methods.traces import SarsaLambda
+from tdlab.saving.schema import Settings, saved_setting
+from tdlab.training.defaults import default_budget, default_method
 from tdlab.util.checks import one_of, whole
-from tdlab.values.task import Task
+from tdlab.util.types import Array
+
+# A user's rule keeps its features for this much longer, so that a stale state shows as one.
+SPARE_LOOKBACK = 61
 
 
 @dataclass(frozen=True)
@@ -32,22 +38,58 @@ class Plan:
     stop: StopRule | None
     compiled: bool
 
-    def loop(self, seed: int, curve: Curve | None = None) -> Loop:
-        """Return a loop that has not taken a step, aimed at the budget."""
+    def loop(
+        self, seed: int, snapshot: Snapshot | None = None, curve: Curve | None = None
+    ) -> Loop[Learner]:
+        """Return a loop that is aimed at the budget, or that goes on from a snapshot."""
+        guarded, restarts = not fingerprint.is_ours(type(self.method)), not self.method._average
         lookback = self.method.lookback(self.time_limit)
-        world = self.env.world(Random(seed, WORLD), self.random_starts, lookback)
-        restarts = not self.method.average_reward
-        task = task_for(self.env, world, self.method, self.time_limit if restarts else NEVER)
-        agent = self.method.agent(task, self.budget, seed)
+        kept = lookback + guarded * SPARE_LOOKBACK
+        world = self.env.world(Random(seed, WORLD), self.random_starts, kept)
+        if snapshot is not None:
+            world.restore(snapshot.environment)
+        task = self.env.task(world, self.time_limit if restarts else NEVER)
+        task = dataclasses.replace(task, lookback=lookback, guarded=guarded)
+        learner = Learner(self.method, task, self.budget, seed)
         curve = curve or Curve(min(self.budget.episodes or 1024, 2**16))
-        loop = Loop(world, agent, curve, EarlyStopping(self.stop), self.time_limit, restarts)
+        loop = Loop(world, learner, curve, self.time_limit, self.stop, restarts)
         loop.aim(self.budget.episodes, self.budget.steps)
+        if snapshot is not None:
+            loop.restore(snapshot)
         return loop
+
+    @property
+    def followed(self) -> Array | None:
+        """The policy that a prediction method was given."""
+        return self.method.policy if isinstance(self.method, PredictionMethod) else None
+
+    @cached_property
+    def settings(self) -> Settings:
+        env, method, stop = self.env, self.method, self.stop
+        return Settings(
+            env=env.name,
+            spec=env.spec,
+            states=env.describe_states(),
+            live=env.live,
+            env_time_limit=env.time_limit,
+            method=repr(method),
+            method_name=name_of(type(method)),
+            built_in=fingerprint.is_ours(type(method)),
+            method_settings={name: saved_setting(value) for name, value in vars(method).items()},
+            predicts=method._predicts,
+            average=method._average,
+            gamma=env.gamma,
+            budget=vars(self.budget).copy(),
+            random_starts=self.random_starts,
+            time_limit=self.time_limit,
+            stop=[type(stop).__name__, stop.episodes, stop.at_least] if stop else None,
+            compiled=self.compiled,
+        )
 
 
 def plan_run(
     env: Environment,
-    method: Any,
+    method: MethodLike | None,
     *,
     episodes: int | None = None,
     steps: int | None = None,
@@ -66,40 +108,14 @@ def plan_run(
             f"Make it with td.make(..., time_limit={cap})."
         )
     task = env.task(env.world(Random(0, WORLD), random_starts), cap)
-    method = default_method(env) if method is None else as_method(method)
+    chosen = default_method(env) if method is None else as_method(method)
     if isinstance(env, MDP):
-        if method.average_reward:
+        if chosen._average:
             require_endless(env.model)
-        if method.predicts and getattr(method, "policy", None) is not None:
-            method = method.replace(policy=env.policy_array(method.policy))
-    method = method.resolved(task)
-    effort = method.effort() if share == 1 else 1.0  # A study gives all methods the same steps.
+        if isinstance(chosen, PredictionMethod) and chosen.policy is not None:
+            chosen = Method.replace(chosen, policy=policy_table(chosen.policy, env.spaces))
+    chosen = with_defaults(chosen, task)
+    effort = chosen._effort() if share == 1 else 1.0  # A study gives all methods the same steps.
     budget = Budget(episodes, steps) or default_budget(task, env.live, compiled, share, effort)
     EarlyStopping(stop)
-    return Plan(env, method, budget, random_starts, cap, stop, compiled)
-
-
-def default_method(env: Environment) -> Method:
-    return SarsaLambda() if env.tiled else QLearning()
-
-
-def task_for(env: Environment, world: World, method: Method, time_limit: int) -> Task:
-    task = env.task(world, time_limit)
-    return task if fingerprint.is_ours(type(method)) else dataclasses.replace(task, guarded=True)
-
-
-def default_budget(task: Task, live: bool, compiled: bool, share: float, effort: float) -> Budget:
-    """About a second on small tables; longer where each pair would otherwise get few visits."""
-    pairs = 10_000 if task.numbered else task.n_states * task.n_actions
-    if not compiled:
-        steps = 50_000.0
-    elif live:
-        steps = 500_000 if task.tiled else min(max(300 * pairs, 100_000), 1_000_000)
-    elif task.tiled:
-        steps = 3_000_000
-    elif task.numbered:
-        steps = 20_000_000 / effort
-    else:
-        steps = max(min(400_000 * pairs, 60_000_000), min(2_000 * pairs, 2_000_000_000)) / effort
-    steps = max(steps * share, min(steps, 200_000))
-    return Budget(steps=int(float(f"{steps:.2g}")))
+    return Plan(env, chosen, budget, random_starts, cap, stop, compiled)

@@ -1,14 +1,13 @@
 """What results share: a notebook display, and exports."""
 
 import html
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tdlab.util.output import write_csv
 from tdlab.util.types import FilePath
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
 
 class Display:
@@ -18,16 +17,10 @@ class Display:
         return f'<pre style="line-height:1.35;overflow-x:auto">{html.escape(repr(self))}</pre>'
 
 
-class PolicyDisplay(Display):
+class TableDisplay(Display):
     def to_frame(self) -> "pd.DataFrame":
         raise NotImplementedError
 
     def to_csv(self, path: FilePath) -> None:
         """Write `to_frame()`. A label that a spreadsheet would run gets a leading apostrophe."""
         write_csv(self.to_frame(), path)
-
-    def plot(self: Any, path: FilePath | None = None) -> "Figure":
-        """Draw the learning curve, if any, and the values with the policy. Save it to `path`."""
-        from tdlab.views.plots import plot_result
-
-        return plot_result(self, path)

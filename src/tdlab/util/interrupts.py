@@ -1,47 +1,58 @@
 """Ctrl-C, taken only where work is whole."""
 
-import contextlib
 import signal
 import threading
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import TypeVar
 
-Result = TypeVar("Result", bound=Callable[..., object])
+Function = TypeVar("Function", bound=Callable[..., object])
+Result = TypeVar("Result")
 
-pending = threading.Event()
+_pending = threading.Event()
 _interruptible: set[CodeType] = set()
 
 
-def interruptible(function: Result) -> Result:
+def interruptible(function: Function) -> Function:
     """Mark a function that calls users' code, which may be slow, while no update is half done."""
     _interruptible.add(function.__code__)
     return function
 
 
-@contextlib.contextmanager
-def deferred() -> Iterator[None]:
-    """Within this, Ctrl-C only sets `pending`. A second one raises, in case the work is stuck."""
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
+def deferring(work: Callable[[], Result]) -> Result:
+    """Do work in which Ctrl-C is only `requested`. A second one raises, in case it is stuck."""
+    earlier = signal.getsignal(signal.SIGINT)
+    if not _on_main_thread() or earlier not in (signal.default_int_handler, _defer):
+        return work()
+    _pending.clear()
     try:
         signal.signal(signal.SIGINT, _defer)
-        yield
+        return work()
     finally:
-        pending.clear()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGINT, earlier)
+        _pending.clear()
 
 
 def requested() -> bool:
     """Say whether this thread should stop for a deferred Ctrl-C."""
-    return pending.is_set() and threading.current_thread() is threading.main_thread()
+    return _pending.is_set() and _on_main_thread()
+
+
+def arose_in_users_code(error: BaseException) -> bool:
+    """Say whether an error came from within an `interruptible` function."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_code in _interruptible for frame, _ in frames)
 
 
 def _defer(number: int, frame: FrameType | None) -> None:
-    while frame is not None and frame.f_code not in _interruptible:
+    while frame and frame.f_code is not deferring.__code__ and frame.f_code not in _interruptible:
         frame = frame.f_back
-    if frame is not None or pending.is_set():
+    if frame is None or frame.f_code in _interruptible or _pending.is_set():
+        _pending.clear()
         raise KeyboardInterrupt
-    pending.set()
+    _pending.set()
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

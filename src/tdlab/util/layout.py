@@ -1,10 +1,9 @@
 """Lining up text."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 
-def printable(label: Any) -> str:
+def printable(label: object) -> str:
     """Escape control characters, so that a user's label cannot command the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(label))
 
@@ -19,7 +18,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def table(rows: Iterable[Sequence[Any]], left: int = 1, gap: int = 2) -> str:
+def table(rows: Iterable[Sequence[object]], left: int = 1, gap: int = 2) -> str:
     """The first `left` columns are flush left, and the others flush right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

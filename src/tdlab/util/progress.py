@@ -1,65 +1,58 @@
-"""Progress on standard error, shown only for long work on a terminal or in a notebook."""
+"""Progress on standard error, shown only for long work on a terminal."""
 
 import contextlib
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
-PATIENCE_SECONDS = 0.7
+PATIENCE_SECONDS, REDRAW_SECONDS = 0.7, 0.2
 _display = threading.Lock()  # Only the outermost piece of work reports.
 
 
-def in_notebook() -> bool:
-    return "ipykernel" in sys.modules
-
-
-def _someone_is_watching() -> bool:
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    return on_main_thread and (in_notebook() or bool(sys.stderr and sys.stderr.isatty()))
-
-
-def _show(text: str) -> None:
-    print(f"\r{text:<72}\r", end="", file=sys.stderr, flush=True)
-
-
 @contextlib.contextmanager
-def waiting(message: str) -> Iterator[None]:
-    """Say why we are waiting, if it takes long enough to notice."""
-    if not _someone_is_watching():
-        yield
-        return
-    timer = threading.Timer(PATIENCE_SECONDS, _show, [f"{message}..."])
-    started = time.monotonic()
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        if time.monotonic() - started >= PATIENCE_SECONDS:
-            _show("")
-
-
-@contextlib.contextmanager
-def bar(title: str) -> Iterator[Callable[[float], Any]]:
+def bar(title: str, total: float | None = 1.0) -> Iterator[Callable[[float], object]]:
     """Yield a function that takes the share of the work that is done."""
-    if not _someone_is_watching() or not _display.acquire(blocking=False):
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    is_watched = on_main_thread and sys.stderr and sys.stderr.isatty()
+    if not is_watched or not _display.acquire(blocking=False):
         yield lambda share: None
         return
-    started = shown = time.monotonic()
+    from rich.console import Console
+    from rich.progress import Progress
 
-    def update(share: float) -> None:
-        nonlocal shown
-        now = time.monotonic()
-        if now - started > PATIENCE_SECONDS and now - shown > 0.2:
-            shown = now
-            filled = "#" * int(24 * min(share, 1.0))
-            _show(f"{title} [{filled:<24}] {share:4.0%}  {now - started:.0f} s")
-
+    # It redraws only when told, and redirects nothing, so that print and breakpoint still work.
+    display = Progress(
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    task, redraws = display.add_task(title, total=total), Throttle(REDRAW_SECONDS)
+    timer = threading.Timer(PATIENCE_SECONDS, display.start)
+    timer.start()
     try:
-        yield update
+        yield lambda done: redraws.do(lambda: display.update(task, completed=done, refresh=True))
     finally:
-        if shown > started:
-            _show("")
         _display.release()
+        timer.cancel()
+        timer.join()
+        display.live.stop()
+
+
+def waiting(message: str) -> contextlib.AbstractContextManager[object]:
+    """Say why we are waiting, if it takes long enough to notice."""
+    return bar(message, None)
+
+
+class Throttle:
+    """Does a chore at most once in so many `seconds`, and never for more than 5% of the time."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self.due = seconds, time.perf_counter() + seconds
+
+    def do(self, chore: Callable[[], object]) -> None:
+        if (began := time.perf_counter()) >= self.due:
+            chore()
+            self.due = began + max(self.seconds, 20 * (time.perf_counter() - began))

@@ -1,16 +1,31 @@
 """What every store of action values can do."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from tdlab.core.random import Random
+from tdlab.core.state import State, Stateful
 from tdlab.errors import DivergenceError
-from tdlab.jit.parts import Fixed, Part
+from tdlab.jit.parts import Fixed
 from tdlab.util.types import Array
 
 
-class ActionMask(Part):
+class Estimates(NamedTuple):
+    """A method's tables, with a row for each state or feature. What it does not learn is None."""
+
+    q: Array | None = None
+    v: Array | None = None
+    preferences: Array | None = None
+
+    @property
+    def ranking(self) -> Array | None:
+        """The table by which the greedy policy ranks actions."""
+        return self.q if self.preferences is None else self.preferences
+
+
+class ActionMask(Stateful):
     """Which actions each state offers. A live world writes into `mask` as it goes."""
 
     def __init__(self, n_actions: int, mask: Array | None) -> None:
@@ -30,7 +45,7 @@ class ActionMask(Part):
         return count
 
     def any_allowed(self, s: int, bits: int) -> int:
-        """Choose evenly among the allowed actions, by a random 32-bit `bits`."""
+        """Choose evenly among the allowed actions, by 32 random `bits`."""
         skip = bits * self.n_allowed(s) >> 32
         if self.masked:
             for a in range(self.n_actions):
@@ -43,7 +58,7 @@ class ActionMask(Part):
 class ActionValues(ActionMask):
     """Estimates for states and actions: read and assign `q[s, a]`.
 
-    An estimate is the sum of `width` weights, in rows `row(s, 0)` to `row(s, width - 1)`.
+    An estimate is the sum over `i < width` of `feature(s, i)` times the weight in `row(s, i)`.
     Everything that ranks actions passes over those that the state does not offer.
     """
 
@@ -59,9 +74,27 @@ class ActionValues(ActionMask):
     def row(self, s: int, i: int) -> int:
         raise NotImplementedError
 
-    def capacity(self) -> int:
-        """Return the bound on valid states."""
+    def feature(self, s: int, i: int) -> float:
+        return 1.0
+
+    def squared_norm(self, s: int) -> float:
+        """Return the sum of the squares of a state's features."""
+        return float(self.width)
+
+    def check_state(self, s: int) -> None:
         raise NotImplementedError
+
+    def table(self) -> Array:
+        """Return a view of the weights, with a column for each action."""
+        return self.weights
+
+    def snapshot(self) -> State:
+        return self.table().copy()
+
+    def restore(self, state: State) -> None:
+        if state.shape != self.table().shape:
+            raise ValueError(f"a table of shape {state.shape} is not {self.table().shape}")
+        self.table()[...] = state
 
     def __getitem__(self, pair: tuple[int, int]) -> float:
         raise NotImplementedError
@@ -74,8 +107,10 @@ class ActionValues(ActionMask):
         self.weights[row, a] = finite(self.weights[row, a] + amount)
 
     def check(self, s: int, a: int) -> None:
-        if self.guarded and not (0 <= s < self.capacity() and 0 <= a < self.n_actions):
-            raise IndexError("the update rule used a state or an action that does not exist")
+        if self.guarded:
+            self.check_state(s)
+            if not 0 <= a < self.n_actions:
+                raise IndexError("the update rule used an action that does not exist")
 
     def allows(self, s: int, a: int) -> bool:
         self.check(s, a)
@@ -107,7 +142,7 @@ class ActionValues(ActionMask):
                 total += self[s, a]
         return total / self.n_allowed(s)
 
-    def best(self, s: int, rng: Any) -> int:
+    def best(self, s: int, rng: Random) -> int:
         """Return a best action, with ties broken at random."""
         return self.pick(s, False, rng.halves()[1])
 
@@ -125,7 +160,7 @@ class ActionValues(ActionMask):
         return first
 
 
-class StateValues(Part):
+class StateValues(Stateful):
     """Estimates for states: read and assign `v[s]`. It is a store with a single action."""
 
     indices = 1
@@ -138,6 +173,15 @@ class StateValues(Part):
 
     def __setitem__(self, s: int, value: float) -> None:
         self.store[s, 0] = value
+
+    def table(self) -> Array:
+        return self.store.table()[..., 0]
+
+    def snapshot(self) -> State:
+        return self.table().copy()
+
+    def restore(self, state: State) -> None:
+        self.store.restore(state[:, None])
 
 
 def finite(value: float) -> float:

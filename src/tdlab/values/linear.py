@@ -1,49 +1,64 @@
-"""Values as sums over overlapping tilings (Sutton and Barto, section 9.5.4)."""
+"""Values that are linear in any features (Sutton and Barto, section 9.4)."""
 
 import numpy as np
 
+from tdlab.features.maps import FeatureMap
 from tdlab.jit.parts import Fixed
 from tdlab.util.types import Array
 from tdlab.values.base import ActionValues
 
 
 class LinearValues(ActionValues):
-    """A state is a row of `active`, where the tile discretiser lists the tiles that it falls in.
+    """Assigning to `q[s, a]` makes the least change of weights that gives it that value.
 
-    Assigning to `q[s, a]` shares the change equally among those tiles. So a rule and its step
-    size mean here what they mean in a table: alpha is not divided by the number of tilings.
+    So a rule and its step size mean here what they mean in a table: alpha is not divided by
+    the number of tilings, or by the size of the features.
     """
 
     def __init__(
         self,
-        n_tiles: int,
-        n_actions: int,
+        shape: tuple[int, int],
         initial: float,
         mask: Array | None,
         guarded: bool,
-        active: Array,
+        features: FeatureMap,
+        lookback: int,
     ) -> None:
-        super().__init__(Fixed(n_actions), mask, guarded)
-        self.active = active
-        self.width = Fixed(active.shape[1])
-        self.weights = np.full((n_tiles, n_actions), initial / self.width)
+        super().__init__(Fixed(shape[1]), mask, guarded)
+        self.width, self.binary = features.width, features.binary
+        self.rows, self.values, self.latest = features.indices, features.values, features.latest
+        self.lookback = lookback
+        self.weights = np.full(shape, initial / self.width)
 
     def row(self, s: int, i: int) -> int:
-        return self.active[s, i]
+        return self.rows[s, i]
 
-    def capacity(self) -> int:
-        return len(self.active)
+    def feature(self, s: int, i: int) -> float:
+        return 1.0 if self.binary else self.values[s, i]
+
+    def squared_norm(self, s: int) -> float:
+        total = 0.0
+        for i in range(self.width):
+            total += self.feature(s, i) * self.feature(s, i)
+        return total or 1.0  # With no active feature, nothing moves anyway.
+
+    def check_state(self, s: int) -> None:
+        if not 0 <= s < len(self.rows):
+            raise IndexError("the update rule used a state that does not exist")
+        age = self.latest[0] - s
+        if (age if age >= 0 else age + len(self.rows)) > self.lookback + 1:
+            raise IndexError("the update rule used a state from further back than its lookback()")
 
     def __getitem__(self, pair: tuple[int, int]) -> float:
         s, a = pair
         self.check(s, a)
         total = 0.0
         for i in range(self.width):
-            total += self.weights[self.active[s, i], a]
+            total += self.weights[self.rows[s, i], a] * self.feature(s, i)
         return total
 
     def __setitem__(self, pair: tuple[int, int], value: float) -> None:
         s, a = pair
-        share = (value - self[s, a]) / self.width
+        share = (value - self[s, a]) / self.squared_norm(s)
         for i in range(self.width):
-            self.nudge(self.active[s, i], a, share)
+            self.nudge(self.rows[s, i], a, share * self.feature(s, i))

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from tdlab.core.state import State
 from tdlab.jit.parts import SHORT_ROW, Fixed, aligned_copies, lengthened, shared
 from tdlab.jit.primitives import either, write_and_rank
 from tdlab.util.types import Array
@@ -21,6 +22,7 @@ class Table(ActionValues):
         self.width = Fixed(1)
         self.initial = float(initial.flat[0])
         self.weights = np.full((n_states, n_actions), initial)
+        self.rank_all()
 
     def resize(self, n_states: int) -> None:
         self.weights = lengthened(self.weights, n_states, self.initial)
@@ -28,8 +30,9 @@ class Table(ActionValues):
     def row(self, s: int, i: int) -> int:
         return s
 
-    def capacity(self) -> int:
-        return len(self.weights)
+    def check_state(self, s: int) -> None:
+        if not 0 <= s < len(self.weights):
+            raise IndexError("the update rule used a state that does not exist")
 
     def __getitem__(self, pair: tuple[int, int]) -> float:
         self.check(pair[0], pair[1])
@@ -42,8 +45,15 @@ class Table(ActionValues):
     def nudge(self, row: int, a: int, amount: float) -> None:
         self[row, a] += amount
 
-    def _best_at_first(self) -> tuple[Array, Array]:
-        values = self.weights
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.rank_all()
+
+    def rank_all(self) -> None:
+        """Work out afresh whatever is remembered about each row."""
+
+    def _best(self) -> tuple[Array, Array]:
+        values = self.table()
         if self.masked:
             values = np.where(self.mask, values, -np.inf)
         top = functools.reduce(np.maximum, values.T)  # Far quicker than max() over short rows.
@@ -53,11 +63,8 @@ class Table(ActionValues):
 class WideTable(Table):
     """For many actions: a row is scanned again only when its best action falls."""
 
-    def __init__(
-        self, n_states: int, n_actions: int, initial: Array, mask: Array | None, guarded: bool
-    ) -> None:
-        super().__init__(n_states, n_actions, initial, mask, guarded)
-        self.top, is_best = self._best_at_first()
+    def rank_all(self) -> None:
+        self.top, is_best = self._best()
         self.ties = is_best.sum(axis=1, dtype=np.int64)
         self.first = is_best.argmax(axis=1)
 
@@ -87,14 +94,19 @@ class NarrowTable(Table):
     ) -> None:
         super().__init__(n_states, n_actions, initial, mask, guarded)
         self.n_actions = Fixed(n_actions)
-        self.top, is_best = self._best_at_first()
-        self.ties = _as_bits(is_best)
-        self.offered = shared(_as_bits(self.mask))
-        self.lottery = _lottery(n_actions)
-        self.tickets = Fixed(len(self.lottery) >> n_actions)
+        self.allowed = shared(_as_bits(self.mask))
+        self.choices = _even_choices(n_actions)
+        self.slots = Fixed(len(self.choices) >> n_actions)
         padded = np.zeros((n_states, 1 << (n_actions - 1).bit_length()))
         padded[:, :n_actions] = self.weights
         self.weights = aligned_copies(padded, 1)[0]
+
+    def table(self) -> Array:
+        return self.weights[..., : self.n_actions]
+
+    def rank_all(self) -> None:
+        self.top, is_best = self._best()
+        self.ties = _as_bits(is_best)
 
     def __setitem__(self, pair: tuple[int, int], value: float) -> None:
         s, a = pair
@@ -104,7 +116,7 @@ class NarrowTable(Table):
         )
 
     def allowed_bits(self, s: int) -> int:
-        return int(self.offered[s]) if self.masked else (1 << self.n_actions) - 1
+        return int(self.allowed[s]) if self.masked else (1 << self.n_actions) - 1
 
     def max(self, s: int) -> float:
         self.check(s, 0)
@@ -113,7 +125,7 @@ class NarrowTable(Table):
     def pick(self, s: int, among_all: bool, bits: int) -> int:
         self.check(s, 0)
         candidates = either(among_all, self.allowed_bits(s), int(self.ties[s]))
-        return int(self.lottery[candidates * self.tickets + (bits * self.tickets >> 32)])
+        return int(self.choices[candidates * self.slots + (bits * self.slots >> 32)])
 
 
 def table_class(n_actions: int, changing: bool) -> type[Table]:
@@ -128,11 +140,11 @@ def _as_bits(flags: Array) -> Array:
 
 
 @functools.cache
-def _lottery(n_actions: int) -> Array:
-    """For each set of actions, a row of tickets that its members share equally."""
-    tickets = math.lcm(*range(1, n_actions + 1))
-    winners = np.zeros((1 << n_actions, tickets), np.uint8)
+def _even_choices(n_actions: int) -> Array:
+    """For each set of actions, a row of slots that its members share equally."""
+    slots = math.lcm(*range(1, n_actions + 1))
+    choices = np.zeros((1 << n_actions, slots), np.uint8)
     for candidates in range(1, 1 << n_actions):
         members = [a for a in range(n_actions) if candidates >> a & 1]
-        winners[candidates] = np.repeat(members, tickets // len(members))
-    return shared(winners.ravel())
+        choices[candidates] = np.repeat(members, slots // len(members))
+    return shared(choices.ravel())

@@ -1,11 +1,12 @@
 """What a method may know about its task, and the stores that fit it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tdlab.errors import TdlabError
+from tdlab.features.maps import FeatureMap
 from tdlab.util.checks import check_size
 from tdlab.util.types import Array
 from tdlab.values.base import ActionValues, StateValues
@@ -17,7 +18,7 @@ from tdlab.values.tables import table_class
 class Task:
     """Sizes and the discount, never the model: a learner sees only sampled steps.
 
-    With tiles, `n_states` counts tiles, and `active_tiles` is the discretiser's list of recent states.
+    With `features`, `n_states` counts those, and a state stays valid for `lookback` steps.
     `numbered` says that states are added as they are seen. A writable mask may change.
     """
 
@@ -26,34 +27,36 @@ class Task:
     gamma: float
     time_limit: int
     mask: Array | None = None
-    active_tiles: Array | None = None
+    features: FeatureMap | None = None
     numbered: bool = False
+    lookback: int = 1
+    # Whether stores check the indices that a rule gives them.
     guarded: bool = False
 
     @property
-    def tiled(self) -> bool:
-        return self.active_tiles is not None
+    def tabular(self) -> bool:
+        return self.features is None
 
     @property
     def n_indices(self) -> int:
         """The bound on the numbers by which rules see states."""
-        return self.n_states if self.active_tiles is None else len(self.active_tiles)
+        return self.n_states if self.features is None else len(self.features.indices)
 
     @property
     def changing(self) -> bool:
         return self.numbered or (self.mask is not None and self.mask.flags.writeable)
 
-    def action_values(self, initial: Any = 0.0, remembering: bool = True) -> ActionValues:
+    def action_values(self, initial: ArrayLike = 0.0, remembering: bool = True) -> ActionValues:
         """Return a new store, indexed `[s, a]`. Python may write one that is not `remembering`."""
         shape = self.n_states, self.n_actions
         return self._store(self.n_actions, self.mask, initial, shape, remembering)
 
-    def state_values(self, initial: Any = 0.0) -> StateValues:
+    def state_values(self, initial: ArrayLike = 0.0) -> StateValues:
         """Return a new store, indexed `[s]`."""
         return StateValues(self._store(1, None, initial, (self.n_states,), False))
 
     def require_table(self, what: str) -> None:
-        if self.tiled:
+        if not self.tabular:
             raise TdlabError(
                 f"{what} needs states that can be told apart, and tiles overlap. "
                 "Make the environment with bins=... instead."
@@ -63,14 +66,14 @@ class Task:
         self,
         n_actions: int,
         mask: Array | None,
-        initial: Any,
+        initial: ArrayLike,
         shape: tuple[int, ...],
         remembering: bool,
     ) -> ActionValues:
         check_size(self.n_states, n_actions)
         values = np.asarray(initial, float)
         if values.ndim:
-            if self.tiled or self.numbered:
+            if not self.tabular or self.numbered:
                 raise TdlabError("A table of initial values needs a fixed list of states.")
             if values.shape != shape:
                 raise TdlabError(
@@ -81,9 +84,12 @@ class Task:
                 values = np.where(mask, values, 0.0)  # Another run's q is -inf where masked.
         if not np.isfinite(values).all():
             raise TdlabError("initial must be finite for every allowed action.")
-        if self.active_tiles is not None:
+        if self.features is not None:
+            if values and not self.features.binary:
+                raise TdlabError("These features cannot hold a constant, so initial must be 0.")
+            size = self.n_states, n_actions
             return LinearValues(
-                self.n_states, n_actions, float(values), mask, self.guarded, self.active_tiles
+                size, float(values), mask, self.guarded, self.features, self.lookback
             )
         table = table_class(n_actions, self.changing or not remembering)
         return table(self.n_states, n_actions, values, mask, self.guarded)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tdlab.jit.parts import Part, lengthened
+from tdlab.core.state import State, Stateful
+from tdlab.jit.parts import lengthened
 from tdlab.values.base import ActionValues
 from tdlab.values.task import Task
 
@@ -10,7 +11,7 @@ ROW, ACTION = range(2)
 AMOUNT, FADE = range(2)
 
 
-class Traces(Part):
+class Traces(Stateful):
     """Traces on one store's weights. Each holds the step size of the visit that left it.
 
     A trace is dropped once it has faded to `cutoff` of its size when last marked.
@@ -34,8 +35,17 @@ class Traces(Part):
             lengthened(self.levels, capacity),
         )
 
+    def snapshot(self) -> State:
+        return {"weights": self.cells[: self.size].copy(), "sizes": self.levels[: self.size].copy()}
+
+    def restore(self, state: State) -> None:
+        self.size = len(state["weights"])
+        self.cells[: self.size], self.levels[: self.size] = state["weights"], state["sizes"]
+        self.place[tuple(state["weights"].T)] = np.arange(1, self.size + 1)
+
     def mark(self, store: ActionValues, s: int, a: int, step: float, replacing: bool) -> None:
         store.check(s, a)
+        share = step / store.squared_norm(s)
         for i in range(store.width):
             row = store.row(s, i)
             j = self.place[row, a] - 1
@@ -47,15 +57,15 @@ class Traces(Part):
                 self.place[row, a] = self.size
                 self.cells[j, ROW], self.cells[j, ACTION], self.levels[j, AMOUNT] = row, a, 0.0
             kept = 0.0 if replacing else self.levels[j, AMOUNT]
-            self.levels[j, AMOUNT], self.levels[j, FADE] = kept + step / store.width, 1.0
+            self.levels[j, AMOUNT], self.levels[j, FADE] = kept + share * store.feature(s, i), 1.0
 
     def at(self, store: ActionValues, s: int, a: int) -> float:
-        """Return the sum of the traces on the weights of one estimate."""
+        """Return how far one estimate moves for an error of 1."""
         store.check(s, a)
         total = 0.0
         for i in range(store.width):
             j = self.place[store.row(s, i), a] - 1
-            total += self.levels[j, AMOUNT] if j >= 0 else 0.0
+            total += self.levels[j, AMOUNT] * store.feature(s, i) if j >= 0 else 0.0
         return total
 
     def apply(self, store: ActionValues, error: float, decay: float) -> None:

@@ -1,20 +1,28 @@
 """One episode of the greedy policy, as pictures."""
 
 import base64
+import functools
 import importlib.util
 import io
 import json
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from tdlab.core.random import PLAYED_WORLD, Random
-from tdlab.envs.live import mask_in
+from tdlab.core.driver import Driver
+from tdlab.envs.base import Environment, GymEnv
+from tdlab.envs.live import Live
+from tdlab.envs.models.mdp import MDP
+from tdlab.envs.observed import Observed, ObservedWorld
 from tdlab.errors import TdlabError
+from tdlab.evaluation.playing import FixedPolicy
+from tdlab.evaluation.recording import NEXT_STATE, STATE, recording_loop
+from tdlab.features.encoder import Encoder
+from tdlab.features.spaces import components_of
+from tdlab.training.run import Run
 from tdlab.util.output import replacing, writable
 from tdlab.util.types import FilePath
 
@@ -65,16 +73,17 @@ class Animation:
         return PLAYER.format(id=f"tdlab-{secrets.token_hex(4)}", frames=json.dumps(frames), **parts)
 
 
-def check_drawable(env: Any) -> None:
+def check_drawable(env: Environment) -> None:
     """Fail now, and not after training, if the environment cannot be animated."""
     if not _draws_itself(env):
         _renderer(env)
 
 
-def animate(run: Any, env: Any, seed: int, path: FilePath | None) -> Animation:
+def animate(run: Run, seed: int, path: FilePath | None) -> Animation:
+    env = run.require_env()
     if path is not None:
         writable(path, [".gif"])
-    if _draws_itself(env):
+    if _draws_itself(env) and isinstance(env, MDP):
         animation = Animation(list(_grid_frames(run, env, seed)), 4)
     else:
         player = _renderer(env)
@@ -88,11 +97,11 @@ def animate(run: Any, env: Any, seed: int, path: FilePath | None) -> Animation:
     return animation
 
 
-def _draws_itself(env: Any) -> bool:
+def _draws_itself(env: Environment) -> bool:
     return env.grid is not None and (env.original is None or not importlib.util.find_spec("pygame"))
 
 
-def _renderer(env: Any) -> Any:
+def _renderer(env: Environment) -> GymEnv:
     if env.original is None:
         raise TdlabError(f"{env.name} has no picture. Use run.record() to see its episodes.")
     player = env.to_gymnasium("rgb_array")
@@ -105,42 +114,55 @@ def _renderer(env: Any) -> Any:
 
 
 def _rendered_frames(
-    run: Any, env: Any, player: Any, seed: int, every: int
+    run: Run, env: Environment, player: GymEnv, seed: int, every: int
 ) -> Iterator[Image.Image]:
-    observation, info = player.reset(seed=seed)
-    masked = run.state.get("world.mask", np.zeros((1, 1))).size > 1
-    over, steps = False, min(env.cap, MAX_STEPS)
-    for step in range(steps + 1):
-        if step % every == 0 or over:
-            yield _compact(Image.fromarray(np.asarray(player.render(), np.uint8)))
-        if over or step == steps:
-            return
-        action = run.act(observation, mask_in(observation, info) if masked else None)
-        observation, _, terminated, truncated, info = player.step(action)
-        over = terminated or truncated
+    dynamics = functools.partial(
+        Live, lambda: player, False, env.actions, True if run.tables.mask is not None else None
+    )
+    components = list(components_of(player.observation_space))
+    encoding = run.encoder.encoding if isinstance(run.encoder, Encoder) else dict[str, object]()
+    steps = min(env.cap, MAX_STEPS)
+    live = Observed(env.name, dynamics, components, env.actions, env.gamma, steps, encoding)
+    loop = recording_loop(live, _as_shown(run), 1, seed)
+    with Driver(loop, compiled=False) as driver:
+        loop.begin_episode()
+        assert isinstance(loop.world, ObservedWorld)
+        assert isinstance(loop.world.dynamics, Live)
+        while True:
+            picture = np.asarray(loop.world.dynamics.env.render(), np.uint8)
+            yield _compact(Image.fromarray(picture))
+            if loop.finished:
+                return
+            driver.finish(steps=every)
 
 
-def _grid_frames(run: Any, env: Any, seed: int) -> Iterator[Image.Image]:
+def _as_shown(run: Run) -> FixedPolicy:
+    """A prediction method shows its look-ahead policy, where it has one."""
+    is_look_ahead = run.settings["predicts"] and run.policy is not None
+    return FixedPolicy(policy=run.policy) if is_look_ahead else run.to_play()
+
+
+def _grid_frames(run: Run, env: MDP, seed: int) -> Iterator[Image.Image]:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
     from tdlab.views.plots import draw_map
 
+    assert env.grid is not None
     height, width = env.grid.cells.shape
     figure = Figure(
         figsize=(6.4, float(np.clip(5 * height / width + 0.8, 2.5, 6))), layout="constrained"
     )
     axes = figure.subplots()
-    draw_map(axes, env, run.v, run.policy, with_path=False)
+    draw_map(axes, env, run.known_v, run.policy, with_path=False)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     background = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
-    world = env.world(Random(seed, PLAYED_WORLD))
-    states, terminated = [world.reset()], False
-    while not terminated and len(states) <= min(env.cap, MAX_GRID_STEPS):
-        s, _, terminated, _ = world.step(states[-1], int(run.policy[states[-1]]))
-        states.append(s)
+    loop = recording_loop(env, _as_shown(run), 1, seed)
+    Driver(loop, compiled=False).finish(steps=MAX_GRID_STEPS)
+    log = loop.actor.log[: loop.actor.size]
+    states = [log[0, STATE], *log[:, NEXT_STATE]]
     rows, columns = env.grid.place_of(states)
     radius = max(3.0, 0.33 * axes.bbox.width / width)
     for x, y in axes.transData.transform(np.column_stack([columns, rows])):

@@ -1,36 +1,40 @@
 """Opening and saving figures."""
 
-from typing import Any
+import sys
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tdlab.util.layout import printable
 from tdlab.util.output import PICTURES, replacing
-from tdlab.util.progress import in_notebook
-from tdlab.util.types import FilePath
+from tdlab.util.types import Array, FilePath
 
 
-def literal(label: Any) -> str:
+def literal(label: object) -> str:
     """Keep Matplotlib from reading a user's label as mathematics, or hiding it for a first _."""
     text = printable(label).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
 
 
 def new_figure(
-    panels: int, path: FilePath | None, widths: Any = None, rows: int = 1, height: float = 4.2
-) -> tuple[Figure, Any]:
+    panels: int,
+    path: FilePath | None,
+    widths: list[float] | None = None,
+    rows: int = 1,
+    height: float = 4.2,
+) -> tuple[Figure, list[Axes]]:
     """A figure for a file needs no screen. Any other belongs to pyplot, so that `show` works."""
     size = (sum(widths or [5.5] * panels), height * rows)
     if path is None:
         from matplotlib import pyplot
 
         figure = pyplot.figure(figsize=size, layout="constrained")
-        if in_notebook():  # Otherwise it would show twice.
+        if "ipykernel" in sys.modules:  # In a notebook it would show twice.
             pyplot.close(figure)
     else:
         figure = Figure(figsize=size, layout="constrained")
-    axes = np.ravel(figure.subplots(rows, panels, width_ratios=widths))
+    axes = list(figure.subplots(rows, panels, width_ratios=widths, squeeze=False).flat)
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)
     return figure, axes
@@ -43,7 +47,7 @@ def finished(figure: Figure, path: FilePath | None) -> Figure:
     return figure
 
 
-def zoom_past_the_start(axes: Any, curves: list[Any]) -> None:
+def zoom_past_the_start(axes: Axes, curves: list[Array]) -> None:
     """The first episodes are often far worse than the rest, and would flatten the picture."""
     later = np.concatenate([curve[len(curve) // 20 :] for curve in curves])
     later = later[np.isfinite(later)]

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tdlab.offline.fitting import Fit
 from tdlab.sheets.sheet import columns_note
 from tdlab.util.layout import counted, figure, span, table
 from tdlab.views.text import MAX_LISTED

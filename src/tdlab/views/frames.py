@@ -1,34 +1,15 @@
 """Policies as pandas frames, in the user's labels."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from tdlab.errors import TdlabError
-from tdlab.util.types import Array
+from tdlab.envs.models.mdp import MDP
+from tdlab.evaluation.solution import Solution
+from tdlab.training.run import Run
+from tdlab.util.columns import action_column, label_column
 
 
-def label_column(labels: Sequence[Any]) -> Array:
-    if isinstance(labels, range) or all(
-        type(label) is int and abs(label) < 2**63 for label in labels
-    ):
-        return np.array(labels, np.int64)
-    flat = (tuple(x.ravel().tolist()) if isinstance(x, np.ndarray) else x for x in labels)
-    return np.fromiter(flat, object, len(labels))
-
-
-def action_column(actions: Sequence[Any], policy: Array, missing: Array) -> Any:
-    column = label_column(actions)[policy]
-    if not missing.any():
-        return column
-    return pd.Series(column, dtype="Int64" if column.dtype.kind == "i" else object).mask(
-        missing, None
-    )
-
-
-def solution_frame(solution: Any) -> pd.DataFrame:
+def solution_frame(solution: Solution) -> pd.DataFrame:
     env, steps = solution.env, solution.horizon or 1
     ended = np.tile(env.model.terminal[: env.n_states], steps)
     frame = pd.DataFrame(
@@ -43,12 +24,14 @@ def solution_frame(solution: Any) -> pd.DataFrame:
     return frame
 
 
-def run_frame(run: Any) -> pd.DataFrame:
-    """States in which the run never acted have no action."""
-    if run.tiled:
-        raise TdlabError("Tiles have no table of states. Use run.act, or train with bins.")
+def run_frame(run: Run) -> pd.DataFrame:
+    """States in which the run never acted have no action, and no value unless they are terminal."""
+    values = run.known_v
+    if isinstance(run.env, MDP):
+        values[np.isnan(values) & run.env.spaces.terminal] = 0.0
+    assert run.visits is not None
     visits = run.visits.sum(axis=1)
-    columns = {"state": label_column(run.states)}
+    columns = {"state": label_column(run.encoder.labels())}
     if run.policy is not None:
         columns["action"] = action_column(run.actions.names, run.policy, visits == 0)
-    return pd.DataFrame(columns | {"value": run.v, "visits": visits})
+    return pd.DataFrame(columns | {"value": values, "visits": visits})

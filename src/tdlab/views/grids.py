@@ -1,11 +1,11 @@
 """Grids as text, with the top row first."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from tdlab.envs.grid import FREE, START, Grid
+from tdlab.envs.models.mdp import MDP
 from tdlab.util.layout import side_by_side, table
 from tdlab.util.types import Array
 
@@ -13,6 +13,7 @@ ARROWS = {
     (0, 1): "↑", (0, -1): "↓", (1, 0): "→", (-1, 0): "←",
     (1, 1): "↗", (-1, 1): "↖", (1, -1): "↘", (-1, -1): "↙",
 }  # fmt: skip
+UNKNOWN = "?"
 MAX_COLUMNS, MAX_ROWS = 24, 40
 
 
@@ -24,10 +25,6 @@ def fits(grid: Grid | None) -> bool:
 
 def map_text(grid: Grid) -> str:
     return _drawn(grid, None)
-
-
-def policy_text(grid: Grid, policy: Array) -> str:
-    return _drawn(grid, lambda s: ARROWS[grid.moves[policy[s]]])
 
 
 def value_format(values: Array) -> str:
@@ -42,17 +39,22 @@ def value_format(values: Array) -> str:
 
 def values_text(grid: Grid, v: Array) -> str:
     style = value_format(v)
-    return _drawn(grid, lambda s: format(v[s], style))
+    return _drawn(grid, lambda s: UNKNOWN if np.isnan(v[s]) else format(v[s], style))
 
 
-def values_and_policy(grid: Grid, v: Array, policy: Array | None, title: str = "") -> str:
-    blocks = [f"{title} values\n{values_text(grid, v)}".strip()]
+def values_and_policy(grid: Grid, v: Array, policy: Array | None) -> str:
+    """A state whose value is NaN was never visited."""
+    blocks, unknown = [f"values\n{values_text(grid, v)}"], np.isnan(v)
     if policy is not None:
-        blocks.append(f"{title} policy\n{policy_text(grid, policy)}".strip())
-    return side_by_side(*blocks)
+        arrows = _drawn(grid, lambda s: UNKNOWN if unknown[s] else ARROWS[grid.moves[policy[s]]])
+        blocks.append(f"policy\n{arrows}")
+    any_unknown = unknown[grid.state_at[np.isin(grid.cells, (FREE, START))]].any()
+    return side_by_side(*blocks) + f"\n{UNKNOWN} marks a cell that was never visited." * bool(
+        any_unknown
+    )
 
 
-def likeliest_path(mdp: Any, policy: Array) -> list[int]:
+def likeliest_path(mdp: MDP, policy: Array) -> list[int]:
     """Follow the policy from the likeliest start, by its likeliest outcomes to new states."""
     model = mdp.model
     path = {int(model.start.argmax()): None}
@@ -70,7 +72,7 @@ def likeliest_path(mdp: Any, policy: Array) -> list[int]:
 
 
 def _drawn(grid: Grid, show: Callable[[int], str] | None) -> str:
-    rows: list[list[Any]] = [["", *range(grid.cells.shape[1])]]
+    rows: list[list[object]] = [["", *range(grid.cells.shape[1])]]
     for number, symbols, states in zip(grid.row_numbers, grid.cells, grid.state_at, strict=True):
         cells = zip(symbols, states, strict=True)
         rows.append([number, *(show(s) if show and c in (FREE, START) else c for c, s in cells)])

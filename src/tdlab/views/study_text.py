@@ -24,10 +24,11 @@ MAX_DIFFERENCES = 18
 def study_text(study: Study) -> str:
     """Return the settings, a row for each method, and the differences between methods."""
     settings = study.settings
+    goal = objective(settings["average"], settings["gamma"])
     budget = " or ".join(counted(n, unit[:-1]) for unit, n in settings["budget"].items() if n)
     heading = [
         f"{settings['env']}: {counted(len(study.seeds), 'run')} a method of {budget}, "
-        f"{objective(settings)}, seed {study.seed}, {study.seconds:.2f} s"
+        f"{goal}, seed {study.seed}, {study.seconds:.2f} s"
         + (", interrupted" if study.interrupted else ""),
         *(_settings(label, arm.settings["method"]) for label, arm in study.arms.items()),
     ]

@@ -1,21 +1,35 @@
-"""Runs, grades and solutions as text."""
+"""Runs and solutions as text."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tdlab.core.labels import Labels
+from tdlab.core.loop import Stop
+from tdlab.envs.grid import Grid
+from tdlab.evaluation.solution import Solution
+from tdlab.features.encoder import Encoder
 from tdlab.util.layout import counted, figure, printable, table
+from tdlab.util.types import Array
 from tdlab.views import grids
 
+if TYPE_CHECKING:
+    from tdlab.training.run import Run
+
 MAX_LISTED = 40
+STOPS = {
+    Stop.NONE: "",
+    Stop.RULE: ", stopped by its rule",
+    Stop.CALLBACK: ", stopped by its callback",
+}
 
 
-def objective(settings: dict[str, Any]) -> str:
-    return "average reward" if settings["average"] else f"gamma {settings['gamma']:g}"
+def objective(average: bool, gamma: float) -> str:
+    return "average reward" if average else f"gamma {gamma:g}"
 
 
-def run_text(run: Any) -> str:
-    settings = run.settings
+def run_text(run: "Run") -> str:
+    settings, goal = run.settings, objective(run.settings["average"], run.gamma)
     path = (
         "stepped live"
         if settings["live"]
@@ -28,27 +42,25 @@ def run_text(run: Any) -> str:
     work = f"{counted(run.steps, 'step')} in {counted(run.episodes, unit)}"
     if run.cut_offs:
         work += f" ({run.cut_offs:,} cut off; limit {settings['time_limit']:,})"
-    ending = (
-        ", stopped by its rule" if run.stopped_early else ", interrupted" if run.interrupted else ""
-    )
+    ending = ", interrupted" if run.interrupted else STOPS[Stop(run.snapshot.stop)]
     lines = [
-        f"{settings['env']}: {settings['states']}, {actions}, {objective(settings)}, {path}",
+        f"{settings['env']}: {settings['states']}, {actions}, {goal}, {path}",
         settings["method"],
         f"{work}, {run.seconds:.2f} s, seed {run.seed}{ending}",
     ]
     if run.clipped:
         shares = (f"dimension {d} in {100 * share:.2g}%" for d, share in run.clipped.items())
         lines.append(f"Clipped to the bounds: {', '.join(shares)} of observations")
-    text = "\n".join(map(printable, lines))
-    if run.tiled:
+    text = "\n".join(map(printable, [*lines, *(run.env.notes if run.env else ())]))
+    if run.v is None:
         return text
-    visited = np.flatnonzero(run.visits.any(axis=1))
-    return text + _policy(run, getattr(run.env, "grid", None), run.policy, visited)
+    grid, v = run.env.grid if run.env else None, run.known_v
+    return text + _policy(grid, run.encoder, run.actions, v, run.policy)
 
 
-def solution_text(solution: Any) -> str:
+def solution_text(solution: Solution) -> str:
     env = solution.env
-    goal = objective({"average": solution.average, "gamma": solution.gamma})
+    goal = objective(solution.average, solution.gamma)
     horizon = f", horizon {solution.horizon:,} (step 0 shown)" if solution.horizon else ""
     what = "reward per step" if solution.average else "value from the start"
     error = (
@@ -59,30 +71,23 @@ def solution_text(solution: Any) -> str:
         f"{goal}{horizon}\nOptimal {what}: {figure(solution.value, 7)}{error}"
     )
     policy = solution.policy[0] if solution.horizon else solution.policy
-    return heading + _policy(
-        solution, env.grid, policy, np.flatnonzero(~env.model.terminal[: env.n_states])
-    )
+    v = np.where(env.spaces.terminal, np.nan, solution.v)
+    notes = "".join(f"\n{printable(note)}" for note in env.notes)
+    return heading + notes + _policy(env.grid, env.states, env.actions, v, policy)
 
 
-def _policy(result: Any, grid: Any, policy: Any, states: Any) -> str:
-    if grids.fits(grid):
-        return f"\n\n{grids.values_and_policy(grid, result.v, policy)}"
-    names = getattr(result.encoder, "names", None)
-    if (
-        result.v is None
-        or not len(states)
-        or (len(states) > MAX_LISTED and not isinstance(names, list))
-    ):
+def _policy(
+    grid: Grid | None, names: Encoder | Labels, actions: Labels, v: Array, policy: Array | None
+) -> str:
+    """States whose value is NaN are unknown on a grid, and left out of a list."""
+    if grid is not None and grids.fits(grid):
+        return f"\n\n{grids.values_and_policy(grid, v, policy)}"
+    states = np.flatnonzero(~np.isnan(v))
+    if not len(states) or (len(states) > MAX_LISTED and not isinstance(names.names, list)):
         return ""
-    labels, actions = (
-        result.encoder.labels(),
-        getattr(result, "actions", None) or result.env.actions,
-    )
+    labels = names.labels()
     shown = states if len(states) <= MAX_LISTED else states[:10]
-    rows = [
-        (labels[s], "" if policy is None else actions[policy[s]], figure(result.v[s]))
-        for s in shown
-    ]
+    rows = [(labels[s], "" if policy is None else actions[policy[s]], figure(v[s])) for s in shown]
     more = f"\n... and {len(states) - len(shown):,} more states (to_frame() or --csv has all)"
     listing = table([("state", "" if policy is None else "action", "value"), *rows], left=2)
     return f"\n\n{listing}{more if len(shown) < len(states) else ''}"

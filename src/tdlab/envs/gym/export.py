@@ -9,7 +9,7 @@ from gymnasium.wrappers import TimeLimit
 
 from tdlab.core.labels import Labels
 from tdlab.core.random import WORLD, Random
-from tdlab.envs.live import GymEnv
+from tdlab.envs.base import GymEnv
 from tdlab.errors import TdlabError
 from tdlab.features.spaces import MASK_KEY
 from tdlab.util.types import Label, Observation
@@ -18,14 +18,11 @@ if TYPE_CHECKING:
     from tdlab.envs.models.mdp import MDP
 
 
-def limited(env: GymEnv, time_limit: int | None) -> GymEnv:
-    return TimeLimit(env, time_limit) if time_limit else env
-
-
 def exported(mdp: "MDP", render_mode: str | None) -> GymEnv:
     if mdp.original is not None:
         return mdp.original(render_mode=render_mode)
-    return limited(ModelEnv(mdp, render_mode), mdp.time_limit)
+    env = ModelEnv(mdp, render_mode)
+    return TimeLimit(env, mdp.time_limit) if mdp.time_limit else env
 
 
 class ModelEnv(gymnasium.Env[Observation, Label]):

@@ -11,10 +11,10 @@ import cloudpickle
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from tdlab.envs.base import GymEnv
 from tdlab.envs.builtin.textbook import BUILT_IN
 from tdlab.envs.flags import with_flags
 from tdlab.envs.gym.stock import is_stock
-from tdlab.envs.live import GymEnv
 from tdlab.errors import TdlabError
 from tdlab.util.checks import suggestion
 from tdlab.util.types import Option

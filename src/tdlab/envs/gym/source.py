@@ -11,11 +11,11 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from tdlab.envs.base import DEFAULT_GAMMA, Environment
+from tdlab.envs.base import DEFAULT_GAMMA, Environment, GymEnv
 from tdlab.envs.flags import flag, with_flags
 from tdlab.envs.gym import blackjack, registry, stock, tables
 from tdlab.envs.gym.twins import TWINS
-from tdlab.envs.live import OLD_API, GymEnv, Live, checked_reset, mask_in, undisturbed
+from tdlab.envs.live import OLD_API, Live, checked_reset, mask_in, undisturbed
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import Dynamics, Observed
 from tdlab.errors import TdlabError

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from tdlab.envs.live import GymEnv
+from tdlab.envs.base import GymEnv
 
 HARMLESS_WRAPPERS = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
 # The tasks that need no other package, of which tdlab has models and twins.

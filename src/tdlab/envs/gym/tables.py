@@ -10,9 +10,10 @@ from gymnasium import wrappers
 from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike
 
+from tdlab.envs.base import GymEnv
 from tdlab.envs.grid import CLIFF, FREE, GOAL, START, Grid
 from tdlab.envs.gym import registry, stock
-from tdlab.envs.live import GymEnv, checked_reset, mask_in, undisturbed
+from tdlab.envs.live import checked_reset, mask_in, undisturbed
 from tdlab.errors import TdlabError
 from tdlab.features.spaces import range_of
 from tdlab.mdp.model import Model, build_model

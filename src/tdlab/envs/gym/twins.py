@@ -97,6 +97,8 @@ class MountainCar(Twin):
 class Pendulum(Twin):
     """A pendulum to swing up and hold, with a cost on angle, speed and torque."""
 
+    saved = {"angle": "angle"}
+
     assumes: ClassVar = {
         "max_speed": 8,
         "max_torque": 2.0,
@@ -120,7 +122,7 @@ class Pendulum(Twin):
 
     def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
         torque, sine, spin = self.torques[a], observation[1], observation[2]
-        cost = self.angle**2 + 0.1 * spin**2 + 0.001 * torque**2
+        cost = self.angle * self.angle + 0.1 * (spin * spin) + 0.001 * (torque * torque)
         spin = within(spin + 0.05 * (15 * sine + 3 * torque), 8.0)
         self.angle = wrapped(self.angle + 0.05 * spin)
         self.show(observation, spin)
@@ -148,6 +150,8 @@ def moved(x: Motion, rate: Motion, dt: float) -> Motion:
 
 class Acrobot(Twin):
     """Two links driven at the elbow (Sutton, 1996), in Runge-Kutta steps of 0.2 s."""
+
+    saved = {"shoulder": "shoulder", "elbow": "elbow"}
 
     assumes: ClassVar = {
         "dt": 0.2, "LINK_LENGTH_1": 1.0, "LINK_MASS_1": 1.0, "LINK_MASS_2": 1.0, "LINK_MOI": 1.0,

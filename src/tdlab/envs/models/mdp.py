@@ -1,20 +1,21 @@
 """Environments whose transitions are known exactly."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tdlab.core.labels import Labels, plain
-from tdlab.core.policy import checked_policy, greedy, uniform
+from tdlab.core.labels import Labels
+from tdlab.core.loop import World
+from tdlab.core.policy import Spaces
 from tdlab.core.random import Random
-from tdlab.envs.base import DEFAULT_GAMMA, MIN_CAP, Environment, World
+from tdlab.envs.base import DEFAULT_GAMMA, MIN_CAP, Environment, GymEnv
 from tdlab.envs.models import arrays, outcomes
 from tdlab.envs.models.sampling import AliasedWorld, ModelWorld, Starts, sampler
-from tdlab.errors import TdlabError
 from tdlab.jit.parts import shared
 from tdlab.mdp.model import Model
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Label
 from tdlab.values.task import Task
 
 if TYPE_CHECKING:
@@ -37,8 +38,8 @@ class MDP(Environment):
         name: str = "MDP",
         gamma: float = DEFAULT_GAMMA,
         time_limit: int | None = None,
-        states: Sequence[Any] | None = None,
-        actions: Sequence[Any] | None = None,
+        states: Sequence[Label] | None = None,
+        actions: Sequence[Label] | None = None,
         seen_as: Array | None = None,
     ) -> None:
         actions = range(model.n_actions) if actions is None else actions
@@ -47,18 +48,16 @@ class MDP(Environment):
         self.states = Labels(range(model.n_states) if states is None else states, "state")
         self.n_states = len(self.states)
         self.seen_as = None if seen_as is None else shared(seen_as)
-        # Makes the Gymnasium environment that this one copies, to draw it.
-        self.original: Callable[..., gymnasium.Env[Any, Any]] | None = None
 
     @classmethod
     def from_arrays(
         cls,
-        P: Any,
-        R: Any,
-        start: Any = None,
+        P: ArrayLike,
+        R: ArrayLike,
+        start: ArrayLike | None = None,
         *,
-        terminal: Any = None,
-        mask: Any = None,
+        terminal: ArrayLike | set[int] | None = None,
+        mask: ArrayLike | None = None,
         gamma: float = DEFAULT_GAMMA,
         time_limit: int | None = None,
     ) -> Self:
@@ -75,11 +74,11 @@ class MDP(Environment):
     @classmethod
     def from_outcomes(
         cls,
-        outcomes_of: Callable[[Any, Any], Iterable[Sequence[Any]]],
+        outcomes_of: Callable[[Label, Label], Iterable[Sequence[Label]]],
         *,
-        start: Any,
-        actions: Iterable[Any] | Callable[[Any], Iterable[Any]],
-        allowed: Callable[[Any, Any], bool] | None = None,
+        start: Label,
+        actions: int | Iterable[Label] | Callable[[Label], Iterable[Label]],
+        allowed: Callable[[Label, Label], bool] | None = None,
         gamma: float = DEFAULT_GAMMA,
         time_limit: int | None = None,
         name: str | None = None,
@@ -144,45 +143,17 @@ class MDP(Environment):
         mask = self.model.mask[: self.n_states] if self.model.is_masked else None
         return Task(self.n_states, self.n_actions, self.gamma, time_limit, mask)
 
-    def policy_array(self, policy: Any) -> Array:
-        """Take an array; a run, solution or fit; or a dict or function from states to actions."""
-        mask = self.model.mask[: self.n_states]
-        if getattr(policy, "encoder", None) is self.states:
-            policy = policy.policy
-        elif hasattr(policy, "probabilities"):
-            fit, policy = policy, uniform(mask)  # At random, where the log says nothing.
-            for s, state in enumerate(self.states.names):
-                if shares := fit.probabilities(state):
-                    policy[s] = 0
-                    policy[s, list(map(self.actions.index, shares))] = list(shares.values())
-        elif isinstance(policy, Mapping):
-            given = {self.states.index(state): action for state, action in policy.items()}
-            policy = self._tabulated(given.get)
-        elif hasattr(policy, "tables_to_play") and policy.learned.ranking is not None:
-            run = policy
-            policy = self._tabulated(lambda s: run.act(self.states[s], self._mask_for(run, s)))
-        elif callable(choose := getattr(policy, "act", policy)):
-            policy = self._tabulated(lambda s: choose(self.states[s]))
-        return checked_policy(policy, mask)
-
-    def _tabulated(self, action_in: Callable[[int], Any]) -> Array:
-        policy = greedy(self.model.mask[: self.n_states], None)
-        for s in np.flatnonzero(~self.model.terminal[: self.n_states]).tolist():
-            if (action := action_in(s)) is None:
-                raise TdlabError(f"The policy has no action for state {plain(self.states[s])!r}.")
-            policy[s] = self.actions.index(action)
-        return policy
-
-    def _mask_for(self, run: Any, s: int) -> Array:
-        """A run from another form of this task may order its actions differently."""
-        ours = [self.actions.find(action) for action in run.actions.names]
-        return np.array([a is not None and self.model.mask[s, a] for a in ours])
+    @property
+    def spaces(self) -> Spaces:
+        """What a policy must be matched to."""
+        seen = slice(self.n_states)
+        return Spaces(self.states, self.actions, self.model.mask[seen], self.model.terminal[seen])
 
     def lifted(self, by_state: Array, axis: int = 0) -> Array:
         """Spread an array over the learner's states to the model's."""
         return by_state if self.seen_as is None else by_state.take(self.seen_as, axis)
 
-    def to_gymnasium(self, render_mode: str | None = None) -> "gymnasium.Env[Any, Any]":
+    def to_gymnasium(self, render_mode: str | None = None) -> GymEnv:
         """Return it as a Gymnasium environment: the original, or one with numbered states."""
         from tdlab.envs.gym.export import exported
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tdlab.core.alias import AliasTables
+from tdlab.core.loop import World
 from tdlab.core.random import Random
-from tdlab.envs.base import World
 from tdlab.jit.parts import Fixed, Part, shared
 from tdlab.mdp.model import Model
 from tdlab.util.types import Array
@@ -74,6 +74,8 @@ def sampler(model: Model) -> LookupSampler | AliasSampler:
 
 
 class ModelWorld(World):
+    saved = {"random": "rng"}
+
     def __init__(self, outcomes: LookupSampler | AliasSampler, starts: Starts, rng: Random) -> None:
         self.outcomes, self.starts, self.rng = outcomes, starts, rng
 
@@ -87,6 +89,8 @@ class ModelWorld(World):
 
 class AliasedWorld(ModelWorld):
     """A model with states that the learner cannot tell from others."""
+
+    saved = {"random": "rng", "hidden_state": "true_state"}
 
     def __init__(
         self, outcomes: LookupSampler | AliasSampler, starts: Starts, rng: Random, seen_as: Array

@@ -7,9 +7,9 @@ from typing import Any, SupportsFloat, TypeAlias
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import TimeLimit
 
 from tdlab.core.labels import Labels
-from tdlab.envs.gym.export import limited
 from tdlab.errors import TdlabError
 from tdlab.features.spaces import MASK_KEY, Component
 from tdlab.util.types import Label, Option
@@ -87,4 +87,5 @@ def open_function_env(
         raise TdlabError("A simulator has no picture. Use run.record() to see its episodes.")
     if components is None:
         raise TdlabError("Only a simulator whose states are numbers has a Gymnasium space.")
-    return limited(_Numbered(open_env(), components), time_limit)
+    env = _Numbered(open_env(), components)
+    return TimeLimit(env, time_limit) if time_limit else env

@@ -84,8 +84,15 @@ def simulator(
     name = name or getattr(step, "__name__", "simulator")
     env = Observed(name, dynamics, components, labels, gamma, time_limit, options)
     env.live = not compiled
+    if allowed is not None:
+        env.allowed_in = functools.partial(_mask_of, allowed, labels, example)
     env.original = functools.partial(open_function_env, open_env, _components(example), time_limit)
     return env
+
+
+def _mask_of(allowed: Allowed, actions: Labels, example: Label, state: Label) -> Array:
+    state = example._make(state) if hasattr(example, "_make") else state
+    return np.array([bool(allowed(state, action)) for action in actions.names])
 
 
 def _drawing_from(states: Sequence[Label], compiled: bool) -> Start:

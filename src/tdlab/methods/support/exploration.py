@@ -1,28 +1,28 @@
 """Ways to turn action values into behaviour. `level` is epsilon or the temperature."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from tdlab.core.random import Random
 from tdlab.jit.parts import Part
+from tdlab.values.base import ActionValues
 
 
 class EpsilonGreedy(Part):
     """Any allowed action with probability epsilon; otherwise a best one, ties shared evenly."""
 
-    def sample(self, q: Any, s: int, level: float, rng: Random) -> int:
+    def sample(self, q: ActionValues, s: int, level: float, rng: Random) -> int:
         chance, bits = rng.halves()
         return q.pick(s, chance < int(level * 2.0**32), bits)
 
-    def probability(self, q: Any, s: int, a: int, level: float) -> float:
+    def probability(self, q: ActionValues, s: int, a: int, level: float) -> float:
         if not q.allows(s, a):
             return 0.0
         top, ties, _ = q.ranking(s)
         return level / q.n_allowed(s) + ((1 - level) / ties if q[s, a] == top else 0.0)
 
-    def expectation(self, q: Any, s: int, level: float) -> float:
+    def expectation(self, q: ActionValues, s: int, level: float) -> float:
         return (1 - level) * q.max(s) + level * q.mean(s)
 
 
@@ -33,7 +33,7 @@ class Softmax(Part):
         self.odds = np.zeros(n_actions)
         self.total = 1.0
 
-    def weigh(self, q: Any, s: int, level: float) -> float:
+    def weigh(self, q: ActionValues, s: int, level: float) -> float:
         """Fill `odds` for a state and return their sum, `total`."""
         top, total = q.max(s), 0.0
         for a in range(q.n_actions):
@@ -43,7 +43,7 @@ class Softmax(Part):
         self.total = total
         return total
 
-    def sample(self, q: Any, s: int, level: float, rng: Random) -> int:
+    def sample(self, q: ActionValues, s: int, level: float, rng: Random) -> int:
         threshold = rng.random() * self.weigh(q, s, level)
         chosen, below = 0, 0.0
         for a in range(q.n_actions - 1):
@@ -51,11 +51,11 @@ class Softmax(Part):
             chosen += int(below <= threshold)
         return chosen
 
-    def probability(self, q: Any, s: int, a: int, level: float) -> float:
+    def probability(self, q: ActionValues, s: int, a: int, level: float) -> float:
         total = self.weigh(q, s, level)
         return self.odds[a] / total
 
-    def expectation(self, q: Any, s: int, level: float) -> float:
+    def expectation(self, q: ActionValues, s: int, level: float) -> float:
         total, weighted = self.weigh(q, s, level), 0.0
         for a in range(q.n_actions):
             weighted += self.odds[a] * q[s, a]

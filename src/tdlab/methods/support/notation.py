@@ -2,17 +2,19 @@
 
 import ast
 import dataclasses
-from typing import Any
 
 from tdlab.errors import TdlabError
 from tdlab.methods.support.schedules import SCHEDULES, Schedule, Visits
 from tdlab.util.checks import one_of
+from tdlab.util.types import Option
 
+# The settings that have a flag of their own on the command line. Any other goes by --set.
+FLAGS = ("alpha", "epsilon", "beta", "temperature", "lam", "n", "planning")
 WORDS = {"true": True, "false": False, "none": None, "average": Visits(power=1.0)}
 KINDS = {name.lower(): cls for name, cls in SCHEDULES.items()}
 
 
-def parse_value(text: str) -> Any:
+def parse_value(text: str) -> Option:
     """Read a Python literal, and take anything else as text."""
     text = text.strip()
     if text.lower() in ("true", "false", "none"):
@@ -23,7 +25,7 @@ def parse_value(text: str) -> Any:
         return text
 
 
-def parse_setting(text: str) -> Any:
+def parse_setting(text: str) -> Option:
     kind, *parts = text.strip().lower().split(":")
     if not parts and kind not in KINDS:
         return WORDS.get(kind, parse_value(text))
@@ -39,7 +41,7 @@ def parse_setting(text: str) -> Any:
         raise TdlabError(f"Cannot read {text!r}. Write {kind}:START:END{options}.") from None
 
 
-def format_setting(value: Any) -> str:
+def format_setting(value: object) -> str:
     if not isinstance(value, Schedule):
         return str(value)
     name, _, arguments = repr(value).rstrip(")").partition("(")

@@ -135,8 +135,8 @@ class Logarithmic(Schedule):
 class Visits(Schedule):
     """On the n-th visit, `start * (1 + (n - 1) / scale) ** -power`, and at least `end`.
 
-    Step sizes of action values count visits to the state and action. Exploration, and the
-    settings of methods that learn state values, count visits to the state.
+    Visits are to the state and action. Exploration, and the settings of methods that learn
+    state values, count visits to the state.
     """
 
     start: float = 1.0

@@ -1,11 +1,11 @@
 """Schedules turned into look-up tables, so that the loop follows any of them cheaply."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
 from tdlab.core.loop import NEVER
+from tdlab.core.state import State, Stateful
 from tdlab.jit.parts import Fixed, Part, lengthened, shared
 from tdlab.jit.primitives import assign, bit_length
 from tdlab.methods.support.schedules import Budget, Schedule, Visits
@@ -14,40 +14,43 @@ from tdlab.util.types import Array
 # A longer schedule moves in this many equal stages.
 EPISODE_STAGES, STEP_STAGES = 65_536, 1_024
 EXACT_BITS = 12
-DIAL, BY_STEPS, PERIOD, FIRST, LAST = range(5)
+SETTING, BY_STEPS, PERIOD, FIRST, LAST = range(5)
 
 
 class Timetable(Part):
-    """The settings that follow episodes or steps. `schedules` maps positions in `dials`."""
+    """The settings that follow episodes or steps. `schedules` has them by position."""
 
     def __init__(self, schedules: dict[int, Schedule], budget: Budget) -> None:
         plans, values = [], [np.zeros(0)]
-        for dial, schedule in schedules.items():
+        for setting, schedule in schedules.items():
             span = schedule.span(budget)
             duration = span.episodes or span.steps or 1
             period = -(-duration // (STEP_STAGES if span.steps else EPISODE_STAGES))
             stages = np.append(schedule.at(np.arange(0, duration, period), duration), schedule.end)
-            plans.append((dial, bool(span.steps), period, sum(map(len, values)), len(stages) - 1))
+            plans.append(
+                (setting, bool(span.steps), period, sum(map(len, values)), len(stages) - 1)
+            )
             values.append(stages)
         self.plans = shared(np.reshape(plans, (-1, 5)), np.int64)
         self.values = shared(np.concatenate(values))
 
-    def apply(self, agent: Any, episodes: int, steps: int) -> int:
-        """Update the agent's settings. Return the step at which one next changes."""
+    def apply(self, rule: Part, episodes: int, steps: int) -> int:
+        """Update the rule's settings. Return the step at which one next changes."""
         next_change = NEVER
         for i in range(len(self.plans)):
             by_steps, period = self.plans[i, BY_STEPS], self.plans[i, PERIOD]
             stage = min((steps if by_steps else episodes) // period, self.plans[i, LAST])
-            assign(agent, self.plans[i, DIAL], self.values[self.plans[i, FIRST] + stage])
+            assign(rule, self.plans[i, SETTING], self.values[self.plans[i, FIRST] + stage])
             if by_steps and stage < self.plans[i, LAST]:
                 next_change = min(next_change, (stage + 1) * period)
         return next_change
 
 
-class Decay(Part):
-    """One setting that follows a visit count, or none if `schedule` is a number."""
+class ByVisits(Part):
+    """The `setting`-th setting follows a visit count, if that is what `schedule` is."""
 
-    def __init__(self, schedule: object) -> None:
+    def __init__(self, schedule: object, setting: int) -> None:
+        self.setting = setting
         self.active = Fixed(isinstance(schedule, Visits))
         visits = schedule if isinstance(schedule, Visits) else Visits()
         self.factor, self.end = visits.start * visits.scale**visits.power, visits.end
@@ -70,12 +73,18 @@ def _powers(power: float) -> tuple[Array, Array]:
     return shared(counts**-power), shared(0.5 ** (power * np.arange(64)))
 
 
-class Tally(Part):
+class VisitCounts(Stateful):
     """How often each action was taken in each state."""
 
     def __init__(self, n_states: int, n_actions: int) -> None:
         self.counts = np.zeros((n_states, n_actions), np.int64)
         self.n_actions = n_actions
+
+    def snapshot(self) -> State:
+        return self.counts.copy()
+
+    def restore(self, state: State) -> None:
+        self.counts[...] = state
 
     def resize(self, n_states: int) -> None:
         self.counts = lengthened(self.counts, n_states)

@@ -1,0 +1,165 @@
+"""A method at work: all that the loop needs from it, and that its rule need not know."""
+
+import copy
+import enum
+import inspect
+
+import numpy as np
+
+from tdlab.core.loop import Actor
+from tdlab.core.random import AGENT, Random
+from tdlab.core.state import State, Stateful, restored, snapshot_of
+from tdlab.errors import TdlabError
+from tdlab.jit import fingerprint
+from tdlab.jit.parts import Fixed, parts_in
+from tdlab.jit.primitives import assign
+from tdlab.methods.base import UNDECIDED, Method, has_rule
+from tdlab.methods.support.schedules import Budget, Schedule, Visits
+from tdlab.methods.support.timetable import ByVisits, Timetable
+from tdlab.util.types import Array
+from tdlab.values.base import ActionMask, ActionValues, Estimates, StateValues
+from tdlab.values.task import Task
+
+# Attributes of these types are the same whenever `setup` runs, and so need no saving.
+CONSTANTS = (Fixed, Task, range, bytes, frozenset, enum.Enum)
+
+
+class Learner(Actor):
+    """`rule` is a working copy of the method. This counts its visits and follows its schedules."""
+
+    def __init__(self, method: Method, task: Task, budget: Budget, seed: int) -> None:
+        cls = type(method)
+        if not has_rule(cls):
+            raise TdlabError(f"{cls.__name__} needs a learn(self, s, a, r, s2, terminated).")
+        self.rule = rule = object.__new__(cls)
+        vars(rule).update({k: _own_copy(v) for k, v in vars(method).items()})
+        vars(rule).update(rng=Random(seed, AGENT))
+        rule._attach(task)
+        self._start_schedules(method, task, budget)
+        self.actions = ActionMask(task.n_actions, task.mask)
+        self.checks_actions = Fixed(not fingerprint.is_ours(cls.act))
+        self._set_up(task)
+        self.follow_schedules(0, 0)
+
+    def _start_schedules(self, method: Method, task: Task, budget: Budget) -> None:
+        timed, counted, locked = {}, [], {}
+        for position, (name, schedule) in enumerate(vars(method).items()):
+            if not isinstance(schedule, Schedule):
+                continue
+            assign(self.rule, position, schedule.start)
+            locked[name] = (
+                f"The rule assigns to self.{name}, which follows a schedule that would undo it. "
+                f"Give the method a number for {name}."
+            )
+            if not isinstance(schedule, Visits):
+                timed[position] = schedule
+                continue
+            task.require_table(f"{name} by visit count")
+            if position not in (p.setting for p in vars(self.rule).values() if type(p) is ByVisits):
+                counted.append(ByVisits(schedule, position))
+        self.timetable = Timetable(timed, budget)
+        self.by_visits = tuple(counted) or (ByVisits(None, -1),)
+        self.alpha_position = Fixed(self.rule._alpha.setting)
+        if not fingerprint.is_ours(type(method)):
+            self.rule._locked = locked
+
+    def _set_up(self, task: Task) -> None:
+        rule = self.rule
+        self.attached = {
+            name: value
+            for name, value in vars(rule).items()
+            if name not in (*rule._settings, "gamma") and not _holds_estimates(value)
+        }
+        rule.setup(task)
+        for name, value in vars(rule).items():
+            hides_method = inspect.isfunction(getattr(type(rule), name, None))
+            is_lost = name in rule._settings and _holds_estimates(value)
+            if self.attached.get(name, value) is not value or hides_method or is_lost:
+                raise TdlabError(f"tdlab itself uses self.{name}. Choose another name for yours.")
+
+    def decide(self, s: int) -> int:
+        a = self.rule._next_action
+        if a == UNDECIDED:
+            a = self.rule._choose(s)
+        else:
+            self.rule._next_action = UNDECIDED
+        if self.checks_actions and not (
+            0 <= a < self.actions.n_actions and self.actions.allows(s, a)
+        ):
+            raise IndexError("act returned an action that the state does not offer")
+        return a
+
+    def insist_on(self, a: int) -> None:
+        """Make this the next decision, or with UNDECIDED leave that open."""
+        self.rule._next_action = a
+
+    def observe(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
+        rule = self.rule
+        rule._visits.counts[s, a] += 1
+        if rule._alpha.active:
+            assign(rule, self.alpha_position, rule._alpha.at(rule._times_seen(s, a)))
+        if self.by_visits[0].active:
+            for each in self.by_visits:
+                assign(rule, each.setting, each.at(rule._times_seen(s, a)))
+        rule.learn(s, a, r, s2, terminated)
+
+    def end_episode(self, s: int, terminated: bool) -> None:
+        self.rule.end_episode(s, terminated)
+        self.rule._next_action = UNDECIDED
+
+    def follow_schedules(self, episodes: int, steps: int) -> int:
+        return self.timetable.apply(self.rule, episodes, steps)
+
+    def is_full(self) -> bool:
+        return self.rule._is_full()
+
+    def estimates(self) -> Estimates:
+        """Return views of what has been learned."""
+        return self.rule._estimates()
+
+    def visits(self) -> Array:
+        return self.rule._visits.counts
+
+    def snapshot(self) -> State:
+        """The rule's stores and other memory go by the names that it gave them."""
+        rule = self.rule
+        state = {"random": rule.rng.snapshot(), "next_action": int(rule._next_action)}
+        state |= {"visits": rule._visits.snapshot(), "stores": {}, "memory": {}, "unsaved": []}
+        for name, value in self._memory().items():
+            try:
+                state["stores" if _holds_estimates(value) else "memory"][name] = snapshot_of(value)
+            except TypeError:
+                state["unsaved"].append(name)
+        return state
+
+    def restore(self, state: State) -> None:
+        rule, fresh, kept = self.rule, self._memory(), state["stores"] | state["memory"]
+        rule.rng.restore(state["random"])
+        rule._visits.restore(state["visits"])
+        rule._next_action = int(state["next_action"])
+        for name, value in fresh.items():
+            if name not in kept and isinstance(value, (Stateful, np.ndarray, int, float)):
+                raise ValueError(f"it kept no self.{name}")
+        for name in (name for name in kept if name not in self.attached):
+            vars(rule)[name] = restored(fresh.get(name), kept[name])
+
+    def _memory(self) -> dict[str, object]:
+        def can_change(name: str, value: object) -> bool:
+            if isinstance(value, np.ndarray):
+                return value.flags.writeable
+            if name in self.attached or isinstance(value, CONSTANTS) or callable(value):
+                return False
+            return name not in self.rule._settings or isinstance(value, (int, float))
+
+        return {name: value for name, value in vars(self.rule).items() if can_change(name, value)}
+
+
+def _holds_estimates(value: object) -> bool:
+    parts = parts_in(value)
+    return bool(parts) and all(isinstance(part, (ActionValues, StateValues)) for part in parts)
+
+
+def _own_copy(setting: object) -> object:
+    """A rule may write into a setting, and that must not reach the next run."""
+    is_writable = isinstance(setting, np.ndarray) and setting.flags.writeable
+    return copy.deepcopy(setting) if is_writable or type(setting) in (list, dict) else setting

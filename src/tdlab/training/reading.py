@@ -1,0 +1,111 @@
+"""From a saved file back to a run."""
+
+import contextlib
+
+from tdlab.core.labels import Labels
+from tdlab.core.loop import Snapshot
+from tdlab.core.stopping import MeanReturn, Streak
+from tdlab.envs.base import Environment
+from tdlab.envs.identity import Identity, difference, identity_of
+from tdlab.envs.models.mdp import MDP
+from tdlab.envs.observed import Observed
+from tdlab.envs.sources import Source, from_spec, make
+from tdlab.errors import TdlabError
+from tdlab.evaluation.evaluate import as_seen_by, same_labels
+from tdlab.evaluation.learned import Tables
+from tdlab.features.encoder import Encoder
+from tdlab.features.encoding import Encoding
+from tdlab.features.spaces import JointActions
+from tdlab.methods.base import Method, given_settings, name_of
+from tdlab.methods.catalogue import MethodLike, method_class
+from tdlab.methods.support.schedules import Budget
+from tdlab.saving import version1
+from tdlab.saving.schema import SavedRun, Settings, read_settings
+from tdlab.training.plan import Plan
+from tdlab.training.run import Run
+
+STOP_RULES = {rule.__name__: rule for rule in (Streak, MeanReturn)}
+
+
+def read_run(
+    saved: SavedRun, env: "Source | None", method: MethodLike | None, changed: bool
+) -> Run:
+    settings, snapshot = saved["settings"], Snapshot(**saved["snapshot"])
+    encoder: Encoder | Labels
+    if "encoding" in saved["states"]:
+        encoder = Encoder(Encoding.from_json(saved["states"]["encoding"]))
+        encoder.restore(snapshot.environment["encoder"])
+    else:
+        encoder = Labels.from_json(saved["states"], "state")
+    actions = Labels.from_json(saved["actions"], "action")
+    run = Run(
+        encoder,
+        JointActions(actions.names, sizes) if (sizes := saved["actions"].get("sizes")) else actions,
+        Tables(**saved["learned"]),
+        None,
+        settings["method_settings"].get("policy") if settings["predicts"] else None,
+        settings,
+        saved["seed"],
+        saved["seconds"],
+        snapshot,
+        None,
+        saved["identity"],
+        trusted=False,
+    )
+    if env is not None:
+        _place(run, make(env), saved["identity"], changed)
+    elif settings["spec"] is not None:
+        with contextlib.suppress(TdlabError):  # If it is not as it was, the tables still load.
+            _place(run, from_spec(settings["spec"]), saved["identity"], changed)
+    if (rule := _method(settings, method)) is not None and run.env is not None:
+        stop = STOP_RULES[words[0]](*words[1:]) if (words := settings["stop"]) else None
+        training = settings["random_starts"], settings["time_limit"], stop, settings["compiled"]
+        run.plan = Plan(run.env, rule, Budget(**settings["budget"]), *training)
+    return run
+
+
+def _place(run: Run, env: Environment, identity: Identity, changed: bool) -> None:
+    """Give a run its environment, if that is the problem on which it learned."""
+    given, env = env, env.with_settings(run.gamma, run.settings["env_time_limit"])
+    if isinstance(env, Observed) and isinstance(run.encoder, Encoder):
+        env = as_seen_by(run, env)
+    elif not (
+        isinstance(env, MDP)
+        and isinstance(run.encoder, Labels)
+        and same_labels(env.states, run.encoder)
+        and same_labels(env.actions, run.actions)
+    ):
+        raise TdlabError(
+            f"This run learned on {run.settings['env']}, which differs from {env!r} in its "
+            "states or actions, or their order. td.evaluate(env, run) matches them by label."
+        )
+    if changed:
+        run.identity = None
+    elif why := difference(identity, identity_of(given)) or (
+        version1.differs(identity, env) and "its outcomes differ"
+    ):
+        raise TdlabError(
+            f"This run learned on {run.settings['env']}, which differs from {env!r}: {why}. "
+            "If the change is meant, pass changed=True, or --changed."
+        )
+    run.env, run.actions = env, env.actions
+    if isinstance(env, MDP):
+        run.encoder = env.states
+
+
+def _method(settings: Settings, given: MethodLike | None) -> Method | None:
+    if given is None and not settings["built_in"]:
+        return None
+    cls = (
+        type(given) if isinstance(given, Method) else method_class(given or settings["method_name"])
+    )
+    if name_of(cls) != settings["method_name"]:
+        raise TdlabError(f"This run learned with {settings['method']}, not {cls.__name__}.")
+    own = given_settings(given) if isinstance(given, Method) else {}
+    method = cls(**own | read_settings(settings["method_settings"]))
+    if Method.replace(method, **own) != method:
+        raise TdlabError(
+            f"This run learned with {settings['method']}, and goes on with those settings, not "
+            f"{given!r}. To change them, start a new run with initial=run.q."
+        )
+    return method

@@ -1,0 +1,224 @@
+"""One stretch of learning, with its callback and checkpoints. However it ends, the run is whole."""
+
+import sys
+import time
+
+import numpy as np
+
+from tdlab.core.driver import Driver, Pause
+from tdlab.core.loop import NEVER, Loop, Snapshot, Stop
+from tdlab.core.state import State
+from tdlab.envs.identity import identity_of
+from tdlab.errors import DivergenceError, TdlabError
+from tdlab.evaluation.learned import Tables
+from tdlab.features.encoder import Encoder
+from tdlab.methods.learner import Learner
+from tdlab.methods.support.schedules import Budget
+from tdlab.saving.checkpoints import Checkpoints, attach
+from tdlab.training import replay
+from tdlab.training.plan import Plan
+from tdlab.training.run import Callback, Run
+from tdlab.util import interrupts, progress
+from tdlab.util.checks import whole
+from tdlab.util.types import FilePath
+
+DEFAULT_EVERY = 1000
+# A step that breaks off is repaired by replaying from a snapshot that is at most this old.
+SNAPSHOT_SECONDS = 2.0
+# Values this many times any return seen are on their way to infinity.
+BLOWN_UP = 1e12
+
+
+class Session:
+    def __init__(
+        self,
+        plan: Plan,
+        seed: int,
+        earlier: Run | None,
+        save: FilePath | None,
+        callback: Callback | None,
+        every: int | None,
+    ) -> None:
+        if not callable(callback) and (callback, every) != (None, None):
+            raise TdlabError(f"callback must be a function of the run, not {callback!r}.")
+        self.plan, self.seed, self.earlier, self.callback = plan, seed, earlier, callback
+        self.every = (
+            whole("every", DEFAULT_EVERY if every is None else every) if callback else NEVER
+        )
+        self.checkpoints = None if save is None else self._checkpoints(save)
+        self.identity = earlier.identity if earlier else None
+        if save is not None:
+            self.identity = identity_of(plan.env)
+        self.trusted = earlier is None or earlier.trusted
+        self.seconds = earlier.seconds if earlier else 0.0
+        self.last_whole: Snapshot | None = None
+        self.mid_step = False
+
+    def learn(self, loop: Loop[Learner]) -> Run:
+        """Run a loop to its goal. Ctrl-C returns the run so far; an error carries it as `.run`."""
+        self.loop = loop
+        self.last_whole = loop.snapshot() if self.earlier else None
+        try:
+            driver = Driver(loop, self.plan.compiled, not self.trusted)
+            replay.check_against_python(self.plan, self.seed, driver)
+        except KeyboardInterrupt:
+            return self._announced(self.so_far())
+        return interrupts.deferring(lambda: self._learn(driver))
+
+    def _learn(self, driver: Driver[Learner]) -> Run:
+        loop, first_step = self.loop, self.loop.steps
+        try:
+            with driver:
+                self._advance(driver)
+        except KeyboardInterrupt as interrupt:
+            if self.mid_step and not interrupts.arose_in_users_code(interrupt):
+                self.loop = replay.rebuilt(self.plan, self.seed, self.last_whole, loop)
+        except Exception as error:
+            raise self._failure(error, loop.steps > first_step) from error.__cause__
+        run = self._announced(self.so_far())
+        if self.checkpoints and self._must_not_save(run):
+            blown = DivergenceError(
+                f"The values are far beyond any return: the method diverges, so "
+                f"{self.checkpoints.path} keeps its last good state. Lower alpha or gamma."
+            )
+            attach(blown, "run", run)
+            raise blown
+        if self.checkpoints:
+            self.checkpoints.finally_save(run, "run")
+        return run
+
+    def so_far(self) -> Run:
+        plan, encoder = self.plan, self.plan.env.encoder(self.loop.world)
+        return Run(
+            encoder.copy() if isinstance(encoder, Encoder) else encoder,
+            plan.env.actions,
+            Tables.of(self.loop, plan.env),
+            plan.env,
+            plan.followed,
+            plan.settings,
+            self.seed,
+            self.seconds,
+            self.loop.snapshot(),
+            plan,
+            self.identity,
+            self.trusted,
+        )
+
+    def _advance(self, driver: Driver[Learner]) -> None:
+        loop, snapshots = self.loop, progress.Throttle(SNAPSHOT_SECONDS)
+        first_episode, first_step = loop.episodes, loop.steps
+        with progress.bar("Learning") as report:
+            while not loop.finished:
+                self.mid_step, started = True, time.perf_counter()
+                pause = driver.advance(self.every - loop.steps % self.every)
+                self.mid_step = False
+                self.seconds += time.perf_counter() - started
+                if loop.steps % self.every == 0 and self._calls_a_halt(self.so_far()):
+                    loop.stop, loop.finished = loop.stop or int(Stop.CALLBACK), True
+                if pause is Pause.INTERRUPT or loop.finished:
+                    return
+                by_episodes = (loop.episodes - first_episode) / (loop.episode_goal - first_episode)
+                report(max(by_episodes, (loop.steps - first_step) / (loop.step_goal - first_step)))
+                snapshots.do(self._take_snapshot)
+                if self.checkpoints:
+                    self.checkpoints.now_and_then(self._fit_to_save)
+
+    @interrupts.interruptible
+    def _calls_a_halt(self, run: Run) -> bool:
+        return self.callback is not None and bool(self.callback(run))
+
+    def _take_snapshot(self) -> None:
+        self.last_whole = self.loop.snapshot()
+
+    def _failure(self, error: Exception, has_learned: bool) -> Exception:
+        """Return the error to raise, with the run up to the last whole step."""
+        if self.mid_step and not interrupts.arose_in_users_code(error):
+            self.trusted, broken = False, self.loop
+            if replay.runs_compiled_code_of_the_user(self.plan, broken):
+                if not self.plan.env.live:
+                    self.loop = replay.rebuilt(self.plan, self.seed, self.last_whole, broken)
+                error = replay.python_error(self.plan, self.seed, self.loop) or error
+        if has_learned:
+            attach(error, "run", run := self.so_far())
+            is_good = not isinstance(error, DivergenceError) and not self._must_not_save(run)
+            if self.checkpoints and is_good:
+                try:
+                    self.checkpoints.finally_save(run, "run")
+                except TdlabError as unsaved:
+                    error.add_note(str(unsaved))
+        return error
+
+    def _announced(self, run: Run) -> Run:
+        if run.interrupted:
+            print(f"Interrupted at step {run.steps:,}; what was learned is kept.", file=sys.stderr)
+        return run
+
+    def _checkpoints(self, path: FilePath) -> Checkpoints:
+        def grew_from(header: State) -> bool:
+            earlier = self.earlier
+            steps = header.get("snapshot", {}).get("steps", 0)
+            return bool(earlier and header["seed"] == self.seed and steps <= earlier.steps)
+
+        checkpoints = Checkpoints(path, "run", grew_from)
+        if checkpoints.holds_other_unfinished_work:
+            raise TdlabError(
+                f"{checkpoints.draft} holds unfinished work. Go on with it "
+                "(td.load(path).resume(save=path), or --resume), or delete it."
+            )
+        return checkpoints
+
+    def _fit_to_save(self) -> Run | None:
+        return None if self._must_not_save(run := self.so_far()) else run
+
+    def _must_not_save(self, run: Run) -> bool:
+        """Values that are blowing up must not replace good ones."""
+        if self.checkpoints is None or not self.checkpoints.path.exists():
+            return False
+        initial = getattr(run.method, "initial", None)
+        known = [1.0, run.snapshot.episode_return, run.returns, 0 if initial is None else initial]
+        learned = [table for table in (run.tables.q, run.tables.v) if table is not None]
+        scale, size = (max(_largest(x) for x in [0.0, *each]) for each in (known, learned))
+        return size > BLOWN_UP * scale
+
+
+def resume(
+    run: Run,
+    episodes: int | None,
+    steps: int | None,
+    save: FilePath | None,
+    callback: Callback | None,
+    every: int | None,
+) -> Run:
+    more, snapshot = Budget(episodes, steps), run.snapshot
+    if run.plan is None:
+        run.require_env()
+        raise TdlabError(
+            f"This needs the method, {run.settings['method']}, which is your own and so is "
+            "not in the file. Pass it again: td.load(path, method=...), or --method."
+        )
+    if not more and (snapshot.stop == Stop.RULE or not snapshot.has_budget_left):
+        raise TdlabError("This run has used its budget. Give more episodes or steps.")
+    for name in snapshot.learner["unsaved"]:
+        raise TdlabError(
+            f"self.{name} is not kept with a run, so it cannot go on. Keep a method's memory "
+            "in numbers, NumPy arrays and the task's stores."
+        )
+    session = Session(run.plan, run.seed, run, save, callback, every)
+    try:
+        loop = run.plan.loop(run.seed, snapshot)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise TdlabError(f"The run does not fit this environment and method: {error}.") from error
+    if run.plan.env.live:
+        loop.abandon_episode()
+    loop.stop = int(Stop.NONE)
+    if more:
+        episodes = more.episodes and loop.episodes + more.episodes
+        loop.aim(episodes, more.steps and loop.steps + more.steps)
+    else:
+        loop.aim(loop.episode_goal, loop.step_goal)
+    return session.learn(loop)
+
+
+def _largest(values: State) -> float:
+    sizes = np.abs(np.asarray(values, float))
+    return float(sizes.max(initial=0, where=np.isfinite(sizes)))
