@@ -1,1 +1,1 @@
-"""Gridworlds and the textbook's examples."""
+"""Gridworlds, the textbook's examples, and tasks that need exploring."""

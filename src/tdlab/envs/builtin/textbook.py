@@ -7,6 +7,7 @@ import numpy as np
 
 from tdlab.core.random import Random
 from tdlab.envs.base import Environment
+from tdlab.envs.builtin.exploration import deepsea, riverswim
 from tdlab.envs.builtin.gridworlds import MOVES, gridworld
 from tdlab.envs.grid import Grid
 from tdlab.envs.models.mdp import MDP
@@ -138,4 +139,6 @@ BUILT_IN: dict[str, Callable[..., Environment]] = {
     "random-walk": random_walk,
     "access-control": access_control,
     "maximisation-bias": maximisation_bias,
+    "riverswim": riverswim,
+    "deepsea": deepsea,
 }
