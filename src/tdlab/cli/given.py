@@ -32,6 +32,7 @@ class Given:
     # Training and studies.
     episodes: float | None = None
     steps: float | None = None
+    seconds: float | None = None
     starts: str | None = None
     time_limit: int | None = None
     streak: str | None = None

@@ -70,6 +70,7 @@ Settings = Annotated[
 
 Episodes = Annotated[float | None, _option("The budget in episodes.", TRAINING, metavar="N")]
 Steps = Annotated[float | None, _option("The budget in steps, such as 1e7.", TRAINING, metavar="N")]
+Seconds = Annotated[float | None, _option("The budget in seconds of learning.", TRAINING)]
 Starts = Annotated[str | None, _option("'random' starts training episodes in any state.", TRAINING)]
 TimeLimit = Annotated[int | None, _option("Cut training episodes off at this length.", TRAINING)]
 Streak = Annotated[

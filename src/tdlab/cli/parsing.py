@@ -97,7 +97,8 @@ def training(given: Given) -> dict[str, Option]:
 def watching(given: Given) -> dict[str, Option]:
     """Return the arguments that `train` and `resume` share."""
     callback = given.callback and _from_script(given.callback)
-    return {"save": given.save, "callback": callback, "every": given.every}
+    names = ("seconds", "save", "every")
+    return {name: getattr(given, name) for name in names} | {"callback": callback}
 
 
 def space(words: list[str] | None) -> dict[str, Option] | None:

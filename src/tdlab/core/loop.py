@@ -74,11 +74,12 @@ class OutsideSpace(Exception):
 
 
 class Stop(enum.IntEnum):
-    """Why a run ended before its budget."""
+    """Why a run ended before its goal in episodes or steps."""
 
     NONE = 0
     RULE = 1
     CALLBACK = 2
+    TIME = 3
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,8 @@ class Method(Part):
         self.rng: Random
         self.gamma = 1.0 if self._average else task.gamma
         self._next_action = UNDECIDED
+        # Why `act` chose as it did. It travels with a step that another copy of the rule took.
+        self._intent = 0
         self._visits = VisitCounts(task.n_indices, task.n_actions)
         self._by_state = Fixed(self._counts_states)
         self._alpha = ByVisits(getattr(self, "alpha", None), self._position("alpha"))

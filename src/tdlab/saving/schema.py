@@ -31,7 +31,7 @@ class Settings(TypedDict):
     predicts: bool
     average: bool
     gamma: float
-    budget: dict[str, int | None]
+    budget: dict[str, Option]
     random_starts: bool
     time_limit: int
     stop: list[Option] | None

@@ -93,6 +93,7 @@ def plan_run(
     *,
     episodes: int | None = None,
     steps: int | None = None,
+    seconds: float | None = None,
     starts: str | None = None,
     time_limit: int | None = None,
     stop: StopRule | None = None,
@@ -116,6 +117,7 @@ def plan_run(
             chosen = Method.replace(chosen, policy=policy_table(chosen.policy, env.spaces))
     chosen = with_defaults(chosen, task)
     effort = chosen._effort() if share == 1 else 1.0  # A study gives all methods the same steps.
-    budget = Budget(episodes, steps) or default_budget(task, env.live, compiled, share, effort)
+    given = Budget(episodes, steps, seconds)
+    budget = given or default_budget(task, env.live, compiled, share, effort)
     EarlyStopping(stop)
     return Plan(env, chosen, budget, random_starts, cap, stop, compiled)

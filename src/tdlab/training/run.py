@@ -24,6 +24,7 @@ from tdlab.evaluation.playing import MAX_ROLL_OUTS, ROLL_OUTS, roll_out
 from tdlab.evaluation.recording import log_frame, recording_loop
 from tdlab.features.encoder import Encoder
 from tdlab.methods.base import Method
+from tdlab.methods.support.schedules import Budget
 from tdlab.saving.archive import write_archive
 from tdlab.saving.schema import SavedRun, Settings
 from tdlab.training.plan import Plan
@@ -89,12 +90,12 @@ class Run(Learned, TableDisplay):
     @property
     def stopped_early(self) -> bool:
         """Whether it was stopped by a rule or a callback."""
-        return self.snapshot.stop != Stop.NONE
+        return self.snapshot.stop not in (Stop.NONE, Stop.TIME)
 
     @property
     def interrupted(self) -> bool:
         """Whether it has neither used its budget nor been stopped on purpose."""
-        return not self.stopped_early and self.snapshot.has_budget_left
+        return self.snapshot.stop == Stop.NONE and self.snapshot.has_budget_left
 
     @cached_property
     def memory(self) -> dict[str, State]:
@@ -180,14 +181,15 @@ class Run(Learned, TableDisplay):
         episodes: int | None = None,
         steps: int | None = None,
         *,
+        seconds: float | None = None,
         save: FilePath | None = None,
         callback: Callback | None = None,
         every: int | None = None,
     ) -> "Run":
-        """Return a longer run: by so many `episodes` or `steps`, or to the end of the budget."""
+        """Return a longer run: by `episodes`, `steps` or `seconds`, or to the budget's end."""
         from tdlab.training.session import resume
 
-        return resume(self, episodes, steps, save, callback, every)
+        return resume(self, Budget(episodes, steps, seconds), save, callback, every)
 
     def save(self, path: FilePath) -> None:
         """Write a file for `td.load`."""

@@ -1,7 +1,9 @@
 """One stretch of learning, with its callback and checkpoints. However it ends, the run is whole."""
 
+import math
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -106,19 +108,24 @@ class Session:
 
     def _advance(self, driver: Driver[Learner]) -> None:
         loop, snapshots = self.loop, progress.Throttle(SNAPSHOT_SECONDS)
-        first_episode, first_step = loop.episodes, loop.steps
+        first = np.array([loop.episodes, loop.steps, self.seconds])
+        goals = np.array([loop.episode_goal, loop.step_goal, self.plan.budget.seconds or math.inf])
         with progress.bar("Learning") as report:
             while not loop.finished:
+                next_call = (loop.steps // self.every + 1) * self.every
                 self.mid_step, started = True, time.perf_counter()
-                pause = driver.advance(self.every - loop.steps % self.every)
+                try:
+                    pause = driver.advance(next_call - loop.steps)
+                finally:
+                    self.seconds += time.perf_counter() - started
                 self.mid_step = False
-                self.seconds += time.perf_counter() - started
-                if loop.steps % self.every == 0 and self._calls_a_halt(self.so_far()):
+                if loop.steps == next_call and self._calls_a_halt(self.so_far()):
                     loop.stop, loop.finished = loop.stop or int(Stop.CALLBACK), True
+                if self.seconds >= goals[-1] and not loop.finished:
+                    loop.stop, loop.finished = int(Stop.TIME), True
                 if pause is Pause.INTERRUPT or loop.finished:
                     return
-                by_episodes = (loop.episodes - first_episode) / (loop.episode_goal - first_episode)
-                report(max(by_episodes, (loop.steps - first_step) / (loop.step_goal - first_step)))
+                report(max(((loop.episodes, loop.steps, self.seconds) - first) / (goals - first)))
                 snapshots.do(self._take_snapshot)
                 if self.checkpoints:
                     self.checkpoints.now_and_then(self._fit_to_save)
@@ -183,32 +190,35 @@ class Session:
 
 def resume(
     run: Run,
-    episodes: int | None,
-    steps: int | None,
+    more: Budget,
     save: FilePath | None,
     callback: Callback | None,
     every: int | None,
 ) -> Run:
-    more, snapshot = Budget(episodes, steps), run.snapshot
+    snapshot = run.snapshot
     if run.plan is None:
         run.require_env()
         raise TdlabError(
             f"This needs the method, {run.settings['method']}, which is your own and so is "
             "not in the file. Pass it again: td.load(path, method=...), or --method."
         )
-    if not more and (snapshot.stop == Stop.RULE or not snapshot.has_budget_left):
-        raise TdlabError("This run has used its budget. Give more episodes or steps.")
+    if not more and (snapshot.stop in (Stop.RULE, Stop.TIME) or not snapshot.has_budget_left):
+        raise TdlabError("This run has used its budget. Give more episodes, steps or seconds.")
     for name in snapshot.learner["unsaved"]:
         raise TdlabError(
             f"self.{name} is not kept with a run, so it cannot go on. Keep a method's memory "
             "in numbers, NumPy arrays and the task's stores."
         )
-    session = Session(run.plan, run.seed, run, save, callback, every)
+    plan = run.plan
+    if more:  # The first budget's episodes and steps stay, since they time the schedules.
+        seconds = more.seconds and run.seconds + more.seconds
+        plan = replace(plan, budget=replace(plan.budget, seconds=seconds))
+    session = Session(plan, run.seed, run, save, callback, every)
     try:
-        loop = run.plan.loop(run.seed, snapshot)
+        loop = plan.loop(run.seed, snapshot)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise TdlabError(f"The run does not fit this environment and method: {error}.") from error
-    if run.plan.env.live:
+    if plan.env.live:
         loop.abandon_episode()
     loop.stop = int(Stop.NONE)
     if more:

@@ -4,6 +4,7 @@ from tdlab.core.random import checked_seed
 from tdlab.core.stopping import StopRule
 from tdlab.envs.sources import Source, make
 from tdlab.methods.catalogue import MethodLike
+from tdlab.training.pacing import paced
 from tdlab.training.plan import plan_run
 from tdlab.training.run import Callback, Run
 from tdlab.training.session import Session
@@ -16,6 +17,7 @@ def train(
     *,
     episodes: int | None = None,
     steps: int | None = None,
+    seconds: float | None = None,
     gamma: float | None = None,
     starts: str | None = None,
     time_limit: int | None = None,
@@ -28,6 +30,7 @@ def train(
 ) -> Run:
     """Learn from sampled steps, until the budget is used or `stop` is satisfied.
 
+    The budget is the first reached of `episodes`, `steps` and `seconds` of learning.
     What is left out is chosen from the problem's size and kind, and printed with the run.
     `starts="random"` and `time_limit` change training only. With `save`, the run is written
     there every ten seconds and at the end. `callback(run)` follows `every` so many steps (1,000),
@@ -39,9 +42,11 @@ def train(
         method,
         episodes=episodes,
         steps=steps,
+        seconds=seconds,
         starts=starts,
         time_limit=time_limit,
         stop=stop,
         compiled=compiled,
     )
+    plan = paced(plan, seed)
     return Session(plan, seed, None, save, callback, every).learn(plan.loop(seed))

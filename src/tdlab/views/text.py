@@ -21,6 +21,7 @@ STOPS = {
     Stop.NONE: "",
     Stop.RULE: ", stopped by its rule",
     Stop.CALLBACK: ", stopped by its callback",
+    Stop.TIME: ", stopped when its time was up",
 }
 
 

@@ -12,18 +12,21 @@ from tdlab.util.types import Array
 
 @dataclass(frozen=True)
 class Budget:
-    """How long to learn. With both set, learning stops at whichever comes first."""
+    """How long to learn. With several set, learning stops at whichever comes first."""
 
     episodes: int | None = None
     steps: int | None = None
+    seconds: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("episodes", "steps"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole(name, getattr(self, name)))
+        if self.seconds is not None:
+            object.__setattr__(self, "seconds", number("seconds", self.seconds, 0.001, 1e9))
 
     def __bool__(self) -> bool:
-        return bool(self.episodes or self.steps)
+        return bool(self.episodes or self.steps or self.seconds)
 
 
 @dataclass(frozen=True, repr=False)
