@@ -18,7 +18,7 @@ from tdlab.features.encoder import Encoder
 from tdlab.mdp.chains import Chain
 from tdlab.mdp.horizon import backward_induction
 from tdlab.util.checks import MAX_PAIRS, whole
-from tdlab.util.statistics import Interval, mean_interval
+from tdlab.util.statistics import Interval
 from tdlab.util.types import Array
 
 
@@ -62,7 +62,7 @@ def evaluate(
     count = whole("episodes", episodes, 2, MAX_ROLL_OUTS)
     result = roll_out(made, played, count, checked_seed(seed), horizon=horizon)
     mean = float(result.values.mean())
-    return Evaluation(mean, made.gamma, result.ends, mean_interval(result.values))
+    return Evaluation(mean, made.gamma, result.ends, result.interval)
 
 
 def _exactly(mdp: MDP, policy: PolicyLike | None, horizon: int | None) -> Evaluation:

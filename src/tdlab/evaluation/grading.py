@@ -26,6 +26,7 @@ class Grade(Display):
 
     `optimal` is about `value`, and None where it cannot be told. `can_end` says whether any
     policy could end, and `end_discount` is the mean discount on an optimal policy's last step.
+    With no time limit, `given_up` is the step at which any roll-out was left unfinished.
     """
 
     gamma: float
@@ -46,6 +47,7 @@ class Grade(Display):
     time_limit: int | None = None
     can_end: bool | None = None
     end_discount: float | None = None
+    given_up: int | None = None
 
     @property
     def exact(self) -> bool:
@@ -110,9 +112,10 @@ def played_grade(played: RollOuts) -> Grade:
         played.ends,
         average=played.average,
         episodes=len(played.values),
-        interval=mean_interval(played.values),
+        interval=played.interval,
         score_interval=mean_interval(played.scores),
         time_limit=played.time_limit,
+        given_up=played.given_up,
     )
 
 

@@ -13,6 +13,7 @@ from tdlab.envs.base import Environment
 from tdlab.envs.observed import ObservedWorld
 from tdlab.features.encoder import Encoder
 from tdlab.methods.support.behaviours import Behaviour, Greedy, following
+from tdlab.util.statistics import Interval, mean_interval
 from tdlab.util.types import Array
 from tdlab.values.task import Task
 
@@ -59,6 +60,14 @@ class RollOuts:
     ends: float
     # The environment's time limit, if it cut any episode off.
     time_limit: int | None = None
+    # With no time limit, the step at which any episode was given up.
+    given_up: int | None = None
+
+    @property
+    def interval(self) -> Interval:
+        """Undiscounted, the rest of an episode that was given up could be worth anything."""
+        is_open = self.given_up and self.gamma == 1
+        return (-math.inf, math.inf) if is_open else mean_interval(self.values)
 
 
 class Player(Actor):
@@ -147,7 +156,9 @@ def roll_out(
         warm_up *= 4
     (values,), (scores,), (ends,) = measured(driver)
     limit = env.time_limit if loop.cut_offs and not average else None
-    return RollOuts(env.gamma, average, values, scores, float(ends), limit)
+    longest, is_limited = int(loop.actor.sums[:, LENGTH].max()), horizon or limit or average
+    given_up = longest if ends < 1 and not is_limited and longest == _episode_length(env) else None
+    return RollOuts(env.gamma, average, values, scores, float(ends), limit, given_up)
 
 
 def _episode_length(env: Environment) -> int:

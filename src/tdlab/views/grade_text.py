@@ -81,12 +81,17 @@ def digits_apart(one: float, other: float, least: int) -> int:
 
 def _played(grade: Grade) -> str:
     notes = [f"measured over {grade.episodes:,} episodes"]
-    limit = counted(grade.time_limit, "step") if grade.time_limit else "the time limit"
+    steps = grade.time_limit or grade.given_up
+    limit = f"at {counted(steps, 'step')}" if steps else "by the environment"
     if not grade.ends and not grade.average:
-        notes = [f"no episode finished: all {grade.episodes:,} were cut off at {limit}"]
+        notes = [f"no episode finished: all {grade.episodes:,} were cut off {limit}"]
     if grade.time_limit and not grade.average:
-        notes.append(f"the value counts no reward after {limit}")
-    if grade.interval and math.isinf(grade.interval[0]):
+        notes.append(f"the value counts no reward after {counted(grade.time_limit, 'step')}")
+    if grade.given_up:
+        notes.append(f"there is no time limit, and the score counts {grade.given_up:,} steps")
+    if grade.given_up and grade.gamma == 1:
+        notes.append("at gamma 1 an unfinished episode's value is unknown, so use gamma < 1")
+    elif grade.interval and math.isinf(grade.interval[0]):
         notes.append("their returns are too few or too alike to give an interval")
     return "; ".join([*notes, "with no model, the optimum is unknown"])
 
