@@ -75,6 +75,7 @@ def train(
     starts: o.Starts = None, time_limit: o.TimeLimit = None,
     streak: o.Streak = None, mean: o.Mean = None,
     seed: o.Seed = None, plain: o.Plain = False, callback: o.Callback = None, every: o.Every = None,
+    workers: o.Gatherers = None, scheduler: o.Scheduler = None, copies: o.Copies = None,
     json: o.Json = False, plot: o.Plot = None, gif: o.Gif = None, csv: o.Csv = None,
     save: o.Save = None, resume: o.Resume = None,
 ) -> None:

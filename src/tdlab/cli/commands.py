@@ -74,7 +74,7 @@ def train(given: Given) -> Shown:
     given = replace(given, save=given.save or given.resume)
     parsing.check_outputs(given)
     if given.resume:
-        if flags := given.flags(*FLAGS, *SETTLED):
+        if flags := given.flags(*FLAGS, *SETTLED, "copies"):
             raise TdlabError(f"A resumed run keeps its own settings, so leave out {flags[0]}.")
         earlier = _saved_run(given.resume, given)
         _check_exports(earlier.env, given)
@@ -84,7 +84,8 @@ def train(given: Given) -> Shown:
         env = parsing.environment(source, given)
         _check_exports(env, given)
         (method,) = parsing.methods([given.method or _default_method(env)], given)
-        run = td.train(env, method, **parsing.watching(given), **parsing.training(given))
+        options = parsing.watching(given) | parsing.training(given)
+        run = td.train(env, method, copies=given.copies, **options)
     else:
         raise TdlabError("Name an environment, as in `tdlab train cliff`, or give --resume FILE.")
     try:

@@ -44,6 +44,7 @@ class Given:
     runs: int | None = None
     workers: int | None = None
     scheduler: str | None = None
+    copies: int | None = None
     # The output.
     json: bool = False
     plot: Path | None = None

@@ -94,6 +94,10 @@ Runs = Annotated[int, _option("The number of seeds (100).", TRAINING)]
 Plain = Annotated[bool, _option("Run as plain Python, for a debugger.", TRAINING, "--no-compile")]
 
 Workers = Annotated[int | None, _option("By default, all cores.", WORK)]
+Gatherers = Annotated[int | None, _option("Step a live environment on this many cores.", WORK)]
+Copies = Annotated[
+    int | None, _option("The copies that workers step (8). It sets the result.", WORK)
+]
 Scheduler = Annotated[str | None, _option("The address of a Dask scheduler.", WORK)]
 
 Json = Annotated[bool, _option("Print one JSON object.", OUTPUT, "--json")]

@@ -97,7 +97,7 @@ def training(given: Given) -> dict[str, Option]:
 def watching(given: Given) -> dict[str, Option]:
     """Return the arguments that `train` and `resume` share."""
     callback = given.callback and _from_script(given.callback)
-    names = ("seconds", "save", "every")
+    names = ("seconds", "save", "every", "workers", "scheduler")
     return {name: getattr(given, name) for name in names} | {"callback": callback}
 
 

@@ -36,6 +36,7 @@ class Settings(TypedDict):
     time_limit: int
     stop: list[Option] | None
     compiled: bool
+    copies: int | None
 
 
 class SavedRun(TypedDict):

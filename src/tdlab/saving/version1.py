@@ -53,7 +53,7 @@ def _under(prefix: str, members: Mapping[str, State]) -> dict[str, State]:
 def _settings(old: State, tables: Mapping[str, Array]) -> State:
     new = {name: value for name, value in old.items() if name not in ("recipe", "identity")}
     simple = {name: _setting(text) for name, text in old["method_settings"].items()}
-    new["budget"] = old["budget"] | {"seconds": None}
+    new |= {"budget": old["budget"] | {"seconds": None}, "copies": None}
     return new | {"spec": old["recipe"], "method_settings": simple | dict(tables)}
 
 

@@ -27,8 +27,10 @@ from tdlab.saving.checkpoints import Checkpoints, attach
 from tdlab.studies import workers as pool
 from tdlab.studies.study import Arm, Study
 from tdlab.studies.trials import FINISHED, PENDING, Trial
+from tdlab.training.parcels import rule_identity
 from tdlab.training.plan import plan_run
 from tdlab.training.replay import check_against_python
+from tdlab.training.workers import Workers
 from tdlab.util import progress
 from tdlab.util.checks import whole
 from tdlab.util.types import Array, FilePath, Label
@@ -100,12 +102,8 @@ def compare(
                 f"{checkpoints.draft} holds other unfinished work: {why}. Repeat its call, or "
                 "delete it."
             )
-    with (
-        pool.cluster(scheduler)
-        if scheduler
-        else contextlib.nullcontext((executor, workers)) as where
-    ):
-        _fill(study, trials, pool.worker_count(where[1]), where[0], checkpoints)
+    with Workers(workers, executor, scheduler).connected() as where:
+        _fill(study, trials, *where, checkpoints)
     return study
 
 
@@ -146,7 +144,7 @@ def _marks(episodes: int | None, steps: int | None, points: int | None, runs: in
 def _identity(trials: Sequence[Trial], study: Study) -> Identity:
     identity = identity_of(trials[0].plan.env)
     for trial in trials:
-        identity |= trial.rule_identity()
+        identity |= rule_identity(trial.plan)
     tables = [vars(trial.plan.method).values() for trial in trials]
     contents = [x.tobytes() for each in tables for x in each if isinstance(x, np.ndarray)]
     env = trials[0].plan.env

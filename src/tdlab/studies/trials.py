@@ -10,7 +10,6 @@ from tdlab.core.curve import EPISODES, LENGTH, RETURN, Curve
 from tdlab.core.driver import LANES, Batch, Driver, column
 from tdlab.core.loop import Loop, NeedsRoom
 from tdlab.core.policy import greedy, greedy_stack
-from tdlab.envs.identity import PYTHON, Identity
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import ObservedWorld
 from tdlab.errors import CompileError, DivergenceError
@@ -19,7 +18,6 @@ from tdlab.evaluation.grading import root_mean_square
 from tdlab.evaluation.playing import FixedPolicy, Player, first_warm_up, measured, playing_loop
 from tdlab.evaluation.solution import look_ahead
 from tdlab.features.discretisers import Discretiser, Numbering
-from tdlab.jit import fingerprint
 from tdlab.jit.frames import can_compile
 from tdlab.jit.parts import Fixed, parts_within, survey
 from tdlab.methods.learner import Learner
@@ -70,11 +68,6 @@ class Trial:
     @property
     def can_batch(self) -> bool:
         return self.plan.compiled and can_compile() and not self.plan.env.live
-
-    def rule_identity(self) -> Identity:
-        if fingerprint.is_ours(cls := type(self.plan.method)):
-            return {}
-        return {f"code:{cls.__name__}@{PYTHON}": fingerprint.digest(fingerprint.of_class(cls))}
 
     def loop(self, seed: int) -> Loop[Learner]:
         by_steps = not self.plan.budget.episodes

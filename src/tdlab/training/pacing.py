@@ -9,18 +9,20 @@ from tdlab.core.driver import Driver
 from tdlab.methods.base import Method
 from tdlab.methods.support.schedules import Budget, Linear
 from tdlab.training.plan import Plan
+from tdlab.training.workers import Workers
 
 PILOT_SHARE, LONGEST_PILOT = 1 / 40, 1.0
 
 
-def paced(plan: Plan, seed: int, workers: int = 1) -> Plan:
+def paced(plan: Plan, seed: int, workers: Workers) -> Plan:
     """Where time is the only budget, spread schedules over the steps that should fit in it."""
     budget = plan.budget
     fading = {name: value for name, value in vars(plan.method).items() if _needs_budget(value)}
     if budget.seconds is None or budget.episodes or budget.steps or not fading:
         return plan
     rate = _steps_per_second(plan, seed, min(PILOT_SHARE * budget.seconds, LONGEST_PILOT))
-    steps = min(float(f"{workers * rate * budget.seconds:.2g}"), 1e15)
+    rate *= min(plan.copies, workers.count) if plan.copies and plan.env.live else 1
+    steps = min(float(f"{rate * budget.seconds:.2g}"), 1e15)
     timed = {
         name: replace(schedule, over=1.0, steps=max(1, round(schedule.over * steps)))
         for name, schedule in fading.items()

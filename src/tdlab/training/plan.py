@@ -37,6 +37,8 @@ class Plan:
     time_limit: int
     stop: StopRule | None
     compiled: bool
+    # How many copies of a live environment take its steps. With None it is stepped itself.
+    copies: int | None = None
 
     def loop(
         self, seed: int, snapshot: Snapshot | None = None, curve: Curve | None = None
@@ -84,6 +86,7 @@ class Plan:
             time_limit=self.time_limit,
             stop=[type(stop).__name__, stop.episodes, stop.at_least] if stop else None,
             compiled=self.compiled,
+            copies=self.copies,
         )
 
 

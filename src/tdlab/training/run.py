@@ -1,6 +1,7 @@
 """What `train` returns."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
@@ -28,6 +29,7 @@ from tdlab.methods.support.schedules import Budget
 from tdlab.saving.archive import write_archive
 from tdlab.saving.schema import SavedRun, Settings
 from tdlab.training.plan import Plan
+from tdlab.training.workers import Workers
 from tdlab.util import progress
 from tdlab.util.checks import number, whole
 from tdlab.util.display import TableDisplay
@@ -71,6 +73,11 @@ class Run(Learned, TableDisplay):
     def gamma(self) -> float:
         """The discount."""
         return self.settings["gamma"]
+
+    @property
+    def copies(self) -> int | None:
+        """The copies of a live environment that took its steps, if it was not stepped itself."""
+        return self.settings["copies"] if self.settings["live"] else None
 
     @property
     def steps(self) -> int:
@@ -185,11 +192,15 @@ class Run(Learned, TableDisplay):
         save: FilePath | None = None,
         callback: Callback | None = None,
         every: int | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        scheduler: str | None = None,
     ) -> "Run":
         """Return a longer run: by `episodes`, `steps` or `seconds`, or to the budget's end."""
         from tdlab.training.session import resume
 
-        return resume(self, Budget(episodes, steps, seconds), save, callback, every)
+        more, spread = Budget(episodes, steps, seconds), Workers(workers, executor, scheduler)
+        return resume(self, more, spread, save, callback, every)
 
     def save(self, path: FilePath) -> None:
         """Write a file for `td.load`."""
@@ -232,9 +243,11 @@ class Run(Learned, TableDisplay):
 
     def to_dict(self) -> dict[str, object]:
         """Return what `--json` prints."""
-        names = "seed steps episodes cut_offs seconds stopped_early interrupted clipped v policy"
+        names = "seed steps episodes cut_offs seconds copies stopped_early interrupted clipped"
         asked = {"env": self.settings["env"], "method": self.settings["method"]}
-        return asked | {name: getattr(self, name) for name in ("gamma", *names.split())}
+        return asked | {
+            name: getattr(self, name) for name in ("gamma", *names.split(), "v", "policy")
+        }
 
     def __repr__(self) -> str:
         from tdlab.views.text import run_text

@@ -18,8 +18,10 @@ from tdlab.methods.learner import Learner
 from tdlab.methods.support.schedules import Budget
 from tdlab.saving.checkpoints import Checkpoints, attach
 from tdlab.training import replay
+from tdlab.training.gathering import Gatherer, with_copies
 from tdlab.training.plan import Plan
 from tdlab.training.run import Callback, Run
+from tdlab.training.workers import Workers
 from tdlab.util import interrupts, progress
 from tdlab.util.checks import whole
 from tdlab.util.types import FilePath
@@ -56,16 +58,26 @@ class Session:
         self.last_whole: Snapshot | None = None
         self.mid_step = False
 
-    def learn(self, loop: Loop[Learner]) -> Run:
+    def learn(self, loop: Loop[Learner], workers: Workers) -> Run:
         """Run a loop to its goal. Ctrl-C returns the run so far; an error carries it as `.run`."""
         self.loop = loop
         self.last_whole = loop.snapshot() if self.earlier else None
         try:
-            driver = Driver(loop, self.plan.compiled, not self.trusted)
+            driver = self._driver(workers)
+            self.loop = driver.loop
             replay.check_against_python(self.plan, self.seed, driver)
         except KeyboardInterrupt:
             return self._announced(self.so_far())
         return interrupts.deferring(lambda: self._learn(driver))
+
+    def _driver(self, workers: Workers) -> Driver[Learner]:
+        plan, checked = self.plan, not self.trusted
+        if plan.copies and plan.env.live:
+            return Gatherer(self.loop, plan, self.seed, checked, workers, self._seconds_left)
+        return Driver(self.loop, plan.compiled, checked)
+
+    def _seconds_left(self) -> float:
+        return (self.plan.budget.seconds or math.inf) - self.seconds
 
     def _learn(self, driver: Driver[Learner]) -> Run:
         loop, first_step = self.loop, self.loop.steps
@@ -121,7 +133,8 @@ class Session:
                 self.mid_step = False
                 if loop.steps == next_call and self._calls_a_halt(self.so_far()):
                     loop.stop, loop.finished = loop.stop or int(Stop.CALLBACK), True
-                if self.seconds >= goals[-1] and not loop.finished:
+                is_behind = isinstance(driver, Gatherer) and driver.is_behind
+                if self._seconds_left() <= 0 and not (loop.finished or is_behind):
                     loop.stop, loop.finished = int(Stop.TIME), True
                 if pause is Pause.INTERRUPT or loop.finished:
                     return
@@ -191,6 +204,7 @@ class Session:
 def resume(
     run: Run,
     more: Budget,
+    workers: Workers,
     save: FilePath | None,
     callback: Callback | None,
     every: int | None,
@@ -209,7 +223,7 @@ def resume(
             f"self.{name} is not kept with a run, so it cannot go on. Keep a method's memory "
             "in numbers, NumPy arrays and the task's stores."
         )
-    plan = run.plan
+    plan = with_copies(run.plan, None, workers)
     if more:  # The first budget's episodes and steps stay, since they time the schedules.
         seconds = more.seconds and run.seconds + more.seconds
         plan = replace(plan, budget=replace(plan.budget, seconds=seconds))
@@ -226,7 +240,7 @@ def resume(
         loop.aim(episodes, more.steps and loop.steps + more.steps)
     else:
         loop.aim(loop.episode_goal, loop.step_goal)
-    return session.learn(loop)
+    return session.learn(loop, workers)
 
 
 def _largest(values: State) -> float:

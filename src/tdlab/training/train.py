@@ -1,13 +1,17 @@
 """`train`: one run of one method."""
 
+from concurrent.futures import Executor
+
 from tdlab.core.random import checked_seed
 from tdlab.core.stopping import StopRule
 from tdlab.envs.sources import Source, make
 from tdlab.methods.catalogue import MethodLike
+from tdlab.training.gathering import with_copies
 from tdlab.training.pacing import paced
 from tdlab.training.plan import plan_run
 from tdlab.training.run import Callback, Run
 from tdlab.training.session import Session
+from tdlab.training.workers import Workers
 from tdlab.util.types import FilePath
 
 
@@ -26,6 +30,10 @@ def train(
     save: FilePath | None = None,
     callback: Callback | None = None,
     every: int | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    copies: int | None = None,
     compiled: bool = True,
 ) -> Run:
     """Learn from sampled steps, until the budget is used or `stop` is satisfied.
@@ -35,8 +43,11 @@ def train(
     `starts="random"` and `time_limit` change training only. With `save`, the run is written
     there every ten seconds and at the end. `callback(run)` follows `every` so many steps (1,000),
     and stops the run by returning true. `compiled=False` runs plain Python, for a debugger.
+
+    With `workers`, an `executor` or a Dask `scheduler`, a live environment's steps are taken side
+    by side on `copies` of it (8). The result depends on the seed and on `copies` alone.
     """
-    seed = checked_seed(seed)
+    seed, spread = checked_seed(seed), Workers(workers, executor, scheduler)
     plan = plan_run(
         make(env, gamma=gamma),
         method,
@@ -48,5 +59,5 @@ def train(
         stop=stop,
         compiled=compiled,
     )
-    plan = paced(plan, seed)
-    return Session(plan, seed, None, save, callback, every).learn(plan.loop(seed))
+    plan = paced(with_copies(plan, copies, spread), seed, spread)
+    return Session(plan, seed, None, save, callback, every).learn(plan.loop(seed), spread)

@@ -49,6 +49,10 @@ def run_text(run: "Run") -> str:
         settings["method"],
         f"{work}, {run.seconds:.2f} s, seed {run.seed}{ending}",
     ]
+    if run.copies:
+        lines[0] += f" in {run.copies:,} {'copy' if run.copies == 1 else 'copies'}"
+    elif settings["copies"]:
+        lines.append("No workers were used: only an environment that is stepped live gains by them")
     if run.clipped:
         shares = (f"dimension {d} in {100 * share:.2g}%" for d, share in run.clipped.items())
         lines.append(f"Clipped to the bounds: {', '.join(shares)} of observations")
