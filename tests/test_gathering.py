@@ -183,7 +183,7 @@ def test_ctrl_c_keeps_the_run_and_ends_the_workers():
 
     marker = os.path.abspath("stuck")
     threading.Thread(target=press, daemon=True).start()
-    run = td.train(live(stuck, 0), CONSTANT, steps=10**6, workers=2, copies=2, **PLAIN)
+    run = td.train(live(stuck, 0), CONSTANT, steps=10**6, workers=2, **PLAIN)
     assert run.interrupted
     assert run.steps == run.visits.sum() > 1000
     busy = [each for each in psutil.Process().children() if each.pid in np.loadtxt(marker, ndmin=1)]

@@ -52,7 +52,7 @@ def completed(
                     yield number, calls[number]() if is_stale else future.result()
         finally:
             cancel.set()
-            for future in pending:
+            for future in () if is_our_pool and travels else pending:
                 future.cancel()
 
 

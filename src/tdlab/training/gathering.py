@@ -11,7 +11,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Generator
-from concurrent.futures import Executor, wait
+from concurrent.futures import Executor, Future, wait
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Self
@@ -45,10 +45,6 @@ Tapes = Generator[Tape | None, None, None]
 
 class OutOfTime(Exception):
     """Ends a tape that used up the run's seconds."""
-
-
-class _Idle(Exception):
-    """A round was closed with no worker busy, so they need not be killed."""
 
 
 def with_copies(plan: Plan, copies: int | None, workers: Workers) -> Plan:
@@ -133,9 +129,10 @@ class Gatherer(Driver[Learner]):
         super().__init__(self.relay, plan.compiled, checked)
         self.plan, self.seed, self.seconds_left = plan, seed, seconds_left
         self.identity, self.tapes = identity_for_copies(plan.env), self._all_tapes(workers)
-        # The step at which the tape ends, and what it ends with.
         self.tape_end, self.round_start = loop.steps, loop.steps
         self.error: Exception | None = None
+        self.copies = plan.copies or 1
+        self.jobs: list[Future[Tape | bytes | None]] = []
 
     def __enter__(self) -> Self:
         self._load_tape()
@@ -172,55 +169,50 @@ class Gatherer(Driver[Learner]):
             self.refresh()
 
     def _all_tapes(self, workers: Workers) -> Tapes:
-        copies = self.plan.copies or 1
-        if (workers.wanted or 0) > copies:
-            print(f"Only {copies} workers are used, one a copy. Raise copies.", file=sys.stderr)
+        if (workers.wanted or 0) > self.copies:
+            print(f"Only {self.copies} workers are used. Raise copies for more.", file=sys.stderr)
         with workers.connected() as (count, given), contextlib.ExitStack() as stack:
-            executor = given
-            if given is None and min(count, copies) > 1:
-                executor = stack.enter_context(processes(min(count, copies)))
+            executor, count = given, min(count, self.copies)
+            if given is not None:
+                stack.callback(lambda: [job.cancel() for job in self.jobs])
+            elif count > 1:
+                executor = stack.enter_context(processes(count))
             # A round of no steps starts the workers and checks their copies, before time counts.
             try:
-                list(_tapes(self._parcel(step_goal=0), copies, executor))
+                list(self._round(executor, step_goal=0))
             except NotTheSameProblem as error:
                 if executor is given:
                     raise
                 print(f"The steps are taken in this process. {error}", file=sys.stderr)
-                list(_tapes(self._parcel(step_goal=0), copies, executor := None))
-            yield None
-            with contextlib.suppress(_Idle):
+                list(self._round(executor := None, step_goal=0))
+            try:
+                yield None
                 while True:
                     self.round_start = self.loop.steps
-                    yield from _tapes(self._parcel(self.loop.step_goal), copies, executor)
+                    yield from self._round(executor, self.loop.step_goal)
+            except GeneratorExit:
+                if wait(self.jobs, GRACE_SECONDS).not_done:
+                    raise  # This kills our processes. Idle ones stay for the next call.
 
-    def _parcel(self, step_goal: int) -> Parcel[Round]:
-        start = self.loop.snapshot()
+    def _round(self, executor: Executor | None, step_goal: int) -> Tapes:
+        start, rule = self.loop.snapshot(), self.loop.actor.rule
         start = replace(start, step_goal=step_goal, curve=start.curve[:0], episodes_per_point=NEVER)
-        rule = self.loop.actor.rule
         unsaved = deepcopy({name: getattr(rule, name) for name in start.learner["unsaved"]})
         work = Round(self.plan, self.seed, self.checked, start, unsaved, self.seconds_left())
-        return Parcel(work, self.identity)
-
-
-def _tapes(parcel: Parcel[Round], copies: int, executor: Executor | None) -> Tapes:
-    """Yield a round's tapes in order. Closing this cancels the rest."""
-    if executor is None:
-        for copy in range(copies):
-            yield from parcel.verified_copy().take(copy)
-        return
-    futures = [executor.submit(_job, parcel, copy) for copy in range(copies)]
-    try:
-        for future in futures:
-            while not wait([future], CHUNK_SECONDS).done:
-                yield None
-            result = future.result()
-            yield pickle.loads(result) if isinstance(result, bytes) else result
-    except BaseException as reason:
-        parcel.is_wanted = False
-        started = [future for future in futures if not future.cancel()]
-        if isinstance(reason, GeneratorExit) and not wait(started, GRACE_SECONDS).not_done:
-            raise _Idle from None
-        raise
+        parcel = Parcel(work, self.identity)
+        if executor is None:
+            for copy in range(self.copies):
+                yield from parcel.verified_copy().take(copy)
+            return
+        try:
+            self.jobs = [executor.submit(_job, parcel, copy) for copy in range(self.copies)]
+            for job in self.jobs:
+                while not wait([job], CHUNK_SECONDS).done:
+                    yield None
+                result = job.result()
+                yield pickle.loads(result) if isinstance(result, bytes) else result
+        finally:
+            parcel.is_wanted = False
 
 
 def _job(parcel: Parcel[Round], copy: int) -> Tape | bytes | None:

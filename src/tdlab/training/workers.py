@@ -54,7 +54,8 @@ class Workers:
 def processes(count: int) -> Iterator[Executor]:
     """Loky's workers start clean without importing the user's script, so it needs no guard.
 
-    An exception kills them. Otherwise they wait half a minute for more work.
+    An exception kills them, but only if no job was cancelled, which breaks loky's clean-up.
+    Otherwise they wait half a minute for more work.
     """
     import loky
 
