@@ -58,7 +58,8 @@ def kernel(function: Function) -> Function:
 def _kind(arg: object) -> object:
     """Tell arguments apart as `numba.typeof` does, but faster."""
     if isinstance(arg, np.ndarray):
-        return arg.dtype, arg.ndim, arg.flags.writeable, arg.flags.c_contiguous, arg.flags.fnc
+        flags = arg.flags
+        return arg.dtype, arg.ndim, flags.writeable, flags.c_contiguous, flags.fnc
     return (type(arg), *map(_kind, arg)) if isinstance(arg, tuple) else type(arg)
 
 

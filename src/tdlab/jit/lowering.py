@@ -6,7 +6,7 @@ attribute is one load, a method call is inlined, and nothing is reference-counte
 """
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import FunctionType
 
 import numpy as np
@@ -23,21 +23,18 @@ from numba.core.typing.templates import (
     AttributeTemplate,
     infer_getattr,
     infer_global,
-    signature,
 )
 from numba.extending import intrinsic, models, register_model
 
 from tdlab.errors import TdlabError
 from tdlab.jit import fingerprint
+from tdlab.jit.arithmetic import INT
 from tdlab.jit.compiler import inlined
 from tdlab.jit.parts import Field, Layout
 from tdlab.util.checks import suggestion
 
 Values = Sequence[ir.Value]
-# What an intrinsic is: its signature, and a function that writes its instructions.
-Definition = tuple[Signature, Callable[..., ir.Value]]
 
-INT = ir.IntType(64)
 NUMBERS = {"float": types.float64, "int": types.int64, "bool": types.boolean}
 
 
@@ -182,12 +179,11 @@ class PartAttributes(AttributeTemplate):
         if isinstance(getattr(part.cls, name, None), FunctionType):
             return MethodType(part, name)
         known = [known for known in (*part.fields, *dir(part.cls)) if known != name]
+        hint = (
+            suggestion(name, known) or " Text, lists and dicts are out of a compiled rule's sight."
+        )
         raise TypingError(
-            f"{part.cls.__name__} has no number, array or method called {name!r}."
-            + (
-                suggestion(name, known)
-                or " Text, lists and dicts are out of a compiled rule's sight."
-            )
+            f"{part.cls.__name__} has no number, array or method called {name!r}.{hint}"
         )
 
 
@@ -226,42 +222,29 @@ def _set_attribute(
     tagged(builder, builder.store(value, slot(builder, args[0], index, value.type)), name)
 
 
+@infer_global(operator.getitem)
+@infer_global(operator.setitem)
 class _Indexing(AbstractTemplate):
     def generic(self, args: Sequence[types.Type], kws: object) -> Signature | None:
         target, index, *value = args
-        indices = list(index) if isinstance(index, types.BaseTuple) else [index]
-        if not isinstance(target, (PartType, BufferType)):
-            return None
-        if not all(isinstance(each, (types.Integer, types.Boolean)) for each in indices):
-            return None
-        index = types.int64 if len(indices) == 1 else types.UniTuple(types.int64, len(indices))
         if isinstance(target, PartType):
-            if len(indices) != getattr(target.cls, "indices", 0):
-                return None
-            item = types.float64
-        elif len(indices) == target.ndim:
-            item = target.item
+            ndim, item = getattr(target.cls, "indices", 0), types.float64
+        elif isinstance(target, BufferType):
+            ndim, item = target.ndim, target.item
         else:
             return None
-        return (
-            signature(types.none, target, index, item) if value else signature(item, target, index)
-        )
-
-
-@infer_global(operator.getitem)
-class _GetItem(_Indexing):
-    pass
-
-
-@infer_global(operator.setitem)
-class _SetItem(_Indexing):
-    pass
+        indices = list(index) if isinstance(index, types.BaseTuple) else [index]
+        are_whole = all(isinstance(each, (types.Integer, types.Boolean)) for each in indices)
+        if not are_whole or len(indices) != ndim:
+            return None
+        index = types.int64 if ndim == 1 else types.UniTuple(types.int64, ndim)
+        return types.none(target, index, item) if value else item(target, index)
 
 
 @infer_global(len)
 class _Length(AbstractTemplate):
     def generic(self, args: Sequence[types.Type], kws: object) -> Signature | None:
-        return signature(types.int64, *args) if isinstance(args[0], BufferType) else None
+        return types.int64(*args) if isinstance(args[0], BufferType) else None
 
 
 @imputils.lower_builtin(len, BufferType)
@@ -303,7 +286,7 @@ def frame_reader(layout: Layout, checked: bool) -> object:
     """Return a compiled function from (address of the frames, k) to the k-th part."""
 
     @intrinsic
-    def part_at(_: object, frames: types.Type, k: types.Type) -> Definition:
+    def part_at(_: object, frames: types.Type, k: types.Type) -> tuple[Signature, object]:
         part = PartType(layout, checked)
 
         def generate(
