@@ -34,9 +34,8 @@ def rate_and_bias(model: Model, policy: Array) -> tuple[Array, Array]:
     cut, ending = shared(carry - arriving), shared(np.add.reduceat(arriving, offsets[:-1]))
 
     def until_return(pay: Array) -> Array:
-        return Chain(Backups(offsets, next_state, cut, shared(pay)), ending, chain.rows).values(1)[
-            0
-        ]
+        trip = Chain(Backups(offsets, next_state, cut, shared(pay)), ending, chain.rows)
+        return trip.values(1)[0]
 
     loop_rate = until_return(reward) / until_return(np.ones(len(reward)))
     rate = until_return(np.add.reduceat(arriving * loop_rate[next_state], offsets[:-1]))

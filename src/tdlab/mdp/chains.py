@@ -1,6 +1,6 @@
 """The exact values of a fixed policy."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from tdlab.mdp.components import DEFERRED, ENDS, VALUE, evaluate_chains, workspa
 from tdlab.mdp.model import Model
 from tdlab.mdp.sweeps import Backups
 from tdlab.util.types import Array
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # Large systems are solved until the Bellman residual is this small beside the largest value.
 # Where rounding keeps it from the first figure, the second is accepted.
@@ -44,7 +47,7 @@ class Chain(NamedTuple):
             self.backups.rows(self.rows), shared(self.ending[self.rows]), np.arange(len(self.rows))
         )
 
-    def matrix(self) -> Any:
+    def matrix(self) -> "csr_array":
         """Return the probabilities of going on from each state to each, as a SciPy array."""
         from scipy import sparse
 
@@ -65,8 +68,8 @@ class Chain(NamedTuple):
         rows = np.atleast_2d(self.rows)
         results, status = np.zeros((*rows.shape, 2)), np.zeros(rows.shape, np.int32)
         roots = np.arange(rows.shape[1]) if roots is None else roots
-        outputs = results, status, *workspace(rows.shape[1])
-        evaluate_chains(*self.backups, self.ending, rows, roots, float(gamma), *outputs)
+        outputs = results, status, workspace(rows.shape[1])
+        evaluate_chains(self.backups, self.ending, rows, roots, float(gamma), *outputs)
         for k in np.flatnonzero((status == DEFERRED).any(axis=1)):
             self._replace(rows=rows[k])._finish(gamma, status[k] == DEFERRED, results[k], guess)
         results = results.reshape(*self.rows.shape, 2)
@@ -92,7 +95,7 @@ class Chain(NamedTuple):
                 column[unknown] = _fixed_point(onward[:, unknown], constant, first)
 
 
-def _fixed_point(onward: Any, constant: Array, x: Array) -> Array:
+def _fixed_point(onward: "csr_array", constant: Array, x: Array) -> Array:
     """Solve x = constant + onward @ x.
 
     Krylov steps suit chains that mix quickly, whose factors would be dense. Those that mix

@@ -7,40 +7,39 @@ the loops that never end, where a plain linear solve at gamma = 1 would fail.
 import numpy as np
 
 from tdlab.jit.compiler import kernel
+from tdlab.mdp.sweeps import Backups
 from tdlab.util.types import Array
 
 LARGEST_DIRECT = 256
 VALUE, ENDS = range(2)
 # A state is UNSEEN, on the search stack (its place there, from 1), or one of these.
 UNSEEN, SOLVED, DEFERRED = 0, -1, -2
+Workspace = tuple[Array, Array, Array]
 
 
-def workspace(n_states: int) -> tuple[Array, Array, Array]:
+def workspace(n_states: int) -> Workspace:
     side = min(n_states, LARGEST_DIRECT)
     return np.empty((4, n_states), np.int64), np.empty((2, n_states)), np.empty((side, side + 2))
 
 
 @kernel
 def evaluate_chains(
-    offsets: Array,
-    next_state: Array,
-    carry: Array,
-    reward: Array,
+    backups: Backups,
     ending: Array,
     all_rows: Array,
     roots: Array,
     gamma: float,
     all_results: Array,
     all_status: Array,
-    indices: Array,
-    mean: Array,
-    matrix: Array,
+    scratch: Workspace,
 ) -> None:
     """In chain k, state s has the outcomes of row `all_rows[k, s]`. Search from `roots` (Tarjan).
 
     Write each state's value and probability of ending. Components too large to solve here, and
-    the states that lead to them, are DEFERRED. The last three arguments come from `workspace`.
+    the states that lead to them, are DEFERRED. `scratch` comes from `workspace`.
     """
+    offsets, next_state, carry, _ = backups
+    indices = scratch[0]
     stack, path, cursor, low = indices[0], indices[1], indices[2], indices[3]
     for k in range(len(all_rows)):
         rows, results, status = all_rows[k], all_results[k], all_status[k]
@@ -65,30 +64,30 @@ def evaluate_chains(
                     depth -= 1
                     if low[top] == status[top]:
                         first = status[top] - 1
-                        chain = offsets, next_state, carry, reward, ending, rows
-                        _solve(chain, stack, first, size, gamma, mean, matrix, results, status)
+                        component = stack[first:size]
+                        _solve(backups, ending, rows, component, gamma, scratch, results, status)
                         size = first
                     else:
                         low[path[depth - 1]] = min(low[path[depth - 1]], low[top])
 
 
 def _solve(
-    chain: tuple[Array, Array, Array, Array, Array, Array],
-    stack: Array,
-    first: int,
-    size: int,
+    backups: Backups,
+    ending: Array,
+    rows: Array,
+    component: Array,
     gamma: float,
-    mean: Array,
-    matrix: Array,
+    scratch: Workspace,
     results: Array,
     status: Array,
 ) -> None:
-    """Solve the component `stack[first:size]`, whose successors are all done."""
-    offsets, next_state, carry, reward, ending, rows = chain
-    count = size - first
+    """Solve a component from the top of the search stack, whose successors are all done."""
+    offsets, next_state, carry, reward = backups
+    _, mean, matrix = scratch
+    count, first = len(component), status[component[0]]
     deferred, leaves, may_end, may_loop, infinite = count > len(matrix), False, False, False, 0.0
-    for m in range(first, size):
-        row = rows[stack[m]]
+    for s in component:
+        row = rows[s]
         leaves |= ending[row] > 0
         may_end |= ending[row] > 0
         for i in range(offsets[row], offsets[row + 1]):
@@ -102,35 +101,35 @@ def _solve(
                     infinite += results[after, VALUE]
     endless = not leaves and gamma == 1
     if endless:
-        infinite = _sum_for_ever(chain, stack, first, size, status, mean)
+        infinite = _sum_for_ever(backups, rows, component, status, mean)
 
     for column in range(2):
         is_known = (endless or infinite != 0) if column == VALUE else not (may_end and may_loop)
         if is_known or deferred:
             # A deferred probability of ending that is not 0 or 1 is marked by one half.
             known = infinite if column == VALUE else (may_end / 2 if may_loop else may_end * 1.0)
-            for m in range(first, size):
-                results[stack[m], column] = known
+            for s in component:
+                results[s, column] = known
             continue
         discount = gamma if column == VALUE else 1.0
         for m in range(count):
-            row = rows[stack[first + m]]
+            row = rows[component[m]]
             for j in range(count):
                 matrix[m, j] = 0.0
             leaving, total = ending[row], reward[row] if column == VALUE else ending[row]
             for i in range(offsets[row], offsets[row + 1]):
                 after = next_state[i]
                 if carry[i] > 0 and status[after] > 0:
-                    matrix[m, status[after] - 1 - first] += discount * carry[i]
+                    matrix[m, status[after] - first] += discount * carry[i]
                 elif carry[i] > 0:
                     leaving += carry[i]
                     total += discount * carry[i] * results[after, column]
             matrix[m, count], matrix[m, count + 1] = 1 - discount + discount * leaving, total
         _eliminate(matrix, count)
         for m in range(count):
-            results[stack[first + m], column] = matrix[m, count + 1]
-    for m in range(first, size):
-        status[stack[m]] = DEFERRED if deferred and not endless else SOLVED
+            results[component[m], column] = matrix[m, count + 1]
+    for s in component:
+        status[s] = DEFERRED if deferred and not endless else SOLVED
 
 
 def _eliminate(matrix: Array, count: int) -> None:
@@ -156,29 +155,25 @@ def _eliminate(matrix: Array, count: int) -> None:
 
 
 def _sum_for_ever(
-    chain: tuple[Array, Array, Array, Array, Array, Array],
-    stack: Array,
-    first: int,
-    size: int,
-    status: Array,
-    mean: Array,
+    backups: Backups, rows: Array, component: Array, status: Array, mean: Array
 ) -> float:
     """Return the total reward in a loop that is never left: 0, infinite, or NaN if it has no sign.
 
     Averaging the rewards along the chain keeps their long-run mean, and ends with its sign.
     """
-    offsets, next_state, carry, reward, _, rows = chain
-    for m in range(first, size):
-        mean[0, m - first] = reward[rows[stack[m]]]
+    offsets, next_state, carry, reward = backups
+    first = status[component[0]]
+    for m, s in enumerate(component):
+        mean[0, m] = reward[rows[s]]
     noise = 0.0
     for sweep in range(100_000):
         least, greatest, now = np.inf, -np.inf, sweep & 1
-        for m in range(size - first):
+        for m in range(len(component)):
             least, greatest = min(least, mean[now, m]), max(greatest, mean[now, m])
-            row, onward = rows[stack[first + m]], 0.0
+            row, onward = rows[component[m]], 0.0
             for i in range(offsets[row], offsets[row + 1]):
                 if carry[i] > 0:
-                    onward += carry[i] * mean[now, status[next_state[i]] - 1 - first]
+                    onward += carry[i] * mean[now, status[next_state[i]] - first]
             mean[1 - now, m] = (mean[now, m] + onward) / 2
         if sweep == 0 and (least >= 0 or greatest <= 0):
             return 0.0 if least == greatest == 0 else np.inf if least >= 0 else -np.inf

@@ -16,7 +16,7 @@ def backward_induction(
     v, later, policy = np.zeros(n_states), np.zeros(n_states), np.zeros(n_states, np.int64)
     for step in range(horizon - 1, -1, -1):
         v, later = later, v
-        least, greatest, _ = improve(*backups, gamma, later, v, policy, 0.0, 0.0)
+        least, greatest, _ = improve(backups, gamma, later, v, policy, 0.0, 0.0)
         settled = least == greatest == 0
         if policies is not None:
             policies[0 if settled else step : step + 1] = policy

@@ -43,7 +43,7 @@ def sweep_in_order(
     while sweeps < _patience(n_states):
         size = np.abs(v).max()
         margin = 0.0 if gamma < 1 else MARGIN * size
-        least, greatest, _ = improve(*backups, gamma, v, v, policy, margin, 0.0)
+        least, greatest, _ = improve(backups, gamma, v, v, policy, margin, 0.0)
         change = max(-least, greatest)
         enough = max(tolerance / reach if reach else 0.0, ROUNDING * size)
         if change <= enough:
@@ -52,7 +52,7 @@ def sweep_in_order(
         rows.follow(firsts + policy)
         for _ in range(MAX_EVALUATION_SWEEPS // 4):
             sweeps += 1
-            least, greatest = back_up(*rows.backups, gamma, v, v)
+            least, greatest = back_up(rows.backups, gamma, v, v)
             if max(-least, greatest) <= max(enough / 2, change / 100):
                 break
     return Answer(v[place], policy[place], error)
@@ -72,14 +72,14 @@ def sweep_together(
     rows = PolicyRows(backups, chosen)
     v, out, before = backups.reward[chosen], np.empty(n_states), np.zeros(n_states)
     ceiling, rise = backups.reward.copy(), 0.0  # Each pair's value while v was 0.
-    ceiling[chosen], hopeful = -np.inf, np.empty(len(ceiling) + 1, np.uint32)
+    ceiling[chosen], candidates = -np.inf, np.empty(len(ceiling) + 1, np.uint32)
     reach, sweeps, changed, spread = gamma / (1 - gamma), 0, n_states, float(np.ptp(v))
     enough = tolerance / reach if reach else math.inf
     while sweeps < (_patience(n_states) if evaluating else MAX_SWEEPS):
         # The fewer actions changed, the further it pays to follow this policy.
         goal = max(enough / 2, spread * min(0.1, changed / n_states)) if evaluating else math.inf
         for left in range(MAX_EVALUATION_SWEEPS, -1, -1):
-            least, greatest = back_up(*rows.backups, gamma, v, out)
+            least, greatest = back_up(rows.backups, gamma, v, out)
             sweeps += 1
             if greatest - least <= goal or not left:
                 break
@@ -87,7 +87,7 @@ def sweep_together(
         growth, size = (v - before).max(), np.abs(v).max()
         rise += gamma * (max(growth, 0.0) if can_end else growth) + ROUNDING * size
         onward = np.full(len(model.alike), np.nan)
-        challenge(*backups, gamma, v, out, chosen, ceiling, rise, hopeful, model.alike, onward)
+        challenge(backups, gamma, v, out, chosen, ceiling, rise, candidates, model.alike, onward)
         change, changed = out - v, rows.follow(chosen)
         least, greatest = change.min(), change.max()
         v, out, before, spread = out, before, v, _spread(least, greatest, can_end)
@@ -117,10 +117,10 @@ def policy_iteration(
             return settled
         tried.add(hash(policy.tobytes()))
         improved, margin, settled = policy.copy(), MARGIN * np.abs(guess).max(), None
-        _, gain, changed = improve(*backups, gamma, guess, guess.copy(), improved, margin, 0.0)
+        _, gain, changed = improve(backups, gamma, guess, guess.copy(), improved, margin, 0.0)
         answer = Answer(v, policy, max(gain, 0.0) / (1 - gamma if gamma < 1 else 1))
         if not changed:  # One huge value elsewhere must not hide a gain here.
-            improve(*backups, gamma, guess, guess.copy(), improved, 0.0, SHARE)
+            improve(backups, gamma, guess, guess.copy(), improved, 0.0, SHARE)
             settled = answer
         if hash(improved.tobytes()) in tried:
             return answer

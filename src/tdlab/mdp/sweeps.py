@@ -1,6 +1,6 @@
 """Bellman backups over a whole model: the inner loops of every solver."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Backups(NamedTuple):
     def q(self, gamma: float, v: Array) -> Array:
         """Return every pair's backed-up value, with a row a state."""
         out = np.empty(len(self.reward))
-        back_up(*self, gamma, v, out)
+        back_up(self, gamma, v, out)
         return out.reshape(len(v), -1)
 
 
@@ -78,12 +78,11 @@ class PolicyRows:
 
     def _write(self, pairs: Array, rows: Array) -> None:
         self.pairs = pairs.copy() if self.roomy else pairs
-        overwrite_rows(
-            *self.source[:3], pairs, rows, self.backups.offsets, self.next_state, self.carry
-        )
+        _copy_rows(self.source, pairs, rows, self.backups.offsets, self.next_state, self.carry)
 
 
-def expectation(offsets: Array, next_state: Array, carry: Array, pair: Any, v: Array) -> float:
+def expectation(backups: Backups, pair: int | np.integer, v: Array) -> float:
+    offsets, next_state, carry, _ = backups
     i, end = np.uint64(offsets[pair]), np.uint64(offsets[np.uint64(pair) + np.uint64(1)])
     total = 0.0
     if end - i >= 16:  # Four sums, so that the additions of a long row overlap.
@@ -102,22 +101,14 @@ def expectation(offsets: Array, next_state: Array, carry: Array, pair: Any, v: A
 
 
 @kernel
-def back_up(
-    offsets: Array,
-    next_state: Array,
-    carry: Array,
-    reward: Array,
-    gamma: float,
-    v: Array,
-    out: Array,
-) -> tuple[float, float]:
+def back_up(backups: Backups, gamma: float, v: Array, out: Array) -> tuple[float, float]:
     """Back up each pair into `out`. With one pair a state, return the least and greatest change.
 
     If `out` is `v`, each state sees the new values of those before it (Gauss-Seidel).
     """
     least, greatest = np.inf, -np.inf
-    for pair in range(len(reward)):
-        value = reward[pair] + gamma * expectation(offsets, next_state, carry, pair, v)
+    for pair in range(len(backups.reward)):
+        value = backups.reward[pair] + gamma * expectation(backups, pair, v)
         if pair < len(v):
             least, greatest = min(least, value - v[pair]), max(greatest, value - v[pair])
         out[pair] = value
@@ -126,30 +117,21 @@ def back_up(
 
 @kernel
 def improve(
-    offsets: Array,
-    next_state: Array,
-    carry: Array,
-    reward: Array,
-    gamma: float,
-    v: Array,
-    out: Array,
-    policy: Array,
-    margin: float,
-    share: float,
+    backups: Backups, gamma: float, v: Array, out: Array, policy: Array, margin: float, share: float
 ) -> tuple[float, float, int]:
     """Back up each state by its best action. The policy changes only for a gain above `margin`
     plus a `share` of the value.
 
     Return the least and greatest change of value, and the number of actions changed.
     """
-    n_actions = len(reward) // len(v)
+    n_actions = len(backups.reward) // len(v)
     least, greatest, changed = np.inf, -np.inf, 0
     for s in range(len(v)):
         best, best_action, kept, kept_action = -np.inf, 0, -np.inf, policy[s]
         for a in range(n_actions):
             pair = np.uint64(s * n_actions + a)
-            if reward[pair] > -np.inf:
-                q = reward[pair] + gamma * expectation(offsets, next_state, carry, pair, v)
+            if backups.reward[pair] > -np.inf:
+                q = backups.reward[pair] + gamma * expectation(backups, pair, v)
                 best_action, best = either(q > best, a, best_action), max(best, q)
                 kept = either(a == kept_action, q, kept)
         if best > -np.inf:
@@ -163,17 +145,14 @@ def improve(
 
 @kernel
 def challenge(
-    offsets: Array,
-    next_state: Array,
-    carry: Array,
-    reward: Array,
+    backups: Backups,
     gamma: float,
     v: Array,
     out: Array,
     chosen: Array,
     ceiling: Array,
     rise: float,
-    hopeful: Array,
+    candidates: Array,
     alike: Array,
     onward: Array,
 ) -> None:
@@ -182,21 +161,21 @@ def challenge(
     Another pair is worth at most its `ceiling` plus `rise`, so most need no backup at all.
     Pairs that are `alike` share one expectation, in `onward`, which starts as NaN.
     """
-    n_actions, count = np.uint32(len(reward) // len(v)), np.uint64(0)
+    n_actions, count = np.uint32(len(backups.reward) // len(v)), np.uint64(0)
     for s in range(len(v)):
         bar = out[s] - rise
         for pair in range(np.uint64(s * n_actions), np.uint64((s + 1) * n_actions)):
-            hopeful[count] = pair
+            candidates[count] = pair
             count += np.uint64(ceiling[pair] > bar)
-    for pair in hopeful[:count]:
+    for pair in candidates[:count]:
         if not len(alike):
-            ceiling[pair] = reward[pair] + gamma * expectation(offsets, next_state, carry, pair, v)
+            ceiling[pair] = backups.reward[pair] + gamma * expectation(backups, pair, v)
             continue
         first = alike[pair]
         if onward[first] != onward[first]:
-            onward[first] = expectation(offsets, next_state, carry, first, v)
-        ceiling[pair] = reward[pair] + gamma * onward[first]
-    for pair in hopeful[:count]:
+            onward[first] = expectation(backups, first, v)
+        ceiling[pair] = backups.reward[pair] + gamma * onward[first]
+    for pair in candidates[:count]:
         s, q = pair // n_actions, ceiling[pair]
         ceiling[pair] = q - rise
         if q > out[s]:
@@ -211,21 +190,15 @@ def _renumber(states: Array, numbers: Array) -> None:
 
 
 @kernel
-def overwrite_rows(
-    offsets: Array,
-    next_state: Array,
-    carry: Array,
-    pairs: Array,
-    rows: Array,
-    new_offsets: Array,
-    new_next: Array,
-    new_carry: Array,
+def _copy_rows(
+    source: Backups, pairs: Array, rows: Array, to_offsets: Array, to_next: Array, to_carry: Array
 ) -> None:
     """Copy the outcomes of `pairs[row]` into each of `rows`, and blank the room that is left."""
+    offsets, next_state, carry, _ = source
     for row in rows:
-        j = np.uint64(new_offsets[row])
+        j = np.uint64(to_offsets[row])
         for i in range(offsets[pairs[row]], offsets[pairs[row] + 1]):
-            new_next[j], new_carry[j] = next_state[i], carry[i]
+            to_next[j], to_carry[j] = next_state[i], carry[i]
             j += np.uint64(1)
-        for spare in range(j, np.uint64(new_offsets[row + 1])):
-            new_next[spare], new_carry[spare] = 0, 0.0
+        for spare in range(j, np.uint64(to_offsets[row + 1])):
+            to_next[spare], to_carry[spare] = 0, 0.0
