@@ -45,7 +45,7 @@ class Discretiser(Stateful):
         self.scales = shared([_scale(axis, encoding.nearest, resolution) for axis in axes], float)
         strides = [math.prod(sizes[self.skipped + d + 1 :]) % MAX_TILES for d in range(len(axes))]
         edge_ends = np.cumsum([0] + [len(axis.edges or ()) for axis in axes])
-        self.wiring = shared(np.column_stack([strides, edge_ends[:-1], edge_ends[1:]]), np.int64)
+        self.indexing = shared(np.column_stack([strides, edge_ends[:-1], edge_ends[1:]]), np.int64)
         self.edges = shared([edge for axis in axes for edge in axis.edges or ()], float)
         self.has_edges = Fixed(len(self.edges) > 0)
         self.counts_clipping = Fixed(not all(axis.exact for axis in axes))
@@ -53,9 +53,9 @@ class Discretiser(Stateful):
 
     def cell(self, observation: Array, d: int) -> int:
         x = observation[self.skipped + d]
-        if self.has_edges and self.wiring[d, FIRST_EDGE] < self.wiring[d, END_EDGE]:
+        if self.has_edges and self.indexing[d, FIRST_EDGE] < self.indexing[d, END_EDGE]:
             below = 0
-            for i in range(self.wiring[d, FIRST_EDGE], self.wiring[d, END_EDGE]):
+            for i in range(self.indexing[d, FIRST_EDGE], self.indexing[d, END_EDGE]):
                 below += int(self.edges[i] <= x)
             return below
         if self.counts_clipping:
@@ -96,7 +96,7 @@ class Bins(Discretiser):
     def encode(self, observation: Array) -> int:
         s = 0
         for d in range(self.n_axes):
-            s += self.cell(observation, d) * self.wiring[d, STRIDE]
+            s += self.cell(observation, d) * self.indexing[d, STRIDE]
         return int(s)
 
 

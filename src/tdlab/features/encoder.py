@@ -14,7 +14,7 @@ from tdlab.errors import TdlabError
 from tdlab.features.discretisers import Bins, Discretiser, Features, Numbering
 from tdlab.features.encoding import Encoding
 from tdlab.features.maps import FeatureMap, Tiles
-from tdlab.features.spaces import LARGEST_WHOLE, writer
+from tdlab.features.spaces import LARGEST_WHOLE, dimensions_of, writer
 from tdlab.jit.parts import Fixed, shared
 from tdlab.util.checks import suggestion
 from tdlab.util.types import Array, Label, Observation
@@ -40,12 +40,11 @@ class Encoder(Stateful):
         self.size = Fixed(len(encoding.axes))
         self.names: dict[Label, int] = {}
         limits = []
-        for component in encoding.components:
-            for low, high in zip(component.low, component.high, strict=True):
-                if component.kind == "real":
-                    slack = math.inf if encoding.lenient else SLACK * (1 + min(abs(low), abs(high)))
-                    low, high = max(low - slack, -1e300), min(high + slack, 1e300)
-                limits.append((low, high, component.kind != "real"))
+        for kind, low, high in dimensions_of(encoding.components):
+            if kind == "real":
+                slack = math.inf if encoding.lenient else SLACK * (1 + min(abs(low), abs(high)))
+                low, high = max(low - slack, -1e300), min(high + slack, 1e300)
+            limits.append((low, high, kind != "real"))
         self.limits = shared(limits, float)
 
     @property
@@ -85,21 +84,14 @@ class Encoder(Stateful):
 
     def complaint(self, observation: Array, terminated: bool = False) -> str:
         d = self.first_outside(observation, terminated)
-        declared = [
-            (p, *limit)
-            for p in self.encoding.components
-            for limit in zip(p.low, p.high, strict=True)
-        ]
-        component, low, high = declared[d]
-        if component.kind == "whole" and high == LARGEST_WHOLE:
+        kind, low, high = dimensions_of(self.encoding.components)[d]
+        if kind == "whole" and high == LARGEST_WHOLE:
             return (
                 f"Element {d} of a state is {observation[d]:g}, and must be a whole number as "
                 "in the start state. For a continuous state, start with a float, such as 0.0."
             )
-        what = "a number" if component.kind == "real" else "a whole number"
-        fix = " Correct the space, or give bounds= to clip such values." * (
-            component.kind == "real"
-        )
+        what = "a number" if kind == "real" else "a whole number"
+        fix = " Correct the space, or give bounds= to clip such values." * (kind == "real")
         return (
             f"An observation is outside the declared space: dimension {d} is {observation[d]:g}, "
             f"and must be {what} from {low:g} to {high:g}.{fix}"
@@ -151,8 +143,8 @@ class Encoder(Stateful):
             values = (range(first, first + a.count) for first, a in zip(firsts, axes, strict=True))
             rows = list(map(list, itertools.product(*values)))
         names = list(self.names)
-        kinds = [component.kind for component in self.encoding.components for _ in component.low]
-        for d in (d for d, kind in enumerate(kinds) if kind == "label"):
+        dimensions = dimensions_of(self.encoding.components)
+        for d in (d for d, each in enumerate(dimensions) if each.kind == "label"):
             for row in rows:
                 row[d] = names[row[d]]
         bare = len(axes) == 1 and not self.encoding.components[0].path

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tdlab.errors import TdlabError
-from tdlab.features.spaces import LARGEST_WHOLE, Component, per_dimension
+from tdlab.features.spaces import LARGEST_WHOLE, Component, Dimension, dimensions_of, per_dimension
 from tdlab.util.checks import number, whole
 from tdlab.util.types import Array, Option
 
@@ -89,37 +89,27 @@ def plan_encoding(
     tilings: int | None = None,
 ) -> Encoding:
     """Choose an encoding. `explore` finds the extreme values where bounds are infinite."""
-    kinds = [component.kind for component in components for _ in component.low]
-    limits = [
-        limit
-        for component in components
-        for limit in zip(component.low, component.high, strict=True)
-    ]
+    dimensions = dimensions_of(components)
+    size, reals = len(dimensions), sum(each.kind == "real" for each in dimensions)
     binned = bins is not None or edges is not None
     if binned and (tiles is not None or tilings is not None):
         raise TdlabError("Give bins or edges, or else tiles, not both.")
     if nearest and (bins is None or edges is not None):
         raise TdlabError("nearest goes with bins=..., and not with edges or tiles.")
-    tiled = not binned and ("real" in kinds or tiles is not None or tilings is not None)
-    counts = per_dimension("bins" if binned else "tiles", bins if binned else tiles, len(kinds))
-    if not isinstance(bins if binned else tiles, (list, tuple, np.ndarray)) and "real" in kinds:
-        counts = [
-            count if kind == "real" else None for count, kind in zip(counts, kinds, strict=True)
-        ]
-    if tiled:
-        default = max(2, min(16, round(4096 ** (1 / max(kinds.count("real"), 1)))))
-        counts = [
-            (default if kind == "real" else None) if count is None or count is True else count
-            for count, kind in zip(counts, kinds, strict=True)
-        ]
-    settings = (
-        kinds,
-        limits,
-        counts,
-        _lists("bounds", bounds, kinds),
-        _lists("edges", edges, kinds),
-    )
-    axes = [_axis(i, *row) for i, row in enumerate(zip(*settings, strict=True))]
+    tiled = not binned and (reals > 0 or tiles is not None or tilings is not None)
+    given = bins if binned else tiles
+    counts = per_dimension("bins" if binned else "tiles", given, size)
+    # One count for all is meant for the continuous dimensions, if there are any.
+    is_for_reals = reals > 0 and not isinstance(given, (list, tuple, np.ndarray))
+    default = max(2, min(16, round(4096 ** (1 / max(reals, 1)))))
+    for i, (kind, _, _) in enumerate(dimensions):
+        is_open = tiled and (counts[i] is None or counts[i] is True)
+        if kind != "real" and (is_open or is_for_reals):
+            counts[i] = None
+        elif is_open:
+            counts[i] = default
+    ranges, cuts = _lists("bounds", bounds, size), _lists("edges", edges, size)
+    axes = [_axis(i, dimensions[i], counts[i], ranges[i], cuts[i]) for i in range(size)]
     axes = _with_finite_bounds(axes, explore)
 
     if tiled:
@@ -132,17 +122,15 @@ def plan_encoding(
     )
 
 
-def _lists(setting: str, value: Option, kinds: list[str]) -> list[Option]:
+def _lists(setting: str, value: Option, size: int) -> list[Option]:
     """Take a list of numbers for each dimension; with one dimension, just the list."""
-    if len(kinds) == 1 and np.ndim(value) == 1 and value[0] is not None:
+    if size == 1 and np.ndim(value) == 1 and value[0] is not None:
         return [value]
-    return per_dimension(setting, value, len(kinds))
+    return per_dimension(setting, value, size)
 
 
-def _axis(
-    i: int, kind: str, limit: Sequence[float], count: Option, bound: Option, edges: Option
-) -> Axis:
-    low, high = limit
+def _axis(i: int, dimension: Dimension, count: Option, bound: Option, edges: Option) -> Axis:
+    kind, low, high = dimension
     if edges is not None:
         cuts = [number(f"An edge of dimension {i}", edge) for edge in np.ravel(edges).tolist()]
         if (np.diff(cuts) <= 0).any():

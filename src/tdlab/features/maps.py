@@ -59,16 +59,16 @@ class Tiles(FeatureMap):
         self.shifts = shared(shifts, np.int64)
         if per_tiling * self.width > MAX_TILES:
             odd = [scramble(i) % MAX_TILES | 1 for i in range(1, self.n_axes + 2)]
-            per_tiling, wiring = odd.pop(), self.wiring.copy()
-            wiring[:, STRIDE] = odd
-            self.wiring = shared(wiring)
+            per_tiling, indexing = odd.pop(), self.indexing.copy()
+            indexing[:, STRIDE] = odd
+            self.indexing = shared(indexing)
         self.firsts = shared(tiling * per_tiling)
 
     def write(self, observation: Array, s: int) -> None:
         for t in range(self.width):
             self.indices[s, t] = self.firsts[t]
         for d in range(self.n_axes):
-            fine, stride = self.cell(observation, d), self.wiring[d, STRIDE]
+            fine, stride = self.cell(observation, d), self.indexing[d, STRIDE]
             for t in range(self.width):
                 tile = (fine + self.shifts[d, t]) // self.width % MAX_TILES
                 self.indices[s, t] = (self.indices[s, t] + tile * stride) % MAX_TILES

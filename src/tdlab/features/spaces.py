@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,6 +35,22 @@ class Component:
     shape: Sequence[int]
     low: Sequence[float]
     high: Sequence[float]
+
+
+class Dimension(NamedTuple):
+    """One number of a flattened observation, with its component's kind."""
+
+    kind: str
+    low: float
+    high: float
+
+
+def dimensions_of(components: Iterable[Component]) -> list[Dimension]:
+    return [
+        Dimension(component.kind, low, high)
+        for component in components
+        for low, high in zip(component.low, component.high, strict=True)
+    ]
 
 
 class JointActions(Labels):
