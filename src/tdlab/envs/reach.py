@@ -1,7 +1,6 @@
 """The code and plain data that an environment's `reset` and `step` can reach."""
 
 import argparse
-import contextlib
 import datetime
 import enum
 import functools
@@ -158,9 +157,7 @@ class _Walk:
             value = value.item()
         if isinstance(value, float):
             is_timestamp = 1.5e9 < value <= time.time() and not value.is_integer()
-            return (
-                None if is_timestamp else f"{value:.0f}" if value.is_integer() else f"{value:.13g}"
-            )
+            return None if is_timestamp else format(value, ".0f" if value.is_integer() else ".13g")
         if value is None or isinstance(value, SCALARS):
             return repr(value)
         if id(value) in within:
@@ -214,10 +211,7 @@ class _Walk:
             return
         code, usage = function.__code__, usage_of(function.__code__)
         self.usage.include(usage)
-        outer: dict[str, object] = {}
-        with contextlib.suppress(ValueError):  # A closure variable may not be set yet.
-            outer = outer_values(function)
-        for key, value in outer.items():
+        for key, value in outer_values(function).items():
             if key in code.co_freevars:
                 self.visit(variable(key), value, function)
             elif package != "tdlab":  # Its own code only passes calls on to the user's.

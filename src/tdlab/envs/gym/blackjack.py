@@ -37,9 +37,8 @@ def dealer_results(hand: Hand, first_draw: bool) -> dict[int, float]:
             for result, rest in dealer_results(after, False).items():
                 results[result] += chance * rest
         else:
-            results[BUST if total > 21 else NATURAL if first_draw and total == 21 else total] += (
-                chance
-            )
+            result = BUST if total > 21 else NATURAL if first_draw and total == 21 else total
+            results[result] += chance
     return results
 
 

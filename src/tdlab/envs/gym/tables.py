@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping
-from typing import NamedTuple, SupportsFloat, TypeVar
+from typing import SupportsFloat, TypeVar
 
 import gymnasium
 import numpy as np
@@ -14,6 +14,7 @@ from tdlab.envs.base import GymEnv
 from tdlab.envs.grid import CLIFF, FREE, GOAL, START, Grid
 from tdlab.envs.gym import registry, stock
 from tdlab.envs.live import checked_reset, mask_in, undisturbed
+from tdlab.envs.models.mdp import MDP
 from tdlab.errors import TdlabError
 from tdlab.features.spaces import range_of
 from tdlab.mdp.model import Model, build_model
@@ -26,7 +27,7 @@ Event = TypeVar("Event")
 
 CHECKED_STEPS, CHECKED_STARTS = 20_000, 500
 # The chance of refusing a table that is right.
-FALSE_ALARM = 1e-9
+SIGNIFICANCE = 1e-9
 # These only watch, or cut episodes off.
 TRANSPARENT = (
     *stock.HARMLESS_WRAPPERS,
@@ -36,16 +37,6 @@ TRANSPARENT = (
     wrappers.RenderCollection,
 )
 STEP_IT_LIVE = "Pass the environment to td.train, which steps it live."
-
-
-class Imported(NamedTuple):
-    """A table that real steps bore out, and what describes it."""
-
-    model: Model
-    name: str
-    time_limit: int | None
-    states: range
-    actions: range
 
 
 def name_of(env: GymEnv) -> str:
@@ -96,9 +87,7 @@ def grid_of(env: GymEnv) -> Grid | None:
     return Grid(cells, np.arange(cells.size).reshape(cells.shape), moves)
 
 
-def checked_import(
-    source: "GymEnv | str", start: ArrayLike | None, mask: ArrayLike | None
-) -> Imported:
+def checked_import(source: "GymEnv | str", start: ArrayLike | None, mask: ArrayLike | None) -> MDP:
     """Read an environment's table, if real steps bear it out."""
     env = registry.from_spec(registry.spec_of(source)) if isinstance(source, str) else source
     if not hasattr(getattr(env, "unwrapped", None), "P"):
@@ -124,7 +113,7 @@ def checked_import(
     seen = _placed(env, model, seen) | seen
     for (s, a), counts in seen.items():
         _compare(counts, _listed(env, s, a), f"In state {s}, action {a}", 2 * len(seen))
-    return Imported(model, name_of(env), time_limit, states, actions)
+    return MDP(model, name=name_of(env), time_limit=time_limit, states=states, actions=actions)
 
 
 def _ranges(env: GymEnv) -> tuple[range, range]:
@@ -212,7 +201,7 @@ def _compare(counts: Counter[Event], listed: Mapping[Event, float], place: str, 
     for outcome in counts.keys() | listed.keys():
         count, probability = counts[outcome], min(listed.get(outcome, 0.0), 1.0)
         tail = min(bdtr(count, total, probability), bdtr(total - count, total, 1 - probability))
-        if tail < FALSE_ALARM / tests / len(listed):
+        if tail < SIGNIFICANCE / tests / len(listed):
             raise TdlabError(
                 f"The table does not match the environment. {place}, {outcome} came {count} times "
                 f"in {total}, but is listed with probability {probability:g}. {STEP_IT_LIVE}"

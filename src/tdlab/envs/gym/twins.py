@@ -57,12 +57,8 @@ class CartPole(Twin):
             observation[i] = rng.uniform(-0.05, 0.05)
 
     def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
-        position, speed, angle, spin = (
-            observation[0],
-            observation[1],
-            observation[2],
-            observation[3],
-        )
+        position, speed = observation[0], observation[1]
+        angle, spin = observation[2], observation[3]
         sine, cosine = small_sine_cosine(angle)
         # The force enters last, so that the rest can be computed before the action is known.
         inertia = 1 / fma(-POLE * cosine, cosine, 2 / 3)
@@ -167,16 +163,13 @@ class Acrobot(Twin):
         self.shoulder, self.elbow = wrapped(motion[0]), wrapped(motion[1])
         observation[0], observation[1] = math.cos(self.shoulder), math.sin(self.shoulder)
         observation[2], observation[3] = math.cos(self.elbow), math.sin(self.elbow)
-        observation[4], observation[5] = (
-            within(motion[2], 4 * math.pi),
-            within(motion[3], 9 * math.pi),
-        )
+        observation[4] = within(motion[2], 4 * math.pi)
+        observation[5] = within(motion[3], 9 * math.pi)
 
     def reset(self, observation: Array, rng: Random) -> None:
         angles = rng.uniform(-0.1, 0.1), rng.uniform(-0.1, 0.1)
-        self.show(
-            observation, (angles[0], angles[1], rng.uniform(-0.1, 0.1), rng.uniform(-0.1, 0.1))
-        )
+        speeds = rng.uniform(-0.1, 0.1), rng.uniform(-0.1, 0.1)
+        self.show(observation, angles + speeds)
 
     def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
         start = end = probe = self.shoulder, self.elbow, observation[4], observation[5]

@@ -1,9 +1,8 @@
 """Environments whose transitions are known exactly."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from tdlab.core.labels import Labels
@@ -17,9 +16,6 @@ from tdlab.jit.parts import shared
 from tdlab.mdp.model import Model
 from tdlab.util.types import Array, Label
 from tdlab.values.task import Task
-
-if TYPE_CHECKING:
-    import gymnasium
 
 
 class MDP(Environment):
@@ -96,33 +92,30 @@ class MDP(Environment):
             model, name=name, gamma=gamma, time_limit=time_limit, states=states, actions=labels
         )
 
-    @classmethod
+    @staticmethod
     def from_gymnasium(
-        cls,
-        env: "gymnasium.Env[int, int] | str",
+        env: "GymEnv | str",
         *,
-        start: "np.typing.ArrayLike | None" = None,
-        mask: "np.typing.ArrayLike | None" = None,
+        start: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
         gamma: float = DEFAULT_GAMMA,
-    ) -> Self:
+    ) -> "MDP":
         """Import an environment's `P` table, after checking it against 20,000 real steps.
 
         `start` is needed if starts vary and there is no `initial_state_distrib`, and `mask`
         (an array, or False) if there are masks and no `action_mask(state)` method. Its time
         limit is kept, and a wrapper that could change its steps is refused.
         """
-        from tdlab.envs.gym import tables as gym_tables
+        from tdlab.envs.gym.tables import checked_import
 
-        return cls(gamma=gamma, **gym_tables.checked_import(env, start, mask)._asdict())
+        return checked_import(env, start, mask).with_settings(gamma)
 
     def __str__(self) -> str:
         from tdlab.views import grids
 
-        return (
-            f"{self!r}\n{grids.map_text(self.grid)}"
-            if self.grid and grids.fits(self.grid)
-            else repr(self)
-        )
+        if self.grid and grids.fits(self.grid):
+            return f"{self!r}\n{grids.map_text(self.grid)}"
+        return repr(self)
 
     @property
     def cap(self) -> int:

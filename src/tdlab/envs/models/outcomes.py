@@ -56,9 +56,8 @@ def expand(
                 probability, after, reward, terminated = _unpacked(outcome, state, action)
                 if probability == 0:
                     continue
-                whole.extend(
-                    (s, a, state_numbers.setdefault(after, len(state_numbers)), terminated)
-                )
+                s2 = state_numbers.setdefault(after, len(state_numbers))
+                whole.extend((s, a, s2, terminated))
                 real.extend((probability, reward))
                 if not terminated and after not in entered:
                     entered.add(after)

@@ -1,13 +1,14 @@
 """A user's step function behind Gymnasium's interface, run as ordinary Python."""
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, SupportsFloat, TypeAlias
+from typing import Any, TypeAlias
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.wrappers import TimeLimit
+from gymnasium.wrappers import TimeLimit, TransformAction, TransformObservation
 
 from tdlab.core.labels import Labels
 from tdlab.errors import TdlabError
@@ -58,34 +59,20 @@ class FunctionEnv(gymnasium.Env[Label, Label]):
         return {MASK_KEY: np.array(flags, np.int8)}
 
 
-class _Numbered(gymnasium.Wrapper[Label, Label, Label, Label]):
-    """Gives it real spaces: actions by number, and numeric states as vectors."""
-
-    def __init__(self, env: FunctionEnv, components: Sequence[Component]) -> None:
-        super().__init__(env)
-        self.actions = env.actions
-        self.action_space = spaces.Discrete(len(env.actions))
-        shape = (len(components),) if components[0].path else ()
-        self.observation_space = spaces.Box(-np.inf, np.inf, shape, np.float64)
-
-    def reset(self, *, seed: int | None = None, options: Option = None) -> tuple[Label, Info]:
-        state, info = self.env.reset(seed=seed)
-        return np.array(state, float), info
-
-    def step(self, action: int) -> tuple[Label, SupportsFloat, bool, bool, Info]:
-        state, reward, terminated, truncated, info = self.env.step(self.actions[action])
-        return np.array(state, float), reward, terminated, truncated, info
-
-
 def open_function_env(
     open_env: Callable[[], FunctionEnv],
     components: Sequence[Component] | None,
     time_limit: int | None,
     render_mode: str | None,
 ) -> gymnasium.Env[Label, Label]:
+    """Give it real spaces: actions by number, and numeric states as vectors."""
     if render_mode:
         raise TdlabError("A simulator has no picture. Use run.record() to see its episodes.")
     if components is None:
         raise TdlabError("Only a simulator whose states are numbers has a Gymnasium space.")
-    env = _Numbered(open_env(), components)
+    inner, shape = open_env(), (len(components),) if components[0].path else ()
+    labelled: Callable[..., Label] = inner.actions.__getitem__
+    numbered = TransformAction(inner, labelled, spaces.Discrete(len(inner.actions)))
+    vectors = spaces.Box(-np.inf, np.inf, shape, np.float64)
+    env = TransformObservation(numbered, functools.partial(np.array, dtype=float), vectors)
     return TimeLimit(env, time_limit) if time_limit else env

@@ -86,10 +86,8 @@ def state_writer(example: Label) -> Callable[[Array, Label], None]:
 
 def _number_writer(i: int, example: Label) -> Callable[[Array, Label], None]:
     """What is written must read back the same. The encoder refuses fractions of whole numbers."""
-    is_flag, is_whole = (
-        isinstance(example, (bool, np.bool_)),
-        isinstance(example, (int, np.integer)),
-    )
+    is_flag = isinstance(example, (bool, np.bool_))
+    is_whole = isinstance(example, (int, np.integer))
 
     def write(vector: Array, number: Label) -> None:
         vector[i] = number

@@ -76,9 +76,7 @@ def simulator(
                 )
         dynamics: Callable[[], Dynamics] = _compiled(step, begin, allowed, labels.names, example)
     else:
-        if components is None or (
-            all(component.kind == "whole" for component in components) and not options
-        ):
+        if components is None or not (options or any(each.kind == "real" for each in components)):
             components = [label_component()]
         dynamics = functools.partial(Live, open_env, True, labels, allowed is not None)
     name = name or getattr(step, "__name__", "simulator")
@@ -126,17 +124,15 @@ def _probe(step: Step, begin: Start, actions: Sequence[Label], allowed: Allowed 
 
 
 def _components(state: Label) -> list[Component] | None:
-    parts = list(enumerate(state)) if isinstance(state, tuple) else [(None, state)]
-    if not parts or not all(isinstance(value, NUMBERS) for _, value in parts):
+    items = state if isinstance(state, tuple) else (state,)
+    if not items or not all(isinstance(item, NUMBERS) for item in items):
         return None
-    return [
-        Component(() if index is None else (index,), "real", (), [-np.inf], [np.inf])
-        if isinstance(value, (float, np.floating))
-        else Component(
-            () if index is None else (index,), "whole", (), [-LARGEST_WHOLE], [LARGEST_WHOLE]
-        )
-        for index, value in parts
-    ]
+    components = []
+    for i, item in enumerate(items):
+        is_real = isinstance(item, (float, np.floating))
+        kind, limit = ("real", np.inf) if is_real else ("whole", LARGEST_WHOLE)
+        components.append(Component((i,) if items is state else (), kind, (), [-limit], [limit]))
+    return components
 
 
 def _compiled(
