@@ -11,7 +11,8 @@ from tdlab.views.plots import draw_curve
 
 def run(report: Report) -> None:
     bounds = [None, None, (-0.41888, 0.41888), (-math.radians(50), math.radians(50))]
-    env = td.make("CartPole-v1", bins=(1, 1, 6, 3), bounds=bounds, nearest=True, time_limit=200)
+    buckets = {"bins": (1, 1, 6, 3), "bounds": bounds, "nearest": True}
+    env = td.make("CartPole-v1", time_limit=200, **buckets)
     schedules = {"alpha": td.Logarithmic(0.5, 0.1), "epsilon": td.Logarithmic(1.0, 0.01)}
     training: Any = {"episodes": 1000, "stop": td.Streak(121, at_least=200)}
     expected = [(td.Sarsa(**schedules), 0.96, 325), (td.QLearning(**schedules), 1.0, 293)]
@@ -25,12 +26,8 @@ def run(report: Report) -> None:
         typical = td.train(
             env, method, seed=int(runs["seed"][runs["stopped_early"].idxmax()]), **training
         )
-        real = td.evaluate(
-            td.make(env.to_gymnasium(), live=True, bins=(1, 1, 6, 3), bounds=bounds, nearest=True),
-            typical,
-            gamma=1,
-            episodes=20,
-        )
+        live = td.make(env.to_gymnasium(), live=True, **buckets)
+        real = td.evaluate(live, typical, gamma=1, episodes=20)
         report.near(f"{name}: steps balanced in Gymnasium", real.value, 200, 5)
         draw_curve(axes, typical)
         axes.set_title(name)

@@ -10,12 +10,8 @@ from tdlab.views.study_plots import draw_curves
 def run(report: Report) -> None:
     estimates, errors = report.panels(2)
     truth = td.solve("random-walk").v[1:6]
-    report.near(
-        "Largest gap between the true values and 1/6 to 5/6",
-        max(abs(truth - [i / 6 for i in range(1, 6)])),
-        0,
-        1e-12,
-    )
+    gap = max(abs(truth - [i / 6 for i in range(1, 6)]))
+    report.near("Largest gap between the true values and 1/6 to 5/6", gap, 0, 1e-12)
     for episodes in (1, 10, 100):
         learner: Any = td.train(
             "random-walk", td.TD0(alpha=0.1, initial=0.5), episodes=episodes, seed=report.seed
@@ -25,7 +21,7 @@ def run(report: Report) -> None:
     estimates.set(xlabel="state", ylabel="value")
     estimates.legend(frameon=False)
 
-    methods: dict[str, Any] = {
+    methods: dict[str, td.Method] = {
         f"TD, alpha {a}": td.TD0(alpha=a, initial=0.5) for a in (0.05, 0.1, 0.15)
     }
     for a in (0.01, 0.02, 0.03, 0.04):

@@ -21,4 +21,4 @@ def run(report: Report) -> None:
     (axes,) = report.panels(width=6.5)
     values.plot.bar(ax=axes, rot=0, ylabel="value", ylim=(0, 1))
     for bars in axes.containers:
-        axes.bar_label(bars)
+        axes.bar_label(bars)  # type: ignore[arg-type]

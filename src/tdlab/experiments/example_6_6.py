@@ -1,13 +1,13 @@
 """Example 6.6: cliff walking, where exploring makes the shortest path a bad one."""
 
-from typing import Any
-
 import tdlab as td
 from tdlab.experiments.report import Report
+from tdlab.util.types import Array
 from tdlab.views.study_plots import draw_curves
 
 
-def epsilon_greedy(q: Any) -> Any:
+def epsilon_greedy(q: Array | None) -> Array:
+    assert q is not None
     best = q > q.max(axis=1, keepdims=True) - 1e-9
     return 0.1 / 4 + 0.9 * best / best.sum(axis=1, keepdims=True)
 

@@ -25,7 +25,7 @@ def run(report: Report) -> None:
         accepts = [[policy.act((free, p)) == "accept" for free in FREE] for p in PRIORITIES]
         axes.imshow(accepts, cmap="Blues", vmax=1.4, extent=(0.5, 10.5, 3.5, -0.5), aspect="auto")
         axes.set(title=f"{title} policy (dark: accept)", xlabel="free servers", ylabel="priority")
-        axes.set_yticks(range(4), PRIORITIES)
+        axes.set_yticks(range(4), list(map(str, PRIORITIES)))
     for priority in PRIORITIES:
         values.plot(
             [learner.values((free, priority)).max() for free in range(11)],

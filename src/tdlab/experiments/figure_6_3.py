@@ -7,10 +7,8 @@ ALPHAS = [i / 10 for i in range(1, 11)]
 
 
 def run(report: Report) -> None:
-    env, (axes,) = (
-        td.make("cliff", fall="restart", time_limit=100_000),
-        report.panels(width=8, height=5),
-    )
+    env = td.make("cliff", fall="restart", time_limit=100_000)
+    (axes,) = report.panels(width=8, height=5)
     stages = {
         "first 100 episodes": {"episodes": 100, "runs": report.count(50_000, 500)},
         "long run": {"episodes": report.count(100_000, 10_000), "runs": report.count(10, 4)},
@@ -19,9 +17,8 @@ def run(report: Report) -> None:
         returns = {}
         for colour, method in enumerate((td.Sarsa, td.QLearning, td.ExpectedSarsa)):
             methods = [method(alpha=alpha, epsilon=0.1) for alpha in ALPHAS]
-            returns[method] = (
-                report.compare(env, methods, points=1, **size).summary()["mean_return"].to_numpy()
-            )
+            study = report.compare(env, methods, points=1, **size)
+            returns[method] = study.summary()["mean_return"].to_numpy()
             axes.plot(
                 ALPHAS, returns[method], f"C{colour}o{style}", label=f"{method.__name__}, {stage}"
             )

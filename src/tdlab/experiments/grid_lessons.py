@@ -11,7 +11,7 @@ from tdlab.views.plots import draw_map
 class Lesson(NamedTuple):
     """`share` of the seeds should end with a greedy path of this length; None means optimal."""
 
-    method: Any
+    method: td.Method
     episodes: int
     cap: int
     path: int | None

@@ -1,7 +1,6 @@
 """What Figures 7.2 and 12.8 share: early error on a 19-state walk, against the step size."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import tdlab as td
 from tdlab.experiments.report import Report
@@ -10,14 +9,11 @@ ALPHAS = [0.01, 0.02, 0.05, *(i / 20 for i in range(2, 21))]
 
 
 def least_errors(
-    report: Report, method: Any, setting: str, values: Sequence[Any]
-) -> dict[Any, float]:
+    report: Report, method: td.Method, setting: str, values: Sequence[float]
+) -> dict[float, float]:
     """Draw a curve for each value of a setting, and return each curve's lowest point."""
-    env, (axes,), least = (
-        td.make("random-walk", states=19, left_reward=-1),
-        report.panels(width=7.5),
-        {},
-    )
+    env, least = td.make("random-walk", states=19, left_reward=-1), {}
+    (axes,) = report.panels(width=7.5)
     for value in values:
         methods = {alpha: method.replace(alpha=alpha, **{setting: value}) for alpha in ALPHAS}
         study = report.compare(env, methods, episodes=10, runs=100)

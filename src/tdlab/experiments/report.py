@@ -4,11 +4,17 @@ import itertools
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
 
 import tdlab as td
+from tdlab.envs.sources import Source
+from tdlab.studies.comparison import Methods
 from tdlab.util.display import Display
 from tdlab.util.layout import figure, printable, table
+from tdlab.util.types import Array, Option
+from tdlab.views.figures import finished, new_figure
 
 
 class Check(NamedTuple):
@@ -36,7 +42,7 @@ class Report(Display):
     def count(self, full: int, quick: int) -> int:
         return quick if self.quick else full
 
-    def compare(self, env: Any, methods: Any, **options: Any) -> Any:
+    def compare(self, env: Source, methods: Methods, **options: Option) -> td.Study:
         study = td.compare(env, methods, seed=self.seed, **options)
         if study.interrupted:
             raise KeyboardInterrupt
@@ -47,18 +53,16 @@ class Report(Display):
 
     def near(self, what: str, measured: float, expected: float, within: float) -> None:
         wanted = f"{figure(expected, 7)} ± {within:.2g}"
-        self.checks.append(
-            Check(what, figure(measured), wanted, bool(abs(measured - expected) <= within))
-        )
+        passed = bool(abs(measured - expected) <= within)
+        self.checks.append(Check(what, figure(measured), wanted, passed))
 
-    def share(self, what: str, hits: Any, expected: float, expected_from: int = 200) -> None:
+    def share(self, what: str, hits: Array, expected: float, expected_from: int = 200) -> None:
         """The expected share is itself a sample. Allow four standard errors of the difference."""
         spread = min(max(expected, 0.02), 0.98)
         within = 4 * math.sqrt(spread * (1 - spread) * (1 / len(hits) + 1 / expected_from))
         passed = bool(abs(hits.mean() - expected) <= within)
-        self.checks.append(
-            Check(what, f"{hits.mean():.1%}", f"{expected:.0%} ± {within:.0%}", passed)
-        )
+        wanted = f"{expected:.0%} ± {within:.0%}"
+        self.checks.append(Check(what, f"{hits.mean():.1%}", wanted, passed))
 
     def increasing(self, what: str, *values: float) -> None:
         shown = ", ".join(figure(value, 4) for value in values)
@@ -67,20 +71,16 @@ class Report(Display):
 
     def panels(
         self, columns: int = 1, rows: int = 1, width: float = 5.5, height: float = 4.0
-    ) -> Any:
-        from tdlab.views.figures import new_figure
-
+    ) -> list[Axes]:
         self._figure, axes = new_figure(columns, self.path, [width] * columns, rows, height)
         self._figure.suptitle(self.title.rstrip("."))
         return axes
 
     def save_figure(self) -> None:
-        from tdlab.views.figures import finished
-
         finished(self._figure, self.path)
         self.files.insert(0, self.path)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {
             "passed": self.passed,
             "checks": [c._asdict() for c in self.checks],

@@ -21,18 +21,17 @@ from tdlab.offline.steps import Steps, read_steps
 from tdlab.sheets.reader import Source
 from tdlab.util.checks import number, whole
 from tdlab.util.columns import action_column, label_column
-from tdlab.util.display import Display
-from tdlab.util.output import write_csv
+from tdlab.util.display import TableDisplay
 from tdlab.util.progress import waiting
 from tdlab.util.statistics import Interval
-from tdlab.util.types import Array, FilePath, Label
+from tdlab.util.types import Array, Label
 
 KEEP = -1
 MIN_STARTS = 2
 
 
 @dataclass(eq=False, repr=False)
-class Fit(Display):
+class Fit(TableDisplay):
     """Arrays have a row for each of `states`.
 
     `v` is batch TD's value of the logged behaviour, and `monte_carlo` the mean logged return.
@@ -129,10 +128,6 @@ class Fit(Display):
                 "best_value": self.best_v,
             }
         return pd.DataFrame(columns)
-
-    def to_csv(self, path: FilePath) -> None:
-        """Write `to_frame()`. It replaces only an earlier policy."""
-        write_csv(self.to_frame(), path)
 
     def to_dict(self) -> dict[str, object]:
         """Return what is printed, with every state, as plain data."""

@@ -140,17 +140,13 @@ def check_number_styles(
     }
     if table.separator == ";" and used == {POINT}:
         _check_points(table, styles, texts)
+    if used == {COMMA}:
+        return
+    least, problem = COMMA_OR_THOUSANDS, "could have a decimal or a thousands comma"
+    if used == {POINT, COMMA}:
+        least, problem = COMMA, "has a decimal comma, but other numbers have points"
     for column, style in styles.items():
-        if used == {POINT, COMMA}:
-            wrong, problem = style >= COMMA, "has a decimal comma, but other numbers have points"
-        elif COMMA not in used:
-            wrong, problem = (
-                style == COMMA_OR_THOUSANDS,
-                "could have a decimal or a thousands comma",
-            )
-        else:
-            return
-        if wrong.any():
+        if (wrong := style >= least).any():
             said = texts(column)[wrong.argmax()]
             table.refuse(wrong, column, f"{said!r} {problem}. Write numbers as 1234.5.")
 

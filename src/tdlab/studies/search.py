@@ -43,9 +43,7 @@ def _at(name: str, choices: object, share: float, is_whole: bool) -> Option:
     value = low * (high / low) ** share if is_logarithmic(choices) else low + (high - low) * share
     if is_whole:
         return round(value)
-    digits = (
-        max(2, 2 + math.ceil(math.log10(max(abs(low), abs(high)) / (high - low)) - 0.5))
-        if high > low
-        else 17
-    )
+    if low == high:
+        return low
+    digits = max(2, 2 + math.ceil(math.log10(max(abs(low), abs(high)) / (high - low)) - 0.5))
     return min(max(float(f"{value:.{digits}g}"), low), high)

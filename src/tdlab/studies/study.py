@@ -14,8 +14,8 @@ from tdlab.saving.schema import SavedArm, SavedStudy, Settings
 from tdlab.studies.differences import Difference, paired
 from tdlab.studies.trials import DIVERGED, FAILED, FINISHED, PENDING, Results, Trial
 from tdlab.util.checks import one_of
-from tdlab.util.display import Display
-from tdlab.util.output import replacing, strict_json, write_csv
+from tdlab.util.display import TableDisplay
+from tdlab.util.output import replacing, strict_json
 from tdlab.util.privacy import without_paths
 from tdlab.util.statistics import estimate, share_interval
 from tdlab.util.types import Array, FilePath, Option
@@ -114,7 +114,7 @@ class Arm:
 
 
 @dataclass(eq=False, repr=False)
-class Study(Display):
+class Study(TableDisplay):
     """Runs of several methods on the same seeds. `marks` are the x values of the curves."""
 
     seed: int
@@ -224,10 +224,6 @@ class Study(Display):
             ],
             "differences": self.compared(),
         }
-
-    def to_csv(self, path: FilePath) -> None:
-        """Write `to_frame()`."""
-        write_csv(self.to_frame(), path)
 
     def to_json(self, path: FilePath) -> None:
         """Write `to_dict()`, with a record for each run."""

@@ -21,8 +21,7 @@ from tdlab.studies.comparison import compare
 from tdlab.studies.study import Arm, Study
 from tdlab.studies.trials import PENDING
 from tdlab.util.checks import one_of, whole
-from tdlab.util.display import Display
-from tdlab.util.output import write_csv
+from tdlab.util.display import TableDisplay
 from tdlab.util.types import Array, FilePath, Option
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ ROUND_RUNS = 216
 
 
 @dataclass(eq=False, repr=False)
-class Tuning(Display):
+class Tuning(TableDisplay):
     """`study` measures the search's `winner` beside the untuned method, on seeds of its own.
 
     `best` is the one of those two that did better there, ready for `td.train`. After Ctrl-C in
@@ -85,18 +84,11 @@ class Tuning(Display):
         order = ["best", "runs", "loss"]
         return frame.sort_values(order, ascending=[False, False, True], ignore_index=True)
 
-    def to_csv(self, path: FilePath) -> None:
-        """Write `to_frame()`."""
-        write_csv(self.to_frame(), path)
-
     def plot(self, path: FilePath | None = None) -> "Figure":
         """Draw the loss against each setting."""
         from tdlab.views.study_plots import plot_sensitivity
 
-        logarithmic = [
-            name for name, choices in self.space.items() if search.is_logarithmic(choices)
-        ]
-        return plot_sensitivity(self, logarithmic, path)
+        return plot_sensitivity(self, path)
 
     def to_dict(self) -> dict[str, object]:
         """Return the study's figures, with what to use."""

@@ -1,5 +1,6 @@
 """Lining up text."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 
@@ -35,16 +36,9 @@ def table(rows: Iterable[Sequence[object]], left: int = 1, gap: int = 2) -> str:
 def side_by_side(*blocks: str, width: int = 100) -> str:
     """Set blocks of text next to each other if they fit, and otherwise one under another."""
     columns = [block.splitlines() for block in blocks]
-    widths = [max(map(len, lines)) + 4 for lines in columns]
-    if sum(widths) > width:
+    if sum(max(map(len, lines)) + 4 for lines in columns) > width:
         return "\n\n".join(blocks)
-    return "\n".join(
-        "".join(
-            (lines[i] if i < len(lines) else "").ljust(size)
-            for lines, size in zip(columns, widths, strict=True)
-        ).rstrip()
-        for i in range(max(map(len, columns)))
-    )
+    return table(itertools.zip_longest(*columns, fillvalue=""), left=len(blocks), gap=4)
 
 
 def span(low: float, high: float) -> str:

@@ -1,7 +1,5 @@
 """A fitted log as text."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from tdlab.offline.fitting import Fit
@@ -9,11 +7,8 @@ from tdlab.sheets.sheet import columns_note
 from tdlab.util.layout import counted, figure, span, table
 from tdlab.views.text import MAX_LISTED
 
-if TYPE_CHECKING:
-    from tdlab.offline.fitting import Fit
 
-
-def fit_text(fit: "Fit") -> str:
+def fit_text(fit: Fit) -> str:
     """Return the summary and the table that a fit prints."""
     actions = f", {counted(len(fit.actions), 'action')}" if fit.actions else ""
     lines = [
@@ -51,7 +46,7 @@ def fit_text(fit: "Fit") -> str:
     return "\n".join([*lines, "", _listing(fit)])
 
 
-def _listing(fit: "Fit") -> str:
+def _listing(fit: Fit) -> str:
     visits, count = fit.counts.sum(axis=1), fit.count
     states = np.flatnonzero((visits > 0) | fit.unknown)
     shown = states if len(states) <= MAX_LISTED else np.argsort(-visits, kind="stable")[:20]

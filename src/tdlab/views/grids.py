@@ -23,10 +23,6 @@ def fits(grid: Grid | None) -> bool:
     )
 
 
-def map_text(grid: Grid) -> str:
-    return _drawn(grid, None)
-
-
 def value_format(values: Array) -> str:
     """Three digits of the largest value, or none after the point if all are whole."""
     finite = values[np.isfinite(values)]
@@ -39,19 +35,18 @@ def value_format(values: Array) -> str:
 
 def values_text(grid: Grid, v: Array) -> str:
     style = value_format(v)
-    return _drawn(grid, lambda s: UNKNOWN if np.isnan(v[s]) else format(v[s], style))
+    return map_text(grid, lambda s: UNKNOWN if np.isnan(v[s]) else format(v[s], style))
 
 
 def values_and_policy(grid: Grid, v: Array, policy: Array | None) -> str:
     """A state whose value is NaN was never visited."""
     blocks, unknown = [f"values\n{values_text(grid, v)}"], np.isnan(v)
     if policy is not None:
-        arrows = _drawn(grid, lambda s: UNKNOWN if unknown[s] else ARROWS[grid.moves[policy[s]]])
+        arrows = map_text(grid, lambda s: UNKNOWN if unknown[s] else ARROWS[grid.moves[policy[s]]])
         blocks.append(f"policy\n{arrows}")
     any_unknown = unknown[grid.state_at[np.isin(grid.cells, (FREE, START))]].any()
-    return side_by_side(*blocks) + f"\n{UNKNOWN} marks a cell that was never visited." * bool(
-        any_unknown
-    )
+    note = f"\n{UNKNOWN} marks a cell that was never visited." if any_unknown else ""
+    return side_by_side(*blocks) + note
 
 
 def likeliest_path(mdp: MDP, policy: Array) -> list[int]:
@@ -71,7 +66,8 @@ def likeliest_path(mdp: MDP, policy: Array) -> list[int]:
             return list(path)
 
 
-def _drawn(grid: Grid, show: Callable[[int], str] | None) -> str:
+def map_text(grid: Grid, show: Callable[[int], str] | None = None) -> str:
+    """`show` gives the text for the state of each free cell."""
     rows: list[list[object]] = [["", *range(grid.cells.shape[1])]]
     for number, symbols, states in zip(grid.row_numbers, grid.cells, grid.state_at, strict=True):
         cells = zip(symbols, states, strict=True)

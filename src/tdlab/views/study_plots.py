@@ -2,12 +2,12 @@
 
 import functools
 import warnings
-from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tdlab.studies.search import is_logarithmic
 from tdlab.studies.study import Study
 from tdlab.studies.tuning import Tuning
 from tdlab.util.statistics import estimate
@@ -79,7 +79,7 @@ def _draw_final_values(axes: Axes, study: Study) -> None:
     axes.set_title("Final greedy policies", fontsize="medium")
 
 
-def plot_sensitivity(tuning: Tuning, logarithmic: Sequence[str], path: FilePath | None) -> Figure:
+def plot_sensitivity(tuning: Tuning, path: FilePath | None) -> Figure:
     """Draw each candidate's loss against each of its settings."""
     frame = tuning.to_frame()
     figure, panels = new_figure(len(tuning.space), path, [3.8] * len(tuning.space), height=3.8)
@@ -94,7 +94,7 @@ def plot_sensitivity(tuning: Tuning, logarithmic: Sequence[str], path: FilePath 
             label="candidates; size: runs",
         )
         axes.scatter(x[:1], frame["loss"][:1], marker="*", s=220, color="C1", label="best")
-        if name in logarithmic:
+        if is_logarithmic(tuning.space[name]):
             axes.set_xscale("log")
         axes.set_xlabel(literal(name))
         axes.margins(x=0.08 if is_number else 0.4)
