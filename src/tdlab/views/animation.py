@@ -55,6 +55,7 @@ class Animation:
     fps: float
 
     def save(self, path: FilePath) -> None:
+        """Write it as a GIF."""
         delays = [round(1000 / self.fps)] * (len(self.frames) - 1) + [1000]
         with replacing(path, [".gif"]) as draft:
             self.frames[0].save(
