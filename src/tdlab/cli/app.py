@@ -1,7 +1,9 @@
 """The `tdlab` commands. They import the library only when they run, so that --help is quick."""
 
 import contextlib
+import inspect
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,12 +11,28 @@ import typer
 
 import tdlab as td
 from tdlab.cli import INTERRUPTED
-from tdlab.cli import options as o
-from tdlab.cli.given import Given
+from tdlab.cli.options import METHOD, METHOD_HELP, SHARED, WORK, Given, parameter
 from tdlab.cli.strict import Strict
 
 if TYPE_CHECKING:
     from tdlab.util.types import Option
+
+TABLE = ("start", "terminal", "columns", "exact_labels")
+ENVIRONMENT = ("options", "gamma", *TABLE)
+SAVED_ENVIRONMENT = ("env", "options", *TABLE, "changed")
+SETTINGS = ("alpha", "epsilon", "beta", "temperature", "lam", "n", "planning", "settings")
+TRAINING = ("episodes", "steps", "starts", "time_limit", "seed")
+STOPPING = ("streak", "mean")
+ONE_RUN = (*TRAINING, "seconds", *STOPPING, "plain", "callback", "every", "scheduler", "copies")
+STUDY = (*ENVIRONMENT, *SETTINGS, "runs", *TRAINING, "workers", "scheduler")
+EXPORTS, SAVING = ("json", "plot", "csv"), ("save", "resume")
+
+SOURCE = typer.Argument(
+    help="A built-in name, a Gymnasium id, a map or table file, or FILE.py:NAME.",
+    show_default=False,
+)
+METHODS_HELP = f"{METHOD_HELP} Repeat it; settings may follow, as in sarsa,alpha=0.5."
+SavedFile = Annotated[Path, typer.Argument(help="A file that --save wrote.", show_default=False)]
 
 app = typer.Typer(
     help="Tabular temporal-difference learning, graded against the true optimum.",
@@ -40,11 +58,25 @@ def _root(
     pass
 
 
+def _command(*shared: str, name: str | None = None) -> Callable[[Callable[..., None]], None]:
+    """Declare a command with its own parameters and some shared options. `commands` does it."""
+
+    def declare(own: Callable[..., None]) -> None:
+        def run(**arguments: object) -> None:
+            _run(own.__name__, arguments)
+
+        parameters = [*inspect.signature(own).parameters.values(), *map(parameter, shared)]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        app.command(name or own.__name__, cls=Strict, help=own.__doc__)(run)
+
+    return declare
+
+
 def _run(command: str, arguments: "dict[str, Option]") -> None:
     """Do a command's work, print its results, and write the files that were asked for."""
     from tdlab.cli import commands
 
-    shared = {name: value for name, value in arguments.items() if hasattr(Given, name)}
+    shared = {name: value for name, value in arguments.items() if name in SHARED}
     given, own = Given(**shared), {name: arguments[name] for name in arguments.keys() - shared}
     try:
         # What a user's own code prints must not get into the JSON.
@@ -61,84 +93,50 @@ def _run(command: str, arguments: "dict[str, Option]") -> None:
     raise typer.Exit(INTERRUPTED if shown.interrupted else shown.status)
 
 
-# fmt: off
-@app.command(cls=Strict)
+@_command("env", *ENVIRONMENT, "changed", "method", *SETTINGS, *ONE_RUN, *EXPORTS, "gif", *SAVING)
 def train(
-    source: Annotated[str | None, typer.Argument(help=o.SOURCE_HELP, show_default=False)] = None,
-    env: o.OwnEnv = None, options: o.EnvOptions = None, gamma: o.Gamma = None,
-    start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
-    exact_labels: o.ExactLabels = False, changed: o.Changed = False,
-    method: o.OneMethod = None, alpha: o.Alpha = None, epsilon: o.Epsilon = None,
-    beta: o.Beta = None, temperature: o.Temperature = None, lam: o.Lam = None, n: o.N = None,
-    planning: o.Planning = None, settings: o.Settings = None,
-    episodes: o.Episodes = None, steps: o.Steps = None, seconds: o.Seconds = None,
-    starts: o.Starts = None, time_limit: o.TimeLimit = None,
-    streak: o.Streak = None, mean: o.Mean = None,
-    seed: o.Seed = None, plain: o.Plain = False, callback: o.Callback = None, every: o.Every = None,
-    workers: o.Gatherers = None, scheduler: o.Scheduler = None, copies: o.Copies = None,
-    json: o.Json = False, plot: o.Plot = None, gif: o.Gif = None, csv: o.Csv = None,
-    save: o.Save = None, resume: o.Resume = None,
+    source: Annotated[str | None, SOURCE] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(help="Step a live environment on this many cores.", rich_help_panel=WORK),
+    ] = None,
 ) -> None:
     """Learn a task, and grade the policy against the optimum."""
-    _run("train", locals())
 
 
-@app.command(cls=Strict)
+@_command(*ENVIRONMENT, *EXPORTS)
 def solve(
-    source: o.Source, options: o.EnvOptions = None, gamma: o.Gamma = None,
-    start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
-    exact_labels: o.ExactLabels = False,
+    source: Annotated[str, SOURCE],
     horizon: Annotated[int | None, typer.Option(help="Plan for this many steps.")] = None,
     average: Annotated[bool, typer.Option("--average", help="Maximise reward per step.")] = False,
     method: Annotated[str, typer.Option(help="Or value-iteration, policy-iteration.")] = "auto",
-    json: o.Json = False, plot: o.Plot = None, csv: o.Csv = None,
 ) -> None:
     """Find the exact optimal values and policy."""
-    _run("solve", locals())
 
 
-@app.command(cls=Strict)
+@_command(*STUDY, *STOPPING, *EXPORTS, *SAVING)
 def compare(
-    source: o.Source, methods: o.Methods, options: o.EnvOptions = None, gamma: o.Gamma = None,
-    start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
-    exact_labels: o.ExactLabels = False,
-    alpha: o.Alpha = None, epsilon: o.Epsilon = None, beta: o.Beta = None,
-    temperature: o.Temperature = None, lam: o.Lam = None, n: o.N = None,
-    planning: o.Planning = None, settings: o.Settings = None,
-    runs: o.Runs = 100, episodes: o.Episodes = None, steps: o.Steps = None,
-    starts: o.Starts = None, time_limit: o.TimeLimit = None, streak: o.Streak = None,
-    mean: o.Mean = None, seed: o.Seed = None,
-    workers: o.Workers = None, scheduler: o.Scheduler = None,
-    json: o.Json = False, plot: o.Plot = None, csv: o.Csv = None,
-    save: o.Save = None, resume: o.Resume = None,
+    source: Annotated[str, SOURCE],
+    methods: Annotated[
+        list[str], typer.Option("--method", "-m", help=METHODS_HELP, rich_help_panel=METHOD)
+    ],
 ) -> None:
     """Compare methods over many seeds."""
-    _run("compare", locals())
 
 
-@app.command(cls=Strict)
+@_command("method", *STUDY, *EXPORTS)
 def tune(
-    source: o.Source, method: o.OneMethod = None, options: o.EnvOptions = None,
-    gamma: o.Gamma = None, start: o.Start = None, terminal: o.Terminal = None,
-    columns: o.Columns = None, exact_labels: o.ExactLabels = False,
+    source: Annotated[str, SOURCE],
     space: Annotated[
         list[str] | None, typer.Option(help="What to search: alpha=0.01..1 or n=1,2,4.")
     ] = None,
     candidates: Annotated[int, typer.Option(help="How many settings to try.")] = 54,
     objective: Annotated[str, typer.Option(help="The final policy, or the return.")] = "policy",
-    alpha: o.Alpha = None, epsilon: o.Epsilon = None, beta: o.Beta = None,
-    temperature: o.Temperature = None, lam: o.Lam = None, n: o.N = None,
-    planning: o.Planning = None, settings: o.Settings = None,
-    runs: o.Runs = 100, episodes: o.Episodes = None, steps: o.Steps = None,
-    starts: o.Starts = None, time_limit: o.TimeLimit = None, seed: o.Seed = None,
-    workers: o.Workers = None, scheduler: o.Scheduler = None,
-    json: o.Json = False, plot: o.Plot = None, csv: o.Csv = None,
 ) -> None:
     """Search a method's settings. Those that you give stay fixed."""
-    _run("tune", locals())
 
 
-@app.command(cls=Strict)
+@_command(*TABLE, "json", "csv")
 def fit(
     log: Annotated[Path, typer.Argument(help="A CSV, TSV or Parquet file of logged steps.")],
     gamma: Annotated[float, typer.Option(help="The discount.")] = 0.99,
@@ -149,48 +147,33 @@ def fit(
     unknown_value: Annotated[
         float | None, typer.Option(help="The value of a state that the log never leaves.")
     ] = None,
-    start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
-    exact_labels: o.ExactLabels = False,
-    json: o.Json = False, csv: o.Csv = None,
 ) -> None:
     """Find a cautious policy from a log of past decisions."""
-    _run("fit", locals())
 
 
-SavedFile = Annotated[Path, typer.Argument(help="A file that --save wrote.", show_default=False)]
-
-
-@app.command(cls=Strict)
+@_command(*SAVED_ENVIRONMENT, "seed", *EXPORTS)
 def evaluate(
-    file: SavedFile, env: o.OwnEnv = None, options: o.EnvOptions = None,
-    start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
-    exact_labels: o.ExactLabels = False, changed: o.Changed = False,
+    file: SavedFile,
     episodes: Annotated[
         int | None, typer.Option(help="Roll-outs, where there is no model (100).")
     ] = None,
-    seed: o.Seed = None, json: o.Json = False, plot: o.Plot = None, csv: o.Csv = None,
 ) -> None:
     """Grade a saved run, or show a saved study."""
-    _run("evaluate", locals())
 
 
-@app.command(cls=Strict)
+@_command(*SAVED_ENVIRONMENT, "seed", "json", "gif")
 def play(
-    file: SavedFile, env: o.OwnEnv = None, options: o.EnvOptions = None,
-    start: o.Start = None, terminal: o.Terminal = None, columns: o.Columns = None,
-    exact_labels: o.ExactLabels = False, changed: o.Changed = False,
+    file: SavedFile,
     episodes: Annotated[int, typer.Option(help="How many to play.")] = 1,
     exploring: Annotated[
         float, typer.Option("--epsilon", help="The probability of a random action.")
     ] = 0.0,
-    seed: o.Seed = None, json: o.Json = False, gif: o.Gif = None,
     csv: Annotated[Path | None, typer.Option(help="Write the steps as a log.")] = None,
 ) -> None:
     """Play a saved run's policy, and show its steps."""
-    _run("play", locals())
 
 
-@app.command(cls=Strict)
+@_command("json")
 def reproduce(
     names: Annotated[list[str] | None, typer.Argument(help="Experiments from --list.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Run every one.")] = False,
@@ -198,14 +181,10 @@ def reproduce(
     quick: Annotated[bool, typer.Option("--quick", help="Use fewer runs.")] = False,
     out: Annotated[Path, typer.Option(help="The folder for figures.")] = Path("tdlab-figures"),
     seed: Annotated[int, typer.Option(help="The seed.")] = 0,
-    json: o.Json = False,
 ) -> None:
     """Run classic experiments. The exit status is 1 if a result is not as expected."""
-    _run("reproduce", locals())
 
 
-@app.command("list", cls=Strict)
-def catalogue(json: o.Json = False) -> None:
+@_command("json", name="list")
+def catalogue() -> None:
     """List the environments and methods."""
-    _run("catalogue", locals())
-# fmt: on

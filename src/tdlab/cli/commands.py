@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol, TypeGuard
 
 import tdlab as td
 from tdlab.cli import parsing
-from tdlab.cli.given import Given
+from tdlab.cli.options import Given
 from tdlab.envs.base import Environment
 from tdlab.errors import TdlabError
 from tdlab.methods.base import name_of
@@ -79,12 +79,12 @@ def train(given: Given) -> Shown:
         earlier = _saved_run(given.resume, given)
         _check_exports(earlier.env, given)
         budget: dict[str, Option] = {"episodes": given.episodes, "steps": given.steps}
-        run = earlier.resume(**budget, **parsing.watching(given))
+        run = earlier.resume(**budget, **parsing.monitoring(given))
     elif source := parsing.source_of(given):
         env = parsing.environment(source, given)
         _check_exports(env, given)
         (method,) = parsing.methods([given.method or _default_method(env)], given)
-        options = parsing.watching(given) | parsing.training(given)
+        options = parsing.monitoring(given) | parsing.training(given)
         run = td.train(env, method, copies=given.copies, **options)
     else:
         raise TdlabError("Name an environment, as in `tdlab train cliff`, or give --resume FILE.")

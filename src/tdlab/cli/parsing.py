@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import tdlab as td
-from tdlab.cli.given import Given
+from tdlab.cli.options import Given
 from tdlab.envs.base import Environment
 from tdlab.envs.sources import is_table
 from tdlab.errors import TdlabError
@@ -37,13 +37,8 @@ def pairs(words: Iterable[str] | None, flag: str) -> dict[str, str]:
 
 def table_options(given: Given) -> dict[str, Option]:
     """Return those of the options for a table that were given."""
-    columns = pairs(given.columns, "--column")
-    options: dict[str, Option] = {
-        "start": given.start,
-        "terminal": given.terminal,
-        "columns": columns,
-    }
-    options |= {"exact_labels": given.exact_labels}
+    options = {name: getattr(given, name) for name in ("start", "terminal", "exact_labels")}
+    options["columns"] = pairs(given.columns, "--column")
     return {name: value for name, value in options.items() if value}
 
 
@@ -94,7 +89,7 @@ def training(given: Given) -> dict[str, Option]:
     return options | {"compiled": not given.plain}
 
 
-def watching(given: Given) -> dict[str, Option]:
+def monitoring(given: Given) -> dict[str, Option]:
     """Return the arguments that `train` and `resume` share."""
     callback = given.callback and _from_script(given.callback)
     names = ("seconds", "save", "every", "workers", "scheduler")
