@@ -43,16 +43,30 @@ PHRASES = {
 
 def identity_of(env: Environment) -> Identity:
     """Describe a problem in short digests, which are the same in any process."""
-    actions = {"actions": _of_labels(env.actions)}
     if isinstance(env, MDP):
+        actions = {"actions": _of_labels(env.actions)}
         hidden = None if env.seen_as is None else digest_of_array(env.seen_as)
         states = {"kind": "model", "states": digest(_of_labels(env.states), hidden)}
         return states | actions | env.model.remembered("identity", lambda: _of_model(env.model))
     assert isinstance(env, Observed)
-    spaces = [plain(list(vars(component).values())) for component in env.encoding.components]
-    kind = "live" if env.live else "compiled"
     with _global_generators_kept():
-        return {"kind": kind, "spaces": digest(spaces)} | actions | _of_dynamics(env)
+        return _of_spaces(env) | _of_dynamics(env)
+
+
+def unstepped_identity(env: Environment) -> Identity:
+    """Describe the user's code and data as they are now. Models and built-ins cannot change."""
+    if not isinstance(env, Observed) or env.spec is not None:
+        return {}
+    with _global_generators_kept(), _opened(env, to_step=False) as (subject, _):
+        reach = Reach(subject)
+    data = {f"data:{name}": value for name, value in reach.data.items()}
+    return _of_spaces(env) | _of_code(reach) | data
+
+
+def change_since(then: Identity, env: Environment) -> str | None:
+    """Name a change since `unstepped_identity`. Steps show if it is only the environment's own."""
+    is_suspect = then and difference(then, unstepped_identity(env))
+    return difference(then, identity_of(env)) if is_suspect else None
 
 
 def difference(saved: Identity, now: Identity) -> str | None:
@@ -69,6 +83,16 @@ def difference(saved: Identity, now: Identity) -> str | None:
 
 def _of_labels(labels: Labels) -> str:
     return digest(list(map(plain, labels.names)))
+
+
+def _of_spaces(env: Observed) -> Identity:
+    spaces = [plain(list(vars(component).values())) for component in env.encoding.components]
+    kind = "live" if env.live else "compiled"
+    return {"kind": kind, "spaces": digest(spaces), "actions": _of_labels(env.actions)}
+
+
+def _of_code(reach: Reach) -> Identity:
+    return {f"code:{name}@{PYTHON}": value for name, value in reach.code.items()}
 
 
 def _of_model(model: Model) -> Identity:
@@ -93,7 +117,7 @@ def _of_dynamics(env: Observed) -> Identity:
                 steps = _trajectory(env, dynamics)
                 views.append(Reach(dynamics.env if isinstance(dynamics, Live) else dynamics))
                 trajectories.add((steps, digest(views[-1].generators, _global_generators())))
-    identity = {f"code:{name}@{PYTHON}": value for name, value in before.code.items()}
+    identity = _of_code(before)
     for name, value in before.data.items():
         is_steady = all(view.data.get(name) == value for view in views)
         if is_steady and (trajectories or name not in before.lent):
@@ -106,7 +130,7 @@ def _of_dynamics(env: Observed) -> Identity:
 
 
 @contextlib.contextmanager
-def _opened(env: Observed) -> Iterator[tuple[object, Dynamics | None]]:
+def _opened(env: Observed, to_step: bool = True) -> Iterator[tuple[object, Dynamics | None]]:
     """Yield what holds the user's code and data, and dynamics that are safe to step, if any."""
     dynamics = env.dynamics()
     if not isinstance(dynamics, Live):
@@ -114,7 +138,8 @@ def _opened(env: Observed) -> Iterator[tuple[object, Dynamics | None]]:
         return
     subject = dynamics.open_env()
     is_ours = dynamics.owns and not is_in_use(subject)
-    dynamics.env = subject if is_ours else independent_copy(subject)
+    if to_step:
+        dynamics.env = subject if is_ours else independent_copy(subject)
     try:
         yield subject, None if dynamics.env is None else dynamics
     finally:

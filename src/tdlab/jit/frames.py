@@ -108,6 +108,11 @@ def has_users_code(part: Part) -> bool:
     return bool(_users_classes(part))
 
 
+def users_code(part: Part) -> list[list[str]]:
+    """Hash the user's code in a part, with all that compiling freezes into it."""
+    return [fingerprint.of_class(cls) for cls in _users_classes(part)]
+
+
 def _users_classes(part: Part) -> list[type]:
     return [type(each) for each in parts_within(part) if not fingerprint.is_ours(type(each))]
 

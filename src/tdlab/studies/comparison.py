@@ -14,6 +14,7 @@ import numpy as np
 from tdlab.core.driver import LANES, Batch, Driver
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.core.stopping import StopRule
+from tdlab.envs.base import Environment
 from tdlab.envs.identity import Identity, difference, identity_of
 from tdlab.envs.observed import Observed
 from tdlab.envs.sources import Source, make
@@ -102,6 +103,11 @@ def compare(
                 f"{checkpoints.draft} holds other unfinished work: {why}. Repeat its call, or "
                 "delete it."
             )
+        elif why := _other_problem(earlier, env):
+            raise TdlabError(
+                f"{checkpoints.path} holds a finished study of another problem: {why}. Choose "
+                "another path, or delete it."
+            )
     with Workers(workers, executor, scheduler).connected() as where:
         _fill(study, trials, *where, checkpoints)
     return study
@@ -114,6 +120,14 @@ def _earlier(checkpoints: Checkpoints) -> Study | None:
     if checkpoints.holds_finished_work:
         return Study.from_saved(read_archive(checkpoints.path))
     return None
+
+
+def _other_problem(earlier: Study, env: Environment) -> str | None:
+    if earlier.identity is None:
+        return (
+            None if earlier.settings["env"] == env.name else f"it is of {earlier.settings['env']}"
+        )
+    return difference(earlier.identity, identity_of(env))
 
 
 def _labelled(methods: Methods) -> dict[str, Method]:

@@ -9,7 +9,8 @@ import numpy as np
 
 from tdlab.envs.identity import Identity
 from tdlab.evaluation.verdict import Standard
-from tdlab.saving.archive import write_archive
+from tdlab.saving.archive import earlier_header, write_archive
+from tdlab.saving.checkpoints import protect_unfinished
 from tdlab.saving.schema import SavedArm, SavedStudy, Settings
 from tdlab.studies.differences import Difference, paired
 from tdlab.studies.trials import DIVERGED, FAILED, FINISHED, PENDING, Results, Trial
@@ -231,8 +232,8 @@ class Study(TableDisplay):
             runs = self.to_frame().to_dict("records")
             draft.write_text(strict_json(self.to_dict() | {"runs": runs}), encoding="utf-8")
 
-    def save(self, path: FilePath) -> None:
-        """Write a file for `td.load`."""
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write a file for `td.load`. Other unfinished work there stays, unless `overwrite`."""
         arms = [
             SavedArm(
                 label=label,
@@ -251,6 +252,8 @@ class Study(TableDisplay):
             identity=self.identity,
             arms=arms,
         )
+        if not overwrite:
+            protect_unfinished(path, earlier_header(path, "study"), saved, not self.interrupted)
         write_archive(path, "study", self.interrupted, saved)
 
     @classmethod

@@ -6,7 +6,7 @@ from tdlab.core.labels import Labels
 from tdlab.core.loop import Snapshot
 from tdlab.core.stopping import MeanReturn, Streak
 from tdlab.envs.base import Environment
-from tdlab.envs.identity import Identity, difference, identity_of
+from tdlab.envs.identity import Identity, difference, identity_of, unstepped_identity
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import Observed
 from tdlab.envs.sources import Source, from_spec, make
@@ -88,7 +88,7 @@ def _place(run: Run, env: Environment, identity: Identity, changed: bool) -> Non
             f"This run learned on {run.settings['env']}, which differs from {env!r}: {why}. "
             "If the change is meant, pass changed=True, or --changed."
         )
-    run.env, run.actions = env, env.actions
+    run.env, run.actions, run.trained_on = env, env.actions, unstepped_identity(env)
     if isinstance(env, MDP):
         run.encoder = env.states
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -15,7 +15,7 @@ from tdlab.core.loop import Snapshot, Stop
 from tdlab.core.random import checked_seed
 from tdlab.core.state import State
 from tdlab.envs.base import Environment
-from tdlab.envs.identity import Identity, identity_of
+from tdlab.envs.identity import Identity, change_since, identity_of
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import TdlabError
 from tdlab.evaluation.exact import ExactEvaluator
@@ -26,7 +26,8 @@ from tdlab.evaluation.recording import log_frame, recording_loop
 from tdlab.features.encoder import Encoder
 from tdlab.methods.base import Method
 from tdlab.methods.support.schedules import Budget
-from tdlab.saving.archive import write_archive
+from tdlab.saving.archive import earlier_header, write_archive
+from tdlab.saving.checkpoints import protect_unfinished
 from tdlab.saving.schema import SavedRun, Settings
 from tdlab.training.plan import Plan
 from tdlab.training.workers import Workers
@@ -63,6 +64,8 @@ class Run(Learned, TableDisplay):
     identity: Identity | None = None
     # False if it came from a file or an error. Compiled code then checks every index.
     trusted: bool = True
+    # The user's code and data as they were while it learned.
+    trained_on: Identity = field(default_factory=dict)
 
     @property
     def method(self) -> Method | None:
@@ -202,10 +205,12 @@ class Run(Learned, TableDisplay):
         more, spread = Budget(episodes, steps, seconds), Workers(workers, executor, scheduler)
         return resume(self, more, spread, save, callback, every)
 
-    def save(self, path: FilePath) -> None:
-        """Write a file for `td.load`."""
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write a file for `td.load`. Other unfinished work there stays, unless `overwrite`."""
         if self.identity is None:
-            self.identity = identity_of(self.require_env())
+            assert self.env is not None
+            has_changed = change_since(self.trained_on, self.env)
+            self.identity = self.trained_on if has_changed else identity_of(self.env)
         if isinstance(self.encoder, Encoder):
             check_distinct_as_text(self.encoder.names)
             states = {"encoding": asdict(self.encoder.encoding)}
@@ -221,6 +226,8 @@ class Run(Learned, TableDisplay):
             learned=vars(self.tables),
             snapshot=vars(self.snapshot),
         )
+        if not overwrite:
+            protect_unfinished(path, earlier_header(path, "run"), saved, not self.interrupted)
         write_archive(path, "run", self.interrupted, saved)
 
     def animate(self, path: FilePath | None = None, *, seed: int | None = None) -> "Animation":
@@ -255,11 +262,17 @@ class Run(Learned, TableDisplay):
         return run_text(self)
 
     def require_env(self) -> Environment:
-        """Return the environment, or say how to pass it to a loaded run."""
+        """Return the environment, unless it is missing or is no longer the same problem."""
         if self.env is None:
             raise TdlabError(
                 f"This needs the environment, {self.settings['env']}, which the file cannot make "
                 "again. Pass it in: td.load(path, env=...), or --env."
+            )
+        if why := change_since(self.trained_on, self.env):
+            raise TdlabError(
+                f"{self.settings['env']} has changed since this run learned on it: {why}. Undo "
+                "that, or measure the run on the new problem with td.evaluate(env, run). To go on "
+                "there, save the run and use td.load(path, env=env, changed=True)."
             )
         return self.env
 

@@ -1,5 +1,6 @@
 """One stretch of learning, with its callback and checkpoints. However it ends, the run is whole."""
 
+import contextlib
 import math
 import sys
 import time
@@ -10,13 +11,14 @@ import numpy as np
 from tdlab.core.driver import Driver, Pause
 from tdlab.core.loop import NEVER, Loop, Snapshot, Stop
 from tdlab.core.state import State
-from tdlab.envs.identity import identity_of
+from tdlab.envs.identity import Identity, identity_of, unstepped_identity
 from tdlab.errors import DivergenceError, TdlabError
 from tdlab.evaluation.learned import Tables
 from tdlab.features.encoder import Encoder
+from tdlab.jit.frames import can_compile, users_code
 from tdlab.methods.learner import Learner
 from tdlab.methods.support.schedules import Budget
-from tdlab.saving.checkpoints import Checkpoints, attach
+from tdlab.saving.checkpoints import Checkpoints, attach, protect_unfinished
 from tdlab.training import replay
 from tdlab.training.gathering import Gatherer, with_copies
 from tdlab.training.plan import Plan
@@ -31,6 +33,11 @@ DEFAULT_EVERY = 1000
 SNAPSHOT_SECONDS = 2.0
 # Values this many times any return seen are on their way to infinity.
 BLOWN_UP = 1e12
+FROZEN = (
+    "The callback changed a value that your compiled simulator or method reads, and compiled code "
+    "keeps the old one. Pass compiled=False to td.train, or call error.run.resume() to "
+    "compile anew."
+)
 
 
 class Session:
@@ -49,10 +56,13 @@ class Session:
         self.every = (
             whole("every", DEFAULT_EVERY if every is None else every) if callback else NEVER
         )
-        self.checkpoints = None if save is None else self._checkpoints(save)
         self.identity = earlier.identity if earlier else None
         if save is not None:
             self.identity = identity_of(plan.env)
+        self.checkpoints = None if save is None else self._checkpoints(save)
+        self.problem_before = unstepped_identity(plan.env)
+        # Shared with every run handed out, and filled in when learning ends.
+        self.trained_on: Identity = {}
         self.trusted = earlier is None or earlier.trusted
         self.seconds = earlier.seconds if earlier else 0.0
         self.last_whole: Snapshot | None = None
@@ -67,6 +77,7 @@ class Session:
             self.loop = driver.loop
             replay.check_against_python(self.plan, self.seed, driver)
         except KeyboardInterrupt:
+            self.trained_on |= self.problem_before
             return self._announced(self.so_far())
         return interrupts.deferring(lambda: self._learn(driver))
 
@@ -89,6 +100,8 @@ class Session:
                 self.loop = replay.rebuilt(self.plan, self.seed, self.last_whole, loop)
         except Exception as error:
             raise self._failure(error, loop.steps > first_step) from error.__cause__
+        finally:
+            self._note_problem()
         run = self._announced(self.so_far())
         if self.checkpoints and self._must_not_save(run):
             blown = DivergenceError(
@@ -116,12 +129,21 @@ class Session:
             plan,
             self.identity,
             self.trusted,
+            self.trained_on,
         )
+
+    def _note_problem(self) -> None:
+        """What learning itself changed, such as a counter, is no part of the problem."""
+        after = self.problem_before
+        with contextlib.suppress(Exception, KeyboardInterrupt):  # That must not cost the run.
+            after = unstepped_identity(self.plan.env)
+        self.trained_on.update(sorted(self.problem_before.items() & after.items()))
 
     def _advance(self, driver: Driver[Learner]) -> None:
         loop, snapshots = self.loop, progress.Throttle(SNAPSHOT_SECONDS)
         first = np.array([loop.episodes, loop.steps, self.seconds])
         goals = np.array([loop.episode_goal, loop.step_goal, self.plan.budget.seconds or math.inf])
+        frozen = self._frozen()
         with progress.bar("Learning") as report:
             while not loop.finished:
                 next_call = (loop.steps // self.every + 1) * self.every
@@ -133,6 +155,8 @@ class Session:
                 self.mid_step = False
                 if loop.steps == next_call and self._calls_a_halt(self.so_far()):
                     loop.stop, loop.finished = loop.stop or int(Stop.CALLBACK), True
+                if loop.steps == next_call and not loop.finished and frozen != self._frozen():
+                    raise TdlabError(FROZEN)
                 is_behind = isinstance(driver, Gatherer) and driver.is_behind
                 if self._seconds_left() <= 0 and not (loop.finished or is_behind):
                     loop.stop, loop.finished = int(Stop.TIME), True
@@ -146,6 +170,10 @@ class Session:
     @interrupts.interruptible
     def _calls_a_halt(self, run: Run) -> bool:
         return self.callback is not None and bool(self.callback(run))
+
+    def _frozen(self) -> object:
+        """Hash what is compiled in, if a callback could change it."""
+        return self.callback and self.plan.compiled and can_compile() and users_code(self.loop)
 
     def _take_snapshot(self) -> None:
         self.last_whole = self.loop.snapshot()
@@ -185,6 +213,9 @@ class Session:
                 f"{checkpoints.draft} holds unfinished work. Go on with it "
                 "(td.load(path).resume(save=path), or --resume), or delete it."
             )
+        if checkpoints.earlier and not grew_from(checkpoints.earlier):
+            job = {"settings": self.plan.settings, "identity": self.identity, "seed": None}
+            protect_unfinished(path, checkpoints.earlier, job, is_finished=True)
         return checkpoints
 
     def _fit_to_save(self) -> Run | None:
@@ -210,8 +241,8 @@ def resume(
     every: int | None,
 ) -> Run:
     snapshot = run.snapshot
+    run.require_env()
     if run.plan is None:
-        run.require_env()
         raise TdlabError(
             f"This needs the method, {run.settings['method']}, which is your own and so is "
             "not in the file. Pass it again: td.load(path, method=...), or --method."
