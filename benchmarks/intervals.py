@@ -12,6 +12,7 @@ from common import header, row, use_one_core
 use_one_core()
 
 import numpy as np
+import pandas as pd
 
 import tdlab as td
 
@@ -165,7 +166,20 @@ def false_optimals():
             row(name, gamma, len(outcomes), *(flags.sum() for flags in counts))
 
 
+def logs_of_noise():
+    """All actions pay the same noise, so every change gains exactly 0."""
+    header("Actions in a log of noise", "Rows", "Change advised", "Given", "Covers")
+    for actions, rows in ((2, 200), (4, 3000), (10, 300), (30, 3000)):
+        fits = []
+        for rng in map(np.random.default_rng, range(REPEATS)):
+            log = {"action": rng.integers(actions, size=rows), "reward": rng.normal(size=rows)}
+            fits.append(td.fit(pd.DataFrame(log | {"state": 0, "next_state": 0}), gamma=0.9))
+        advised = np.mean([fit.act(0) is not None for fit in fits])
+        intervals = [fit.withheld[1] if fit.withheld else fit.interval for fit in fits]
+        report(actions, rows, f"{advised:.1%}", intervals=intervals, truth=0)
+
+
 if __name__ == "__main__":
-    for table in (roll_outs, studies, false_betters, false_optimals):
+    for table in (roll_outs, studies, false_betters, false_optimals, logs_of_noise):
         table()
     sys.exit(f"\nUnder 92%: {short_rows}" if short_rows else 0)

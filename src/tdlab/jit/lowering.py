@@ -182,6 +182,10 @@ class PartAttributes(AttributeTemplate):
         hint = (
             suggestion(name, known) or " Text, lists and dicts are out of a compiled rule's sight."
         )
+        for base in filter(fingerprint.is_ours, part.cls.__mro__):
+            steps = fingerprint.instructions(base.setup.__code__) if "setup" in vars(base) else ()
+            if any(step.opname == "STORE_ATTR" and step.argval == name for step in steps):
+                hint = " The inherited setup makes it, so call super().setup(task) in yours."
         raise TypingError(
             f"{part.cls.__name__} has no number, array or method called {name!r}.{hint}"
         )

@@ -11,7 +11,7 @@ from tdlab.core.random import AGENT, Random
 from tdlab.core.state import State, Stateful, restored, snapshot_of
 from tdlab.errors import TdlabError
 from tdlab.jit import fingerprint
-from tdlab.jit.parts import Fixed, parts_in
+from tdlab.jit.parts import Fixed, Part, parts_in, parts_within
 from tdlab.jit.primitives import assign
 from tdlab.methods.base import UNDECIDED, Method, has_rule
 from tdlab.methods.support.schedules import Budget, Schedule, Visits
@@ -76,6 +76,8 @@ class Learner(Actor):
             is_lost = name in rule._settings and _holds_estimates(value)
             if self.attached.get(name, value) is not value or hides_method or is_lost:
                 raise TdlabError(f"tdlab itself uses self.{name}. Choose another name for yours.")
+        if not fingerprint.is_ours(type(rule)):
+            _copy_arrays(rule, [part for part in parts_within(self) if part is not rule])
 
     def decide(self, s: int) -> int:
         a = self.rule._next_action
@@ -157,6 +159,36 @@ class Learner(Actor):
 def _holds_estimates(value: object) -> bool:
     parts = parts_in(value)
     return bool(parts) and all(isinstance(part, (ActionValues, StateValues)) for part in parts)
+
+
+def _copy_arrays(rule: Method, parts: list[Part]) -> None:
+    """`setup` may keep a global array, which must not carry one run's memory into the next.
+
+    Views of one array stay so, and what the other `parts` hold is left alone.
+    """
+    held = (value for part in parts for value in vars(part).values())
+    kept, copies = {id(_base(x)) for x in held if isinstance(x, np.ndarray)}, {}
+
+    def own(value: object) -> object:
+        if type(value) is tuple:
+            return tuple(map(own, value))
+        if type(value) is not np.ndarray or not value.flags.writeable or id(_base(value)) in kept:
+            return value
+        base = _base(value)
+        if id(base) not in copies:
+            copies[id(base)] = base.copy("K")
+        if value is base:
+            return copies[id(base)]
+        if value.dtype.hasobject or not base.flags.forc:
+            return value.copy()
+        memory, offset = copies[id(base)].ravel("K"), value.ctypes.data - base.ctypes.data
+        return np.ndarray(value.shape, value.dtype, memory, offset, value.strides)
+
+    vars(rule).update({name: own(value) for name, value in vars(rule).items()})
+
+
+def _base(array: Array) -> Array:
+    return _base(array.base) if isinstance(array.base, np.ndarray) else array
 
 
 def _own_copy(setting: object) -> object:

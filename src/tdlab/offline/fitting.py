@@ -217,7 +217,7 @@ def fit(
             result.best_policy = actions - 1
         if (cautious.policy != AS_LOGGED).any():
             gain = problem.gain(counted, logged, cautious, unknown * max(best - worst, 0), draws)
-            if gain.is_convincing:
+            if gain.low > 0:
                 result.policy, result.policy_v = cautious.policy - 1, cautious.v
                 result.gain, result.interval = gain.estimate, (gain.low, gain.high)
             else:

@@ -23,8 +23,6 @@ FOLDS = 5
 LONG_EPISODE, BLOCKS = 0.02, 500
 # An action is charged this many standard errors of its value for replacing the logged behaviour.
 CAUTION = 0.5
-# The policy is offered only if its gain is above zero with this confidence.
-NEEDED_CONFIDENCE = 0.95
 
 
 class Valued(NamedTuple):
@@ -38,7 +36,6 @@ class Gain(NamedTuple):
     estimate: float
     low: float
     high: float
-    is_convincing: bool
 
 
 @dataclass(frozen=True)
@@ -98,7 +95,11 @@ class Problem:
 
         by_start = final.v - logged.v
         hoped = self.start @ by_start
-        variance = n_units * influence.var() + self.start @ (by_start - hoped) ** 2 / start_draws
+        # Each fold also helps to choose the others' policies, which can double the variance. With
+        # many actions the tail is that of their luckiest, whose square grows as their logarithm.
+        reuse = max(2.0, np.log(self.steps.n_actions))
+        variance = reuse * n_units * influence.var()
+        variance += self.start @ (by_start - hoped) ** 2 / start_draws
         shift = (final.occupancy - logged.occupancy) * doubt
         floor, ceiling = (
             min(estimate, hoped) + shift[shift < 0].sum(),
@@ -106,10 +107,8 @@ class Problem:
         )
         # A few large terms make the variance itself uncertain (Satterthwaite).
         freedom = max(1.0, (influence**2).sum() ** 2 / max((influence**4).sum(), 1e-300))
-        margin, needed = stdtrit(freedom, [0.975, NEEDED_CONFIDENCE]) * np.sqrt(variance)
-        return Gain(
-            float(estimate), float(floor - margin), float(ceiling + margin), bool(floor > needed)
-        )
+        margin = stdtrit(freedom, 0.975) * np.sqrt(variance)
+        return Gain(float(estimate), float(floor - margin), float(ceiling + margin))
 
     def _weighted_errors(self, rows: Array, valued: Valued, support: Array) -> Array:
         steps, (policy, v, occupancy) = self.steps, valued

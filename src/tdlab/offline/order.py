@@ -13,23 +13,31 @@ from tdlab.util.types import Array
 # Rows count as trajectories if this share of them start where the one before ended.
 CHAINED = 0.9
 # Times above this are seconds since 1970.
-A_DATE = 1e8
+A_DATE, DAY = 1e8, 86_400
 FORWARD, BACKWARD = slice(None), slice(None, None, -1)
 
 Order = slice | Array
 
 
-def put_in_order(table: Sheet, wanted: Wanted) -> str | None:
-    """Sort the rows by episode and then by time. Return a note if that reorders an episode."""
+def put_in_order(table: Sheet, wanted: Wanted, others: Sheet | None) -> str | None:
+    """Sort the rows by episode and then by time. Return a note if that reorders an episode.
+
+    `others` holds the ignored columns, read as clocks.
+    """
     given = table.columns
+    given |= others.columns if others is not None else {}
     _drop_unreadable_clocks(table)
     if "episode" in given and (np.diff(given["episode"]) < 0).any():
         table.take(np.argsort(given["episode"], kind="stable"))
+    goes_round = "time" in given and "time" in table.times_of_day and "date" not in given
+    is_unsure = goes_round and not _count_days(table)
     names = " and ".join(repr(table.used[clock]) for clock in CLOCKS if clock in given)
     order = _by_clocks(table) if names else _by_links(table)
     if order is not FORWARD:
-        _check_guess(table, wanted, order)
+        _check_guess(table, wanted, order, is_unsure)
         table.take(np.arange(len(table))[order])
+    if others is not None:
+        _check_other_clocks(table, others)
     if "next_state" not in given:
         _check_unlinked(table)
     if order is FORWARD:
@@ -141,15 +149,49 @@ def _drop_unreadable_clocks(table: Sheet) -> None:
         table.ignore(clock)
 
 
-def _check_guess(table: Sheet, wanted: Wanted, order: Order) -> None:
+def _count_days(table: Sheet) -> bool:
+    """Carry a time of day past midnight, if the rows as written then run one way. Say if they do."""
+    time = table.columns["time"] = table.columns["time"] % DAY
+    for reading in (time, np.unwrap(time, period=DAY)):
+        gaps = np.diff(reading)[within_episode(table)]
+        # Going back by over half a day is passing midnight.
+        if (gaps >= 0).all() or ((gaps <= 0) & (gaps > -DAY / 2)).all():
+            table.columns["time"] = reading
+            return True
+    return False
+
+
+def _check_guess(table: Sheet, wanted: Wanted, order: Order, goes_round: bool) -> None:
     """A column such as `month` reorders a log only if something else agrees with it."""
     name = table.used.get("time", "")
-    is_guess = wanted.is_loose_time(name) and len(_clocks(table)) == 1
-    if not is_guess or "next_state" in table.columns or table.columns["time"].min() > A_DATE:
+    is_guess = wanted.is_loose_time(name) or (goes_round and "time" not in wanted.names)
+    if not is_guess or len(_clocks(table)) > 1 or "next_state" in table.columns:
         return
-    if _breaks(table, order) >= _breaks(table, FORWARD):
-        advice = f"If it gives their order, pass columns={{'time': {name!r}}} or --column time=NAME"
-        raise _doubt(table, name, f"does not rise along the rows of an episode. {advice}")
+    if table.columns["time"].min() < A_DATE and _breaks(table, order) >= _breaks(table, FORWARD):
+        raise _not_rising(table, name)
+
+
+def _check_other_clocks(table: Sheet, others: Sheet) -> None:
+    """Whatever its name, a column of dates or step numbers must not deny the order of the rows."""
+    unordered = within_episode(table)
+    for clock in _clocks(table):
+        unordered &= np.diff(clock) == 0
+    for column, name in others.used.items():
+        values = table.columns.pop(column)
+        gaps = np.diff(values)[unordered]
+        if column in others.times_of_day:
+            gaps = (gaps + DAY / 2) % DAY - DAY / 2
+        if np.isnan(values).any() or not (gaps < 0).any():
+            continue
+        strides = np.diff(values[np.lexsort([values, table.columns["episode"]])])[unordered]
+        counts_steps = strides.all() and np.mean(strides == strides.min()) >= CHAINED
+        if counts_steps or values.min() > A_DATE or column in others.times_of_day:
+            raise _not_rising(table, name)
+
+
+def _not_rising(table: Sheet, name: str) -> TdlabError:
+    advice = f"If it gives their order, pass columns={{'time': {name!r}}} or --column time=NAME"
+    return _doubt(table, name, f"does not rise along the rows of an episode. {advice}")
 
 
 def _check_unlinked(table: Sheet) -> None:

@@ -76,7 +76,8 @@ def read_steps(
     table = read_table(source, wanted)
     given, states = table.columns, table.labels["state"]
     _check_columns(table)
-    notes = [note] if (note := put_in_order(table, wanted)) else []
+    others = None if given.keys() & {"next_state", "step"} else _as_clocks(source, table)
+    notes = [note] if (note := put_in_order(table, wanted, others)) else []
     _fold_last_states(table)
     table.refuse(np.isnan(given["reward"]), "reward", "the cell is empty, or marks a gap.")
 
@@ -131,6 +132,15 @@ def read_steps(
         ignored=table.ignored,
         notes=notes,
     )
+
+
+def _as_clocks(source: Source, table: Sheet) -> Sheet | None:
+    """Read the columns that were ignored, and not on the user's word, as times."""
+    clocks = {f"clock{i}": name for i, name in enumerate(table.unclaimed)}
+    waived = dict.fromkeys([*table.used.values(), *table.ignored])
+    if not clocks:
+        return None
+    return read_table(source, Wanted(dict.fromkeys(clocks, CLOCK), [*clocks], waived | clocks))
 
 
 def _check_columns(table: Sheet) -> None:

@@ -21,6 +21,7 @@ NUMBER, FLAG, CLOCK = "number", "flag", "clock"
 WHOLE, POINT, COMMA, COMMA_OR_THOUSANDS = range(4)
 FALSE_TRUE = "false true 0 1 0.0 1.0 no yes n y f t 0,0 1,0 0.00 1.00".split()  # noqa: SIM905
 UNREADABLE = 2
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.]* ?([ap]m)?", re.IGNORECASE)
 WRITTEN_NUMBER = re.compile(
     r"""(?P<sign>[+-]?)\ ?(
         ((?P<whole>\d{1,18})\ )?(?P<fraction>\d{1,18}\ ?/\ ?[1-9]\d{0,18})
@@ -89,14 +90,14 @@ def mend_numbers(table: Sheet, column: str, texts: Array, may_be_blank: bool) ->
     values[rows] = numbers[codes]
     wrong = np.isnan(values)
     wrong[rows[excused[codes]]] = False
-    table.refuse(
-        wrong,
-        column,
-        lambda row: (
-            f"{texts[row]!r} is not a finite number." if texts[row] else "the cell is empty."
-        ),
-    )
+    table.refuse(wrong, column, lambda row: _why_no_number(texts[row]))
     table.columns[column] = values
+
+
+def _why_no_number(text: str) -> str:
+    if re.fullmatch(r"[+-]?\d{1,3}([.,']\d{3})+([.,]\d+)?", text):
+        return f"{text!r} has a thousands separator. Write numbers as 1234.5."
+    return f"{text!r} is not a finite number." if text else "the cell is empty."
 
 
 def _written_number(text: str) -> float:
@@ -117,17 +118,17 @@ def mend_flags(table: Sheet, column: str, texts: Array) -> None:
     table.columns[column] = np.where(gaps, BLANK, flags).astype(np.int8)
 
 
-def ranks_of_dates(texts: Array) -> Array:
-    """Rank dates such as 01/02/2024. They are NaN if day first and month first disagree."""
+def seconds_of_dates(texts: Array) -> Array:
+    """Read dates such as 01/02/2024. They are NaN if day first and month first differ in order."""
     codes, distinct = pd.factorize(texts)
     readings = []
     for day_first in (False, True):
         # pandas warns whenever it has to guess the format.
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(ValueError):
             dates = pd.to_datetime(pd.Series(distinct), dayfirst=day_first, utc=True)
-            readings.append(dates.rank(method="dense").to_numpy())
-    if readings and np.array_equal(readings[0], readings[-1]):
-        return readings[0][codes]
+            readings.append((dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
+    if readings and readings[0].rank().equals(readings[-1].rank()):
+        return np.asarray(readings[0])[codes]
     return np.full(len(texts), np.nan)
 
 
@@ -138,7 +139,8 @@ def check_number_styles(
     used = {
         style for column in styles.values() for style in (POINT, COMMA) if (column == style).any()
     }
-    if table.separator == ";" and used == {POINT}:
+    mixed = any(WHOLE in style and POINT in style for style in styles.values())
+    if used == {POINT} and (table.separator == ";" or (table.separator in ("\t", "|") and mixed)):
         _check_points(table, styles, texts)
     if used == {COMMA}:
         return
@@ -152,7 +154,7 @@ def check_number_styles(
 
 
 def _check_points(table: Sheet, styles: dict[str, Array], texts: Callable[[str], Array]) -> None:
-    """Where semicolons separate, a point may mark thousands. Any other use rules that out."""
+    """Where commas do not separate, a point may mark thousands. Any other use rules that out."""
     pointed = {column: texts(column)[style == POINT] for column, style in styles.items()}
     if all(
         re.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}", text)

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tdlab.errors import TdlabError
@@ -22,7 +22,7 @@ class Dialect:
     separator: str
     header: list[str]
     lines_above: int
-    # Whether a quote in those lines stays open at a line's end.
+    # Whether a quote in those lines stays open at a line's end, or lines end in different ways.
     wraps: bool
 
     def line_of(self, row: int) -> int:
@@ -52,13 +52,15 @@ def find_dialect(path: Path, wanted: Wanted) -> Dialect:
     """The header is the first record, under any separator, that names the most of our columns."""
     with path.open(encoding="utf-8-sig") as file:
         lines = [file.readline(MAX_LINE) for _ in range(MAX_TITLE_LINES)]
+        is_mixed = isinstance(file.newlines, tuple)
     text = "".join(lines).lstrip()
     if not text:
         raise TdlabError(f"{path.name} is empty.")
 
-    def merit(dialect: Dialect) -> tuple[int, int]:
+    def merit(dialect: Dialect) -> tuple[int, int, int]:
         found = wanted.matches(dialect.header)
-        return len(found.keys() & {*wanted.required}), len(found)
+        width = 0 if found else sum(map(bool, dialect.header))  # A title is narrower.
+        return len(found.keys() & {*wanted.required}), len(found), width
 
     best = max(_candidates(path, lines), key=merit)
     if text[0] in "{[" and merit(best)[0] < len(wanted.required):
@@ -66,7 +68,7 @@ def find_dialect(path: Path, wanted: Wanted) -> Dialect:
             f"{path.name} looks like JSON. Save it as CSV or Parquet, or pass a DataFrame from "
             "pandas.read_json."
         )
-    return best
+    return replace(best, wraps=True) if is_mixed else best
 
 
 def _candidates(path: Path, lines: list[str]) -> Iterator[Dialect]:

@@ -122,6 +122,12 @@ class Wanted:
                 raise TdlabError(f"{source} has a column {name!r}{doubt} {how_to_ignore(name)}")
         return used
 
+    def unclaimed(self, header: Sequence[object], used: Mapping[str, int]) -> list[str]:
+        """Return the names, where distinct, of columns that are neither used nor waived."""
+        taken = ["", *map(_letters, [*self.names, *header])]
+        spare = (str(name) for place, name in enumerate(header) if place not in used.values())
+        return [name for name in spare if taken.count(_letters(name)) == 1]
+
     def is_loose_time(self, name: str) -> bool:
         """Say whether a column was taken for the time only on a guess."""
         return "time" not in self.names and bool(re.search(LOOSE_TIME, _words(name)))

@@ -83,6 +83,7 @@ def _choose(table: Sheet, header: Sequence[object], wanted: Wanted) -> dict[str,
     names = [" ".join(str(name).split()) or f"column {i + 1}" for i, name in enumerate(header)]
     table.used = {column: names[places[column]] for column in wanted.kinds if column in places}
     table.ignored = [name for i, name in enumerate(names) if i not in places.values()]
+    table.unclaimed = wanted.unclaimed(header, places)
     return {column: places[column] for column in table.used}
 
 
@@ -211,8 +212,10 @@ def _fill(table: Sheet, rows: Relation, places: dict[str, int], wanted: Wanted) 
             may_be_blank = column in wanted.may_be_blank
             if not (np.isfinite(values) | (got[f"{column}_blank"] & may_be_blank)).all():
                 cells.mend_numbers(table, column, texts(column), may_be_blank)
-        elif kind == CLOCK and np.isnan(values).any():
-            table.columns[column] = cells.ranks_of_dates(texts(column))
+        elif kind == CLOCK and (np.isnan(values).any() or types[cell_of[column]] == "TIME"):
+            table.columns[column] = cells.seconds_of_dates(written := texts(column))
+            if cells.TIME_OF_DAY.fullmatch(written[0]):
+                table.times_of_day.add(column)
     styles = {column: got[f"{column}_style"] for column in cell_of if f"{column}_style" in got}
     cells.check_number_styles(table, styles, texts)
     return table

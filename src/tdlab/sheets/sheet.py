@@ -24,6 +24,10 @@ class Sheet:
     labels: dict[str, list[Label]] = field(default_factory=dict)
     used: dict[str, str] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
+    # The ignored columns that have a name of their own, and of which the user said nothing.
+    unclaimed: list[str] = field(default_factory=list)
+    # The clocks that start again at midnight.
+    times_of_day: set[str] = field(default_factory=set)
 
     def __len__(self) -> int:
         return len(self.columns["state"])

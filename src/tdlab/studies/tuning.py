@@ -48,6 +48,7 @@ class Tuning(TableDisplay):
     space: Mapping[str, Option]
     # For each candidate, its loss in each run of the search. Lower is better.
     losses: dict[Method, Array]
+    objective: str
     loss_name: str
     # How a command line names the environment and the method.
     source: list[str]
@@ -166,6 +167,7 @@ def tune(
         seed=seed,
         space=space,
         losses=losses,
+        objective=objective,
         loss_name=_loss(studies[0].arms["0"], objective)[0],
         source=_source(env),
         method_name=method_name,

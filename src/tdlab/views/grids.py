@@ -50,12 +50,17 @@ def values_and_policy(grid: Grid, v: Array, policy: Array | None) -> str:
 
 
 def likeliest_path(mdp: MDP, policy: Array) -> list[int]:
-    """Follow the policy from the likeliest start, by its likeliest outcomes to new states."""
+    """Follow the policy from the likeliest start, by its likeliest outcomes to new states.
+
+    There is no path if it comes to a move that has no likely outcome.
+    """
     model = mdp.model
     path = {int(model.start.argmax()): None}
     s = next(iter(path))
     while True:
         first, end = model.offsets[s * model.n_actions + policy[s] :][:2]
+        if np.bincount(model.next_state[first:end], model.probability[first:end]).max() < 0.5:
+            return []
         fresh = [i for i in range(first, end) if model.next_state[i] not in path]
         if not fresh:
             return list(path)

@@ -33,7 +33,7 @@ def plot_run(run: Run, path: FilePath | None) -> Figure:
     draw_curve(axes[0], run)
     if grid and isinstance(run.env, MDP):
         draw_map(axes[1], run.env, run.known_v, run.policy)
-        axes[1].set_title("Values, greedy policy and its path")
+        axes[1].set_title("Values and greedy policy" + ", with its path" * bool(axes[1].lines))
     elif run.v is not None:
         _draw_values(axes[1], run.encoder, run.actions, run.known_v, run.policy)
     title = f"{run.settings['env']}, {run.settings['method_name']}, gamma {run.gamma:g}"
@@ -50,7 +50,8 @@ def plot_solution(solution: Solution, path: FilePath | None) -> Figure:
     else:
         v = np.where(env.spaces.terminal, np.nan, solution.v)
         _draw_values(axes, env.states, env.actions, v, policy)
-    figure.suptitle(literal(f"{env.name}, gamma {solution.gamma:g}"))
+    horizon = f", horizon {solution.horizon:,}" if solution.horizon else ""
+    figure.suptitle(literal(f"{env.name}, gamma {solution.gamma:g}{horizon}"))
     return finished(figure, path)
 
 
@@ -99,8 +100,8 @@ def draw_map(axes: Axes, mdp: MDP, v: Array, policy: Array | None, with_path: bo
                 axes.text(
                     column, row, symbol, color="white", ha="center", va="center", weight="bold"
                 )
-    if policy is not None and with_path and mdp.model.can_end:
-        path = likeliest_path(mdp, policy)
+    with_path &= mdp.model.can_end
+    if policy is not None and with_path and (path := likeliest_path(mdp, policy)):
         rows, columns = grid.place_of(path[: np.append(np.isnan(v[path]), True).argmax() + 1])
         axes.plot(
             columns, rows, color="#e4572e", linewidth=4 if is_small else 1.5, alpha=0.8, zorder=2

@@ -76,6 +76,12 @@ def tuning_text(tuning: Tuning) -> str:
     advice = "To use it:"
     if tuning.best != tuning.winner:
         advice = f"It did worse than the untuned {printable(repr(tuning.best))}. To use that:"
+    elif any(row["verdict"] == "untuned is better" for row in tuning.study.compared()):
+        other = "policy" if tuning.objective == "return" else "return"
+        advice = (
+            f"The search was for objective={tuning.objective!r}, on which it did no worse than the "
+            f"untuned method. For what that does better, tune with objective={other!r}.\n{advice}"
+        )
     return f"{found}\n\n{measured}\n\n{advice}\n{printable(tuning.command)}"
 
 
