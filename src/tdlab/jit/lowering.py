@@ -183,7 +183,8 @@ class PartAttributes(AttributeTemplate):
             suggestion(name, known) or " Text, lists and dicts are out of a compiled rule's sight."
         )
         for base in filter(fingerprint.is_ours, part.cls.__mro__):
-            steps = fingerprint.instructions(base.setup.__code__) if "setup" in vars(base) else ()
+            setup = vars(base).get("setup")
+            steps = fingerprint.instructions(setup.__code__) if setup else ()
             if any(step.opname == "STORE_ATTR" and step.argval == name for step in steps):
                 hint = " The inherited setup makes it, so call super().setup(task) in yours."
         raise TypingError(

@@ -150,7 +150,7 @@ def _drop_unreadable_clocks(table: Sheet) -> None:
 
 
 def _count_days(table: Sheet) -> bool:
-    """Carry a time of day past midnight, if the rows as written then run one way. Say if they do."""
+    """Carry a time of day past midnight, if the rows then run one way. Say if they do."""
     time = table.columns["time"] = table.columns["time"] % DAY
     for reading in (time, np.unwrap(time, period=DAY)):
         gaps = np.diff(reading)[within_episode(table)]
