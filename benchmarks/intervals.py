@@ -45,6 +45,11 @@ def machine(broken, action, rng):
     return (1 - broken if flips else broken), 1.0 - broken, False
 
 
+def rare_loss(state, action, rng):
+    """It pays about 1, but nothing one time in 50. A few episodes make it look certain."""
+    return state, rng.normal(1, 0.02) * (rng.random() >= 0.02), True
+
+
 def roll_outs():
     header("Roll-outs of", "Figure", "Episodes", "Given", "Covers")
     for percent in (2, 50, 100):
@@ -68,6 +73,26 @@ def roll_outs():
     for episodes in (10, 100, 1000):
         intervals = [run.grade(episodes, seed).interval for seed in range(REPEATS)]
         report("a machine that breaks", "average", episodes, intervals=intervals, truth=5 / 6)
+
+
+def sized_roll_outs():
+    """With no `episodes`, a live environment's grade takes about as many steps as training did."""
+    header("Roll-outs of", "Trained steps", "Episodes", "Given", "Covers")
+    live = {"actions": [0], "gamma": 0.9, "compiled": False}
+    machines = td.simulator(machine, start=0, **live)
+    cases = {
+        "a prize won 2% of the time": (td.simulator(prize, start=2, **live), "td0", 0.002 / 0.19),
+        "a prize won every time": (td.simulator(prize, start=100, **live), "td0", 0.1 / 0.19),
+        "a rare loss": (td.simulator(rare_loss, start=0, **live), "td0", 0.98),
+        "a machine, discounted": (machines, "td0", 0.19 / (0.118 * 0.19 - 0.018 * 0.09)),
+        "a machine, on average": (machines, "differential-q-learning", 5 / 6),
+    }
+    for name, (env, method, truth) in cases.items():
+        for steps in (2000, 20_000):
+            run = td.train(env, method, steps=steps, seed=0)
+            grades = [run.grade(seed=seed) for seed in range(REPEATS)]
+            episodes = round(np.median([grade.episodes for grade in grades]))
+            report(name, steps, episodes, intervals=[g.interval for g in grades], truth=truth)
 
 
 PAIR = {"a": td.QLearning(alpha=0.5, epsilon=0.1), "b": td.Sarsa(alpha=0.5, epsilon=0.1)}
@@ -180,6 +205,7 @@ def logs_of_noise():
 
 
 if __name__ == "__main__":
-    for table in (roll_outs, studies, false_betters, false_optimals, logs_of_noise):
+    tables = roll_outs, sized_roll_outs, studies, false_betters, false_optimals, logs_of_noise
+    for table in tables:
         table()
     sys.exit(f"\nUnder 92%: {short_rows}" if short_rows else 0)

@@ -155,7 +155,7 @@ def fit(
 def evaluate(
     file: SavedFile,
     episodes: Annotated[
-        int | None, typer.Option(help="Roll-outs, where there is no model (100).")
+        int | None, typer.Option(help="Roll-outs, if there is no model. By default, enough.")
     ] = None,
 ) -> None:
     """Grade a saved run, or show a saved study."""

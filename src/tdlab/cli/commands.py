@@ -145,8 +145,7 @@ def evaluate(given: Given, file: Path) -> Shown:
     parsing.check_outputs(given, file, csv_holds=None)
     result = parsing.saved(file, given)
     if _is_run(result):
-        episodes = {} if given.episodes is None else {"episodes": given.episodes}
-        return _graded(result, seed=given.seed, **episodes)
+        return _graded(result, episodes=given.episodes, seed=given.seed)
     if flags := given.flags("env", "episodes", "seed"):
         raise TdlabError(f"That file holds a study, which is shown as it is. Leave out {flags[0]}.")
     return replace(Shown.of(result), interrupted=False)

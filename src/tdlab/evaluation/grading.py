@@ -26,7 +26,7 @@ class Grade(Display):
 
     `optimal` is about `value`, and None where it cannot be told. `can_end` says whether any
     policy could end, and `end_discount` is the mean discount on an optimal policy's last step.
-    With no time limit, `given_up` is the step at which any roll-out was left unfinished.
+    `given_up` is the step at which any roll-out was left unfinished, short of a time limit.
     """
 
     gamma: float

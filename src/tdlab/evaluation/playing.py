@@ -7,7 +7,7 @@ import numpy as np
 
 from tdlab.core.curve import Curve
 from tdlab.core.driver import Driver, column
-from tdlab.core.loop import Actor, Loop, World
+from tdlab.core.loop import NEVER, Actor, Loop, World
 from tdlab.core.random import PLAYED_WORLD, PLAYER, Random
 from tdlab.envs.base import Environment
 from tdlab.envs.observed import ObservedWorld
@@ -58,9 +58,10 @@ class RollOuts:
     scores: Array
     # The share of episodes that terminated.
     ends: float
+    steps: int
     # The environment's time limit, if it cut any episode off.
     time_limit: int | None = None
-    # With no time limit, the step at which any episode was given up.
+    # The step at which any episode was given up, short of a time limit.
     given_up: int | None = None
 
     @property
@@ -110,7 +111,7 @@ def playing_loop(
     warm_up: int = 0,
 ) -> Loop[Player]:
     """With a `warm_up`, each episode measures the reward per step for as long again."""
-    world, length = policy.world(env, seed), horizon or 2 * warm_up or _episode_length(env)
+    world, length = policy.world(env, seed), horizon or 2 * warm_up or episode_length(env)
     task = env.task(world, length)
     scored = min(env.cap, warm_up) if warm_up else length
     player = Player(policy.behaviour(task), task, episodes, seed, scored, warm_up)
@@ -141,30 +142,48 @@ def roll_out(
     seed: int,
     *,
     horizon: int | None = None,
+    length: int | None = None,
+    steps: int | None = None,
+    fewest: int = 1,
     average: bool = False,
+    warm_up: int | None = None,
     compiled: bool = True,
     checked: bool = False,
 ) -> RollOuts:
-    """Play episodes. For an `average`, they grow longer until their start no longer shows."""
-    warm_up = first_warm_up(env) if average else 0
+    """Play episodes. For an `average`, they grow longer until their start no longer shows.
+
+    One ends at a `horizon`, and is given up at `length`. Beyond the `fewest` episodes, none
+    begins once `steps` are taken.
+    """
+    warm_up = (warm_up or first_warm_up(env)) if average else 0
+    length = None if average else horizon or length or episode_length(env)
     while True:
-        loop = playing_loop(env, policy, episodes, seed, horizon=horizon, warm_up=warm_up)
+        loop = playing_loop(env, policy, episodes, seed, horizon=length, warm_up=warm_up)
         with Driver(loop, compiled, checked) as driver:
+            driver.aim(episodes, steps)
             driver.finish()
+            driver.aim(max(loop.episodes + (loop.steps > loop.episode_start), fewest), None)
+            driver.finish()
+        loop.actor.sums = loop.actor.sums[: loop.episodes]
         if not average or warm_up >= LONGEST_WARM_UP or not _drifts(loop.actor):
             break
         warm_up *= 4
     (values,), (scores,), (ends,) = measured(driver)
-    limit = env.time_limit if loop.cut_offs and not average else None
-    longest, is_limited = int(loop.actor.sums[:, LENGTH].max()), horizon or limit or average
-    given_up = longest if ends < 1 and not is_limited and longest == _episode_length(env) else None
-    return RollOuts(env.gamma, average, values, scores, float(ends), limit, given_up)
+    is_cut = ends < 1 and loop.actor.sums[:, LENGTH].max() == length
+    given_up = length if is_cut and length not in (horizon, env.time_limit) else None
+    limit = env.time_limit if loop.cut_offs and not (average or given_up) else None
+    return RollOuts(env.gamma, average, values, scores, float(ends), loop.steps, limit, given_up)
 
 
-def _episode_length(env: Environment) -> int:
-    if env.time_limit or not 0 < env.gamma < 1:
+def discounted_away(gamma: float, share: float) -> int:
+    """Return the steps after which discounting leaves only this share of a reward."""
+    return NEVER if gamma == 1 else math.ceil(math.log(share, gamma)) if gamma else 1
+
+
+def episode_length(env: Environment) -> int:
+    if env.time_limit or env.gamma == 1:
         return env.cap
-    return max(env.cap, min(math.ceil(math.log(NEGLIGIBLE, env.gamma)), LONGEST_EPISODE))
+    return max(env.cap, min(discounted_away(env.gamma, NEGLIGIBLE), LONGEST_EPISODE))
 
 
 def _drifts(player: Player) -> bool:

@@ -21,8 +21,9 @@ from tdlab.errors import TdlabError
 from tdlab.evaluation.exact import ExactEvaluator
 from tdlab.evaluation.grading import Grade, exact_grade, played_grade
 from tdlab.evaluation.learned import Learned
-from tdlab.evaluation.playing import MAX_ROLL_OUTS, ROLL_OUTS, roll_out
+from tdlab.evaluation.playing import MAX_ROLL_OUTS, roll_out
 from tdlab.evaluation.recording import log_frame, recording_loop
+from tdlab.evaluation.sizing import roll_out_enough
 from tdlab.features.encoder import Encoder
 from tdlab.methods.base import Method
 from tdlab.methods.support.schedules import Budget
@@ -144,8 +145,12 @@ class Run(Learned, TableDisplay):
         seen = self.steps + self.episodes + 1
         return self.encoder.clipped(seen) if isinstance(self.encoder, Encoder) else {}
 
-    def grade(self, episodes: int = ROLL_OUTS, seed: int | None = None) -> Grade:
-        """Measure the greedy policy: exactly with a model, and otherwise over `episodes`."""
+    def grade(self, episodes: int | None = None, seed: int | None = None) -> Grade:
+        """Measure the greedy policy: exactly with a model, and otherwise over `episodes`.
+
+        By default there are enough to know the value within about 1%, but a live environment
+        takes no more steps than training did, or than 20 episodes need.
+        """
         env, average = self.require_env(), self.settings["average"]
         with progress.waiting("Grading"):
             if isinstance(env, MDP):
@@ -154,10 +159,11 @@ class Run(Learned, TableDisplay):
                 v = self.v if self.settings["predicts"] else None
                 evaluator = ExactEvaluator(env, self.gamma, average)
                 return exact_grade(evaluator, self.policy, self.visits, v, self.followed)
-            played = roll_out(
+            play = roll_out_enough if episodes is None else roll_out
+            played = play(
                 env,
                 self.to_play(),
-                whole("episodes", episodes, 2, MAX_ROLL_OUTS),
+                self.steps if episodes is None else whole("episodes", episodes, 2, MAX_ROLL_OUTS),
                 self._seed(seed),
                 average=average,
                 compiled=self.settings["compiled"],

@@ -87,9 +87,10 @@ def _played(grade: Grade) -> str:
         notes = [f"no episode finished: all {grade.episodes:,} were cut off {limit}"]
     if grade.time_limit and not grade.average:
         notes.append(f"the value counts no reward after {counted(grade.time_limit, 'step')}")
-    if grade.given_up:
-        notes.append(f"there is no time limit, and the score counts {grade.given_up:,} steps")
+    if grade.given_up and grade.gamma < 1:
+        notes.append(f"the score is partial: it counts {counted(grade.given_up, 'step')}")
     if grade.given_up and grade.gamma == 1:
+        notes.append(f"there is no time limit, and the score counts {grade.given_up:,} steps")
         notes.append("at gamma 1 an unfinished episode's value is unknown, so use gamma < 1")
     elif grade.interval and math.isinf(grade.interval[0]):
         notes.append("their returns are too few or too alike to give an interval")
