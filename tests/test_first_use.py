@@ -172,7 +172,7 @@ def test_pictures_show_only_a_likely_path_and_name_their_horizon():
     assert "horizon 20" in figure.get_suptitle()
 
 
-def test_tuning_explains_a_verdict_for_the_untuned_method():
+def test_tuning_heeds_or_explains_a_verdict_for_the_untuned_method():
     space = {"epsilon": [1.0]}  # It finds the policy, and earns little on the way.
     tuning = td.tune("cliff", "q-learning", space=space, steps=50_000, runs=12, seed=0, workers=1)
     assert "untuned is better" in repr(tuning)

@@ -198,7 +198,10 @@ def _rank(losses: Array) -> tuple[float, float]:
 
 
 def _did_worse(final: Study, objective: str) -> bool:
-    """Say whether the tuned method has the greater loss, or lost a verdict on the objective."""
+    """Say whether the tuned method has the greater loss, or lost a verdict on the objective.
+
+    Where the losses tie, any verdict counts.
+    """
     arms = final.arms.values()
     done = np.all([arm.results["status"] != PENDING for arm in arms], axis=0)
     if not done.any():
@@ -207,7 +210,7 @@ def _did_worse(final: Study, objective: str) -> bool:
     return tuned > untuned or any(
         row["verdict"] == "untuned is better"
         for row in final.compared()
-        if (row["measure"] == "mean_return") == (objective == "return")
+        if tuned == untuned or (row["measure"] == "mean_return") == (objective == "return")
     )
 
 
