@@ -3,6 +3,7 @@
 import math
 
 from tdlab.methods.base import UNDECIDED, Method
+from tdlab.methods.support.centring import CENTRING
 from tdlab.methods.support.exploration import Softmax
 from tdlab.methods.support.schedules import Exponential, Linear, Visits
 from tdlab.methods.support.settings import STEP_SIZE, Setting
@@ -30,6 +31,7 @@ class ActorCritic(Method):
     actor: Setting[str] = Setting("taken", choices=ACTORS, search=ACTORS)
     relative: Setting[bool] = Setting(kind=bool)
     initial: Setting[Option] = Setting(0.0, table=True)
+    centring: Setting[bool] = CENTRING
 
     def defaults(self, task: Task) -> dict[str, Option]:
         if not task.tabular or self.beta is not None:

@@ -9,7 +9,9 @@ import numpy as np
 
 from tdlab.core.random import Random
 from tdlab.errors import TdlabError
+from tdlab.jit import fingerprint
 from tdlab.jit.parts import Fixed, Part
+from tdlab.methods.support.centring import CENTRING
 from tdlab.methods.support.settings import KINDS, REQUIRED, Setting, plain_setting
 from tdlab.methods.support.timetable import ByVisits, VisitCounts
 from tdlab.util.checks import suggestion
@@ -145,6 +147,24 @@ class Method(Part):
         self._by_state = Fixed(self._counts_states)
         self._alpha = ByVisits(getattr(self, "alpha", None), self._position("alpha"))
 
+    def _wants_centring(self, task: Task) -> bool:
+        """Our own rules centre by default, unless the user chose how values start or move."""
+        is_free = not given_settings(self).keys() & {"alpha", "beta", "initial"}
+        has_level = task.tabular and (task.gamma < 1 or self._average)
+        return is_free and has_level and fingerprint.is_ours(type(self))
+
+    def _is_centred(self, task: Task) -> bool:
+        if self._settings.get("centring") is not CENTRING or not vars(self)["centring"]:
+            return False
+        task.require_table("Reward centring")
+        if self.gamma == 1 and not self._average:
+            raise TdlabError("centring needs gamma below 1. Lower gamma, or leave centring out.")
+        return True
+
+    def _rate(self, s: int, a: int, r: float, s2: int) -> float:
+        """Return a sample of the reward per step of the policy whose values are learned."""
+        return r
+
     def _position(self, name: str) -> int:
         return list(self._settings).index(name) if name in self._settings else -1
 
@@ -197,6 +217,8 @@ def with_defaults(method: SomeMethod, task: Task) -> SomeMethod:
     """Return the method with its defaults for this task filled in."""
     unset = [name for name in open_settings(method) if getattr(method, name) is None]
     chosen = {name: value for name, value in method.defaults(task).items() if name in unset}
+    if "centring" in unset and method._wants_centring(task):
+        chosen.setdefault("centring", True)
     return Method.replace(method, **chosen) if chosen else method
 
 

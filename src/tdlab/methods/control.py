@@ -4,6 +4,7 @@ from tdlab.errors import TdlabError
 from tdlab.jit.parts import Fixed
 from tdlab.jit.primitives import assign
 from tdlab.methods.base import Method
+from tdlab.methods.support.centring import CENTRING
 from tdlab.methods.support.exploration import EpsilonGreedy, Softmax
 from tdlab.methods.support.schedules import Linear, Schedule, Visits
 from tdlab.methods.support.settings import STEP_SIZE, Setting
@@ -27,11 +28,13 @@ class ControlMethod(Method):
     epsilon: Setting[float] = Setting(low=0, high=1, search=(0.01, 0.5), unless="temperature")
     temperature: Setting[float] = Setting(low=0)
     initial: Setting[Option] = Setting(table=True)
+    centring: Setting[bool] = CENTRING
 
     def defaults(self, task: Task) -> dict[str, Option]:
         if not task.tabular:
             return {"alpha": Linear(0.2, 0.0), "epsilon": Linear(0.05, 0.0)}
-        optimism: dict[str, Option] = {"initial": TINY_OPTIMISM} if self.epsilon is None else {}
+        is_hopeful = self.epsilon is None or self._wants_centring(task)
+        optimism: dict[str, Option] = {"initial": TINY_OPTIMISM} if is_hopeful else {}
         return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(0.5, 0.2)} | optimism
 
     def act(self, s: int) -> int:
@@ -65,6 +68,9 @@ class ControlMethod(Method):
     def _estimates(self) -> Estimates:
         return Estimates(q=self.q.table())
 
+    def _rate(self, s: int, a: int, r: float, s2: int) -> float:
+        return r + self.q.max(s2) - self.q[s, a]
+
     def _choose(self, s: int) -> int:
         if self._level.active:
             assign(self, self._level.setting, self._exploration(s))
@@ -85,3 +91,6 @@ class OnPolicyMethod(ControlMethod):
     def defaults(self, task: Task) -> dict[str, Option]:
         fading = {"alpha": Visits(power=0.6, scale=10), "epsilon": Linear(0.3, 0.01)}
         return super().defaults(task) | (fading if task.tabular else {})
+
+    def _rate(self, s: int, a: int, r: float, s2: int) -> float:
+        return r

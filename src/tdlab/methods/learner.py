@@ -14,6 +14,7 @@ from tdlab.jit import fingerprint
 from tdlab.jit.parts import Fixed, Part, parts_in, parts_within
 from tdlab.jit.primitives import assign
 from tdlab.methods.base import UNDECIDED, Method, has_rule
+from tdlab.methods.support.centring import Centring
 from tdlab.methods.support.schedules import Budget, Schedule, Visits
 from tdlab.methods.support.timetable import ByVisits, Timetable
 from tdlab.util.types import Array
@@ -38,6 +39,7 @@ class Learner(Actor):
         self._start_schedules(method, task, budget)
         self.actions = ActionMask(task.n_actions, task.mask)
         self.checks_actions = Fixed(not fingerprint.is_ours(cls.act))
+        self.centring = Centring(rule._is_centred(task), rule.gamma)
         self._set_up(task)
         self.follow_schedules(0, 0)
 
@@ -103,6 +105,10 @@ class Learner(Actor):
         if self.by_visits[0].active:
             for each in self.by_visits:
                 assign(rule, each.setting, each.at(rule._times_seen(s, a)))
+        if self.centring.active:
+            r = self.centring.centred(r, terminated)
+            if not self.centring.has_ended:
+                self.centring.follow(rule._rate(s, a, r, s2), rule._visits.counts[s, a] == 1)
         rule.learn(s, a, r, s2, terminated)
 
     def end_episode(self, s: int, terminated: bool) -> None:
@@ -116,8 +122,8 @@ class Learner(Actor):
         return self.rule._is_full()
 
     def estimates(self) -> Estimates:
-        """Return views of what has been learned."""
-        return self.rule._estimates()
+        """Return what has been learned, which may be views."""
+        return self.centring.uncentred(self.rule._estimates(), self.visits())
 
     def visits(self) -> Array:
         return self.rule._visits.counts
@@ -132,13 +138,15 @@ class Learner(Actor):
                 state["stores" if _holds_estimates(value) else "memory"][name] = snapshot_of(value)
             except TypeError:
                 state["unsaved"].append(name)
-        return state
+        return state | ({"centring": self.centring.snapshot()} if self.centring.active else {})
 
     def restore(self, state: State) -> None:
         rule, fresh, kept = self.rule, self._memory(), state["stores"] | state["memory"]
         rule.rng.restore(state["random"])
         rule._visits.restore(state["visits"])
         rule._next_action = int(state["next_action"])
+        if self.centring.active:
+            self.centring.restore(state["centring"])
         for name, value in fresh.items():
             if name not in kept and isinstance(value, (Stateful, np.ndarray, int, float)):
                 raise ValueError(f"it kept no self.{name}")

@@ -20,6 +20,9 @@ class Planner(ControlMethod):
     def _effort(self) -> float:
         return 1.0 + self.planning
 
+    def _rate(self, s: int, a: int, r: float, s2: int) -> float:
+        return 0.0  # The model keeps centred rewards, so their level stays at the first one.
+
     def _is_full(self) -> bool:
         return self.model.is_full()
 

@@ -2,6 +2,7 @@
 
 from tdlab.methods.base import Method
 from tdlab.methods.support.behaviours import following
+from tdlab.methods.support.centring import CENTRING
 from tdlab.methods.support.schedules import Linear, Visits
 from tdlab.methods.support.settings import STEP_SIZE, Setting
 from tdlab.util.types import Option
@@ -18,6 +19,7 @@ class PredictionMethod(Method):
     alpha: Setting[float] = STEP_SIZE
     policy: Setting[Option] = Setting(kind=object, table=True)
     initial: Setting[Option] = Setting(0.0, table=True)
+    centring: Setting[bool] = CENTRING
 
     def defaults(self, task: Task) -> dict[str, Option]:
         return {"alpha": Visits(power=0.6) if task.tabular else Linear(0.1, 0.0)}

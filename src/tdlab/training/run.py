@@ -121,7 +121,9 @@ class Run(Learned, TableDisplay):
     @property
     def reward_rate(self) -> float | None:
         """A differential method's estimate of the reward per step."""
-        return self.memory.get("reward_rate") if self.settings["average"] else None
+        rate = self.memory.get("reward_rate") if self.settings["average"] else None
+        level = self.snapshot.learner.get("centring", {}).get("level", 0.0)
+        return None if rate is None else rate + level
 
     @property
     def episodes_per_point(self) -> int:
