@@ -34,6 +34,9 @@ from .methods.n_step import TreeBackup as TreeBackup
 from .methods.one_step import ExpectedSarsa as ExpectedSarsa
 from .methods.one_step import QLearning as QLearning
 from .methods.one_step import Sarsa as Sarsa
+from .methods.optimistic import UCBVI as UCBVI
+from .methods.optimistic import OptimisticQLearning as OptimisticQLearning
+from .methods.optimistic import PosteriorSampling as PosteriorSampling
 from .methods.planning import DynaQ as DynaQ
 from .methods.planning import PrioritisedSweeping as PrioritisedSweeping
 from .methods.prediction import TD0 as TD0

@@ -38,6 +38,8 @@ class Method(Part):
     _average: ClassVar[bool] = False
     # Whether settings by visit count follow visits to the state, not the state and action.
     _counts_states: ClassVar[bool] = False
+    # False where a class's own rule never calls `commit`. It saves a test in every step.
+    _commits: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         cls._settings = {}

@@ -39,6 +39,7 @@ class Learner(Actor):
         self._start_schedules(method, task, budget)
         self.actions = ActionMask(task.n_actions, task.mask)
         self.checks_actions = Fixed(not fingerprint.is_ours(cls.act))
+        self.commits = Fixed(cls._commits or not fingerprint.is_ours(cls))
         self.centring = Centring(rule._is_centred(task), rule.gamma)
         self._set_up(task)
         self.follow_schedules(0, 0)
@@ -82,7 +83,7 @@ class Learner(Actor):
             _copy_arrays(rule, [part for part in parts_within(self) if part is not rule])
 
     def decide(self, s: int) -> int:
-        a = self.rule._next_action
+        a = self.rule._next_action if self.commits else UNDECIDED
         if a == UNDECIDED:
             a = self.rule._choose(s)
         else:
@@ -95,7 +96,7 @@ class Learner(Actor):
 
     def insist_on(self, a: int) -> None:
         """Make this the next decision, or with UNDECIDED leave that open."""
-        self.rule._next_action = a
+        self.rule._next_action, self.commits = a, Fixed(True)
 
     def observe(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
         rule = self.rule

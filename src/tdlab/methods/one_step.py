@@ -14,6 +14,8 @@ class Sarsa(OnPolicyMethod):
 class QLearning(ControlMethod):
     """Bootstraps from the best next action (Sutton and Barto, section 6.5)."""
 
+    _commits = False
+
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         target = r + discount * self.q.max(s2)
         self.q[s, a] += self.alpha * (target - self.q[s, a])
@@ -21,6 +23,8 @@ class QLearning(ControlMethod):
 
 class ExpectedSarsa(OnPolicyMethod):
     """Bootstraps from the mean over its next actions (Sutton and Barto, section 6.6)."""
+
+    _commits = False
 
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         target = r + discount * self.expected(s2)
