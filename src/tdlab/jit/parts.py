@@ -5,9 +5,8 @@ attributes of a part that are numbers, arrays, other parts or tuples of like par
 to the numbers and write into the arrays, but only Python creates or resizes anything.
 """
 
-import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -104,9 +103,11 @@ def survey(part: Part) -> tuple[Layout, list[Leaf]]:
 
 def parts_in(value: object) -> list[Part]:
     """Return the parts that one attribute holds."""
-    items = value if isinstance(value, (tuple, list)) else [value]
-    parts = list(itertools.takewhile(lambda item: isinstance(item, Part), items))
-    return cast(list[Part], parts) if len(parts) == len(items) else []
+    if isinstance(value, Part):
+        return [value]
+    if isinstance(value, (tuple, list)) and all(isinstance(item, Part) for item in value):
+        return list(value)
+    return []
 
 
 def parts_within(part: Part) -> Iterator[Part]:

@@ -39,7 +39,7 @@ class Learner(Actor):
         self._start_schedules(method, task, budget)
         self.actions = ActionMask(task.n_actions, task.mask)
         self.checks_actions = Fixed(not fingerprint.is_ours(cls.act))
-        self.commits = Fixed(cls._commits or not fingerprint.is_ours(cls))
+        self.commits = Fixed(cls._commits or task.guarded)
         self.centring = Centring(rule._is_centred(task), rule.gamma)
         self._set_up(task)
         self.follow_schedules(0, 0)
@@ -96,7 +96,7 @@ class Learner(Actor):
 
     def insist_on(self, a: int) -> None:
         """Make this the next decision, or with UNDECIDED leave that open."""
-        self.rule._next_action, self.commits = a, Fixed(True)
+        self.rule._next_action = a
 
     def observe(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
         rule = self.rule
