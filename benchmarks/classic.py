@@ -31,7 +31,10 @@ def stock(price=5.0):
 
 
 def random_problem(seed):
-    """Every twelve seeds mix endless and episodic, sparse and dense, and three scales."""
+    """Every twelve seeds mix endless and episodic, sparse and dense, and three scales.
+
+    In the episodic ones, a fifth of the pairs may end the episode, and it often pays to avoid them.
+    """
     rng = np.random.default_rng(seed)
     n_states, n_actions, outcomes = rng.integers(10, 61), rng.integers(2, 7), rng.integers(2, 5)
     episodic, sparse, size = seed % 2, seed // 2 % 2, seed // 4 % 3 - 1
@@ -55,7 +58,9 @@ def random_problem(seed):
 def gap(problem, method, seed, scale=1.0, shift=0.0):
     P, R, start = problem
     plain = td.MDP.from_arrays(P, R, start, time_limit=500)
-    run = td.train(td.MDP.from_arrays(P, scale * (R + shift), start, time_limit=500), method, seed=seed)
+    run = td.train(
+        td.MDP.from_arrays(P, scale * (R + shift), start, time_limit=500), method, seed=seed
+    )
     best, aimless = td.solve(plain).value, td.evaluate(plain, "random").value
     return max(0.0, best - td.evaluate(plain, run.policy).value) / min(abs(best), best - aimless)
 
@@ -68,12 +73,13 @@ def stocks(names):
 
 
 def problems(names, seeds=range(FRESH, FRESH + 36)):
-    header("Method", "Within 1%", "Median gap", "Worst gap")
+    header("Method", "Endless: within 1%", "Worst gap", "Episodic: within 1%", "Worst gap")
     for name in names or ["q-learning", "monte-carlo", "actor-critic"]:
         cases = map(random_problem, seeds)
         gaps = np.array([gap(case, name, FRESH, *change) for case, *change in cases])
-        within = f"{(gaps <= 0.01).sum()} of {len(gaps)}"
-        row(name, within, f"{np.median(gaps):.2%}", f"{gaps.max():.2%}")
+        kinds = [gaps[np.array(seeds) % 2 == episodic] for episodic in (0, 1)]
+        cells = [(f"{(each <= 0.01).sum()} of {len(each)}", f"{each.max():.2%}") for each in kinds]
+        row(name, *cells[0], *cells[1])
 
 
 if __name__ == "__main__":

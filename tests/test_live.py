@@ -279,7 +279,8 @@ def test_a_step_on_tiles_moves_the_estimate_by_alpha_and_its_neighbours_less():
 
 
 @pytest.mark.parametrize(
-    "cls", [cls for cls in METHODS.values() if not {"planning", "estimators"} & {*cls._settings}]
+    "cls",
+    [cls for cls in METHODS.values() if not {"planning", "estimators", "bonus"} & {*cls._settings}],
 )
 def test_every_method_but_the_planners_learns_on_tiles(cls):
     def step(x, a, rng):

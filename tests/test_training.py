@@ -129,6 +129,7 @@ def test_prediction_of_a_given_policy(cls):
 @pytest.mark.parametrize("cls", CONTROL)
 def test_defaults_learn_delayed_rewards_at_any_scale(cls):
     gaps, steps = [], 10**7 if cls is td.MonteCarlo else 10**6  # Whole returns are noisier.
+    steps //= 30 if cls in (td.UCBVI, td.PosteriorSampling) else 1  # Their steps cost more.
     for seed in range(9):
         study = td.compare(
             delayed_rewards(seed, 1000.0 ** (seed % 3 - 1)), cls(), runs=2, steps=steps, seed=seed

@@ -46,12 +46,14 @@ class Random(Stateful):
         self.counter = int(starting_points(seed, stream)[0])
 
     def snapshot(self) -> State:
+        """Return the position in the stream."""
         return self.counter
 
     def restore(self, state: State) -> None:
         self.counter = int(state)
 
     def bits(self) -> int:
+        """Return 64 random bits, as a signed integer."""
         position, self.counter = self.counter, stride(self.counter)
         return scramble(position)
 
@@ -61,9 +63,11 @@ class Random(Stateful):
         return bits >> 32 & LOW_HALF, bits & LOW_HALF
 
     def random(self) -> float:
+        """Draw from [0, 1)."""
         return (self.bits() >> 11 & 2**53 - 1) * 2.0**-53
 
     def integers(self, low: int, high: int | None = None) -> int:
+        """Draw a whole number from [low, high), or from [0, low)."""
         if high is None:
             first, count = 0, low
         else:
@@ -73,20 +77,24 @@ class Random(Stateful):
         return first + int(self.random() * count)
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
+        """Draw from [low, high)."""
         return low + (high - low) * self.random()
 
     def exponential(self, scale: float = 1.0) -> float:
+        """Draw from the exponential distribution with mean `scale`."""
         if not scale >= 0:
             raise ValueError("a scale must be at least 0")
         return -scale * math.log(1.0 - self.random())
 
     def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
+        """Draw from the normal distribution with mean `loc` and standard deviation `scale`."""
         if not scale >= 0:
             raise ValueError("a scale must be at least 0")
         radius = math.sqrt(2.0 * self.exponential(1.0))
         return loc + scale * radius * math.cos(2.0 * math.pi * self.random())
 
     def poisson(self, lam: float = 1.0) -> int:
+        """Draw from the Poisson distribution with mean `lam`."""
         if not 0 <= lam < 1e9:
             raise ValueError("poisson() needs a mean from 0 to 1e9")
         total, left = 0, float(lam)
@@ -103,6 +111,7 @@ class Random(Stateful):
         return total
 
     def binomial(self, n: int, p: float) -> int:
+        """Draw the number of successes in `n` trials of probability `p`."""
         if n < 0 or not 0 <= p <= 1:
             raise ValueError("binomial() needs n >= 0 and p from 0 to 1")
         successes = 0
@@ -115,6 +124,7 @@ class Random(Stateful):
         return item(options, self.index(length(options), p))
 
     def index(self, count: int, p: Sequence[float] | None) -> int:
+        """Draw a number below `count`, evenly or with probabilities `p`."""
         if p is None:
             return self.integers(count)
         if len(p) != count or abs(sum(p) - 1.0) > 1e-8:

@@ -61,6 +61,7 @@ class Environment:
 
     @property
     def n_actions(self) -> int:
+        """The number of actions, whether or not a state offers them all."""
         return len(self.actions)
 
     @property
@@ -69,9 +70,11 @@ class Environment:
         return self.time_limit or MIN_CAP
 
     def describe_states(self) -> str:
+        """Say in a few words what the states are."""
         return f"{self.n_states:,} states"
 
     def with_settings(self, gamma: float | None = None, time_limit: int | None = None) -> Self:
+        """Return a copy with another gamma or time limit."""
         changed = copy.copy(self)
         changed.gamma = self.gamma if gamma is None else number("gamma", gamma, 0, 1)
         changed.time_limit = (

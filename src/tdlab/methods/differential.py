@@ -32,6 +32,7 @@ class Differential(ControlMethod):
         self.q[s, a] += self.alpha * error
 
     def next_value(self, s2: int) -> float:
+        """Return the value that the target bootstraps from."""
         raise NotImplementedError
 
 

@@ -4,7 +4,7 @@ from tdlab.methods.base import Method
 from tdlab.methods.control import OnPolicyMethod
 from tdlab.methods.prediction import PredictionMethod
 from tdlab.methods.support.history import History
-from tdlab.methods.support.schedules import Linear, Visits
+from tdlab.methods.support.schedules import Exponential, Visits
 from tdlab.methods.support.settings import Setting
 from tdlab.methods.support.timetable import VisitCounts
 from tdlab.util.types import Option
@@ -57,9 +57,11 @@ class WholeReturns(Method):
         return self.episode.is_full()
 
     def tail(self, last: int) -> float:
+        """Return the value of the state in which an episode was cut off."""
         raise NotImplementedError
 
     def update(self, s: int, a: int, g: float) -> None:
+        """Move an estimate toward the return `g`."""
         raise NotImplementedError
 
 
@@ -80,8 +82,13 @@ class MonteCarlo(WholeReturns, OnPolicyMethod):
     """On-policy control from whole returns (section 5.4)."""
 
     def defaults(self, task: Task) -> dict[str, Option]:
-        # Returns are noisy, so they need more exploring and smaller steps than TD targets do.
-        patient = {"alpha": Visits(power=0.7), "epsilon": Linear(1.0, 0.03, over=0.3)}
+        # Returns are noisy, so all are used. Steps of 12 / n forget those of earlier policies
+        # at one pace in every pair, however seldom it is tried.
+        patient: dict[str, Option] = {
+            "alpha": Visits(power=1.0, scale=12),
+            "epsilon": Exponential(1.0, 0.02, over=0.3),
+            "first_visit": self.alpha is not None,
+        }
         return super().defaults(task) | (patient if task.tabular else {})
 
     def tail(self, last: int) -> float:

@@ -32,6 +32,7 @@ class NStep(Method):
             self.update_oldest(s, terminated)
 
     def update_oldest(self, last: int, terminated: bool) -> None:
+        """Update the oldest waiting step, and forget it. `last` is the newest state."""
         raise NotImplementedError
 
 
@@ -51,9 +52,11 @@ class NStepControl(NStep, ControlMethod):
         self.q[s, a] += self.step_size(s, a) * (target - self.q[s, a])
 
     def target(self, tail: float) -> float:
+        """Return the oldest step's target, where `tail` is the value after the newest."""
         return self.recent.discounted(tail)
 
     def tail(self, last: int) -> float:
+        """Return the value that the target bootstraps from."""
         raise NotImplementedError
 
 

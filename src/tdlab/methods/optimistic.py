@@ -127,7 +127,7 @@ class UCBVI(OptimisticPlanner):
     """
 
     def _effort(self) -> float:
-        return 3.0 * (1 + self.planning)
+        return 2.0 * (1 + self.planning)
 
     def _hope_for(self, s: int, a: int) -> float:
         n, (first, end) = self.model.visits(s, a), self.model.outcomes(s, a)
@@ -148,7 +148,7 @@ class PosteriorSampling(OptimisticPlanner):
     bonus = 1.0
 
     def _effort(self) -> float:
-        return 12.0 * (1 + self.planning)
+        return 10.0 * (1 + self.planning)
 
     def setup(self, task: Task) -> None:
         super().setup(task)

@@ -1,5 +1,6 @@
 """Methods that count a model from their steps and plan in it (Sutton and Barto, chapter 8)."""
 
+from tdlab.errors import TdlabError
 from tdlab.mdp.counting import CountedModel
 from tdlab.methods.control import ControlMethod
 from tdlab.methods.support.queue import NO_LINK, PairQueue, Predecessors
@@ -20,8 +21,13 @@ class Planner(ControlMethod):
     def _effort(self) -> float:
         return 1.0 + self.planning
 
-    def _rate(self, s: int, a: int, r: float, s2: int) -> float:
-        return 0.0  # The model keeps centred rewards, so their level stays at the first one.
+    def _validate(self) -> None:
+        super()._validate()
+        if self.centring:
+            raise TdlabError("A model needs the true rewards, so leave centring out.")
+
+    def _wants_centring(self, task: Task) -> bool:
+        return False  # Planning learns the values' level quickly anyway.
 
     def _is_full(self) -> bool:
         return self.model.is_full()
@@ -68,6 +74,7 @@ class PrioritisedSweeping(Planner):
                 self.back_up(s, a)
 
     def back_up(self, s: int, a: int) -> None:
+        """Make a pair's expected update, and queue the pairs that lead to its state."""
         target, (first, end) = 0.0, self.model.outcomes(s, a)
         for i in range(end - 1, first - 1, -1):
             r, s2, discount = self.model.outcome(i)

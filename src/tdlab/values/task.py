@@ -35,6 +35,7 @@ class Task:
 
     @property
     def tabular(self) -> bool:
+        """Whether states can be told apart, and are not described by features."""
         return self.features is None
 
     @property
@@ -44,6 +45,7 @@ class Task:
 
     @property
     def changing(self) -> bool:
+        """Whether states may be added or the mask may change."""
         return self.numbered or (self.mask is not None and self.mask.flags.writeable)
 
     def action_values(self, initial: ArrayLike = 0.0, remembering: bool = True) -> ActionValues:
@@ -56,6 +58,7 @@ class Task:
         return StateValues(self._store(1, None, initial, (self.n_states,), False))
 
     def require_table(self, what: str) -> None:
+        """Refuse features, for the sake of `what`."""
         if not self.tabular:
             raise TdlabError(
                 f"{what} needs states that can be told apart, and tiles overlap. "

@@ -6,6 +6,7 @@ import numpy as np
 
 from tdlab.envs.grid import FREE, START, Grid
 from tdlab.envs.models.mdp import MDP
+from tdlab.methods.control import TINY_OPTIMISM
 from tdlab.util.layout import side_by_side, table
 from tdlab.util.types import Array
 
@@ -34,6 +35,7 @@ def value_format(values: Array) -> str:
 
 
 def values_text(grid: Grid, v: Array) -> str:
+    v = np.where(np.abs(v) <= TINY_OPTIMISM, 0.0, v)  # What is left of the first values.
     style = value_format(v)
     return map_text(grid, lambda s: UNKNOWN if np.isnan(v[s]) else format(v[s], style))
 

@@ -55,5 +55,7 @@ class Centring(Stateful):
         q, v, preferences = estimates
         shift = np.asarray(self.level * self.horizon)[..., None] * visits.any(axis=-1)
         return Estimates(
-            None if q is None else q + shift[..., None], None if v is None else v + shift, preferences
+            None if q is None else q + shift[..., None],
+            None if v is None else v + shift,
+            preferences,
         )

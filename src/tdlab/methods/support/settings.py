@@ -49,11 +49,13 @@ class Setting(Generic[Value]):
         def __set__(self, method: object, value: Value | Schedule | None) -> None: ...
 
     def with_default(self, default: Option) -> "Setting[Value]":
+        """Return the same declaration with another default."""
         changed = copy.copy(self)
         changed.default = default
         return changed
 
     def checked(self, name: str, value: Option) -> Option:
+        """Return the value as a method keeps it, or raise an error that says what is wrong."""
         if value is None and self.default is None:
             return None
         if isinstance(value, Schedule):
