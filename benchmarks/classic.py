@@ -72,7 +72,7 @@ def stocks(names):
         row(name, *(f"{gap(case, name, FRESH, shift=shift):.2%}" for case, shift in cases))
 
 
-def problems(names, seeds=range(FRESH, FRESH + 36)):
+def problems(names, seeds=range(FRESH, FRESH + 24)):
     header("Method", "Endless: within 1%", "Worst gap", "Episodic: within 1%", "Worst gap")
     for name in names or ["q-learning", "monte-carlo", "actor-critic"]:
         cases = map(random_problem, seeds)

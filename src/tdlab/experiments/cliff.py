@@ -3,12 +3,13 @@
 import tdlab as td
 from tdlab.experiments.grid_lessons import Lesson, learn_lessons, show
 from tdlab.experiments.report import Report
+from tdlab.util.types import Option
 
 
 def run(report: Report) -> None:
     env, panels = td.make("cliff"), report.panels(2, 3, width=6.5, height=2.4)
     show(report, panels[0], env, td.solve(env), "Exact optimum")
-    bold = {"alpha": 0.5, "epsilon": 0.1}
+    bold: dict[str, Option] = {"alpha": 0.5, "epsilon": 0.1}
     lessons = {
         "Sarsa": Lesson(td.Sarsa(alpha=0.05, epsilon=0.1), 10_000, 100, 15, 0.96),
         "Q-learning": Lesson(td.QLearning(**bold), 3000, 100, 13, 1.0),

@@ -3,6 +3,7 @@
 import tdlab as td
 from tdlab.experiments.grid_lessons import Lesson, learn_lessons, show
 from tdlab.experiments.report import Report
+from tdlab.util.types import Option
 from tdlab.views.grids import values_text
 
 
@@ -22,7 +23,7 @@ def run(report: Report) -> None:
     show(report, panels[1], env, runs[0], "TD(0) of the random policy, then look-ahead")
     report.near("TD(0): median largest error", errors[len(errors) // 2], 1.06, 0.3)
 
-    one_step = {"alpha": 0.5, "epsilon": 0.01}
+    one_step: dict[str, Option] = {"alpha": 0.5, "epsilon": 0.01}
     lessons = {
         "Sarsa": Lesson(td.Sarsa(**one_step), 1000, 5, None, 0.96),
         "Q-learning": Lesson(td.QLearning(**one_step), 1000, 5, None, 0.99),

@@ -39,8 +39,8 @@ class ActorCritic(Method):
             return {"alpha": alpha, "beta": 0.005, "relative": self.beta is None or None}
         # An actor that outruns its critic locks into the first fair policy, so it starts slowly.
         return {
-            "alpha": Linear(0.0, 0.1, over=0.01),
-            "beta": Exponential(0.002, 0.05),
+            "alpha": Linear(0.0, 0.02, over=0.01),
+            "beta": Exponential(0.001, 0.05),
             "relative": True,
         }
 

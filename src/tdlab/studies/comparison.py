@@ -169,9 +169,13 @@ def _identity(trials: Sequence[Trial], study: Study) -> Identity:
 def _why_not_the_same(earlier: Study, study: Study, trials: Sequence[Trial]) -> str | None:
     """Saved work is taken up only by the very same study, users' code included."""
 
+    def essentials(arm: Arm) -> object:
+        # A method's text may hold an address in memory. An older file lacks the newer settings.
+        chosen = {k: v for k, v in arm.settings["method_settings"].items() if v is not None}
+        return arm.settings | {"method": "", "method_settings": chosen}
+
     def outline(of: Study) -> object:
-        # Its text may hold an address in memory, and its settings hold all the rest.
-        settings = [arm.settings | {"method": ""} for arm in of.arms.values()]
+        settings = list(map(essentials, of.arms.values()))
         text = json.dumps(settings, sort_keys=True, default=lambda table: "")
         return of.seed, len(of.seeds), of.marks.tolist(), list(of.arms), text
 
