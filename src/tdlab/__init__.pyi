@@ -37,6 +37,7 @@ from .methods.one_step import Sarsa as Sarsa
 from .methods.optimistic import UCBVI as UCBVI
 from .methods.optimistic import OptimisticQLearning as OptimisticQLearning
 from .methods.optimistic import PosteriorSampling as PosteriorSampling
+from .methods.optimistic_dyna import OptimisticDyna as OptimisticDyna
 from .methods.planning import DynaQ as DynaQ
 from .methods.planning import PrioritisedSweeping as PrioritisedSweeping
 from .methods.prediction import TD0 as TD0

@@ -93,7 +93,18 @@ def _run(command: str, arguments: "dict[str, Option]") -> None:
     raise typer.Exit(INTERRUPTED if shown.interrupted else shown.status)
 
 
-@_command("env", *ENVIRONMENT, "changed", "method", *SETTINGS, *ONE_RUN, *EXPORTS, "gif", *SAVING)
+@_command(
+    "env",
+    *ENVIRONMENT,
+    "average",
+    "changed",
+    "method",
+    *SETTINGS,
+    *ONE_RUN,
+    *EXPORTS,
+    "gif",
+    *SAVING,
+)
 def train(
     source: Annotated[str | None, SOURCE] = None,
     workers: Annotated[
@@ -104,11 +115,10 @@ def train(
     """Learn a task, and grade the policy against the optimum."""
 
 
-@_command(*ENVIRONMENT, *EXPORTS)
+@_command(*ENVIRONMENT, "average", *EXPORTS)
 def solve(
     source: Annotated[str, SOURCE],
     horizon: Annotated[int | None, typer.Option(help="Plan for this many steps.")] = None,
-    average: Annotated[bool, typer.Option("--average", help="Maximise reward per step.")] = False,
     method: Annotated[str, typer.Option(help="Or value-iteration, policy-iteration.")] = "auto",
 ) -> None:
     """Find the exact optimal values and policy."""

@@ -12,6 +12,7 @@ from tdlab.envs.base import Environment
 from tdlab.errors import TdlabError
 from tdlab.methods.base import name_of
 from tdlab.methods.support.notation import FLAGS
+from tdlab.training import defaults
 from tdlab.util.checks import one_of
 from tdlab.util.layout import figure, table
 from tdlab.util.output import RUNS, TRIALS, strict_json
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 MAX_STEPS_SHOWN = 50
 WRITERS = {"plot": "plot", "csv": "to_csv", "gif": "animate"}
 # A saved run has these settled.
-SETTLED = ("settings", "gamma", "starts", "time_limit", "streak", "mean", "seed", "plain")
+FIXED_AT_START = ("settings", "gamma", "starts", "time_limit", "streak", "mean", "seed", "plain")
 
 
 class Result(Protocol):
@@ -74,7 +75,7 @@ def train(given: Given) -> Shown:
     given = replace(given, save=given.save or given.resume)
     parsing.check_outputs(given)
     if given.resume:
-        if flags := given.flags(*FLAGS, *SETTLED, "copies"):
+        if flags := given.flags(*FLAGS, *FIXED_AT_START, "average", "copies"):
             raise TdlabError(f"A resumed run keeps its own settings, so leave out {flags[0]}.")
         earlier = _saved_run(given.resume, given)
         _check_exports(earlier.env, given)
@@ -83,9 +84,9 @@ def train(given: Given) -> Shown:
     elif source := parsing.source_of(given):
         env = parsing.environment(source, given)
         _check_exports(env, given)
-        (method,) = parsing.methods([given.method or _default_method(env)], given)
+        (method,) = parsing.methods([given.method or _default_method(env, given)], given)
         options = parsing.monitoring(given) | parsing.training(given)
-        run = td.train(env, method, copies=given.copies, **options)
+        run = td.train(env, method, average=given.average, copies=given.copies, **options)
     else:
         raise TdlabError("Name an environment, as in `tdlab train cliff`, or give --resume FILE.")
     try:
@@ -95,13 +96,13 @@ def train(given: Given) -> Shown:
         raise
 
 
-def solve(given: Given, horizon: int | None, average: bool) -> Shown:
+def solve(given: Given, horizon: int | None) -> Shown:
     """Solve a model exactly."""
     parsing.check_outputs(given)
     env = parsing.environment(str(given.source), given)
     method = str(given.method)
     return Shown.of(
-        td.solve(env, gamma=given.gamma, horizon=horizon, average=average, method=method)
+        td.solve(env, gamma=given.gamma, horizon=horizon, average=given.average, method=method)
     )
 
 
@@ -120,7 +121,7 @@ def tune(given: Given, space: list[str] | None, **search: Option) -> Shown:
     """Search a method's settings."""
     parsing.check_outputs(given, csv_holds=TRIALS)
     env = parsing.environment(str(given.source), given)
-    name = given.method or _default_method(env)
+    name = given.method or name_of(type(defaults.classic_method(env)))
     (method,) = parsing.methods([name], given)
     tuning = td.tune(env, method, space=parsing.space(space), **search, **_studying(given))
     tuning.source = [str(given.source)]
@@ -236,10 +237,13 @@ def _saved_run(path: Path, given: Given) -> "Run":
     return loaded
 
 
-def _default_method(env: Environment) -> str:
-    from tdlab.training.defaults import default_method
-
-    return name_of(type(default_method(env)))
+def _default_method(env: Environment, given: Given) -> str:
+    """A setting that the default learner lacks, such as --alpha, asks for a classic method."""
+    method = defaults.default_method(env, given.average)
+    named = {name for name in FLAGS if getattr(given, name) is not None}
+    if (named | parsing.pairs(given.settings, "--set").keys()) - method._settings.keys():
+        method = defaults.classic_method(env, given.average)
+    return name_of(type(method))
 
 
 def _check_exports(env: Environment | None, given: Given) -> None:

@@ -6,7 +6,15 @@ import time
 from collections.abc import Callable
 from typing import Generic, Self, cast
 
-from tdlab.core.loop import NEVER, Loop, NeedsRoom, OutsideSpace, SomeActor, take_steps
+from tdlab.core.loop import (
+    NEVER,
+    Loop,
+    NeedsPlanning,
+    NeedsRoom,
+    OutsideSpace,
+    SomeActor,
+    take_steps,
+)
 from tdlab.core.random import Random, starting_points
 from tdlab.errors import DivergenceError, TdlabError
 from tdlab.jit.frames import Copies, Frames, can_compile, stacked_alone
@@ -23,6 +31,7 @@ class Pause(enum.Enum):
     STEPS = "The steps that were asked for are taken."
     TIME = "A moment has passed: time for progress, a checkpoint, or another user's turn."
     ROOM = "Memory was full, and has been enlarged."
+    PLANNING = "The actor has planned."
     INTERRUPT = "The user pressed Ctrl-C."
 
 
@@ -56,6 +65,9 @@ class Driver(Generic[SomeActor]):
         except NeedsRoom:
             self._make_room()
             return Pause.ROOM
+        except NeedsPlanning:
+            self._plan()
+            return Pause.INTERRUPT if interrupts.requested() else Pause.PLANNING
         except OutsideSpace:
             raise TdlabError(self.loop.world.complaint()) from None
         except DivergenceError:
@@ -109,6 +121,11 @@ class Driver(Generic[SomeActor]):
         self.loop.make_room()
         self.refresh()
 
+    def _plan(self) -> None:
+        self.loop.plan()
+        if self._frames:
+            self._frames.read_again()
+
 
 class Batch(Driver[SomeActor]):
     """Compiled copies of a fresh loop that differ only in their seeds. They raise `NeedsRoom`."""
@@ -152,6 +169,9 @@ class Batch(Driver[SomeActor]):
         return self._first >= self.count
 
     def _make_room(self) -> None:
+        raise NeedsRoom
+
+    def _plan(self) -> None:
         raise NeedsRoom
 
 

@@ -64,9 +64,21 @@ class Actor(Stateful):
         """Ask for `make_room` before the next step."""
         return False
 
+    def must_plan(self) -> bool:
+        """Ask for `plan` before the next step."""
+        return False
+
+    def plan(self, may_stop: bool) -> bool:
+        """Think, in Python. If it `may_stop`, return whether more steps would gain little."""
+        return False
+
 
 class NeedsRoom(Exception):
     """Asks Python to call `Loop.make_room` and go on."""
+
+
+class NeedsPlanning(Exception):
+    """Asks Python to call `Loop.plan` and go on."""
 
 
 class OutsideSpace(Exception):
@@ -80,6 +92,7 @@ class Stop(enum.IntEnum):
     RULE = 1
     CALLBACK = 2
     TIME = 3
+    SETTLED = 4
 
 
 @dataclass(frozen=True)
@@ -134,6 +147,8 @@ class Loop(Part, Generic[SomeActor]):
         # The step of the next cut-off, change of schedule or end of the budget.
         self.next_event = 0
         self.stop, self.finished = int(Stop.NONE), False
+        # A goal of this many steps is only a cap, and the actor may stop sooner.
+        self.step_cap = 0
 
     def begin_episode(self) -> None:
         if rarely(self.state == BETWEEN_EPISODES):
@@ -159,6 +174,8 @@ class Loop(Part, Generic[SomeActor]):
             self.handle_events(terminated, self.truncated)
         if self.actor.is_full() or self.world.is_full():
             raise NeedsRoom
+        if self.actor.must_plan():
+            raise NeedsPlanning
 
     def handle_events(self, terminated: bool, truncated: bool) -> None:
         if terminated or truncated or self.steps - self.episode_start >= self.time_limit:
@@ -208,6 +225,11 @@ class Loop(Part, Generic[SomeActor]):
         for part in (self.curve, *parts_within(self.actor)):
             if isinstance(part, Stateful):
                 part.make_room()
+        self.plan()
+
+    def plan(self) -> None:
+        if self.actor.must_plan() and self.actor.plan(self.step_goal == self.step_cap):
+            self.stop, self.finished = self.stop or int(Stop.SETTLED), True
 
     def snapshot(self) -> Snapshot:
         return Snapshot(

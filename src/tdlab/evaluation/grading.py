@@ -8,6 +8,7 @@ import numpy as np
 
 from tdlab.evaluation.exact import ExactEvaluator
 from tdlab.evaluation.playing import RollOuts
+from tdlab.mdp.estimated import Outlook
 from tdlab.util.display import Display
 from tdlab.util.statistics import Interval, mean_interval
 from tdlab.util.types import Array
@@ -27,6 +28,11 @@ class Grade(Display):
     `optimal` is about `value`, and None where it cannot be told. `can_end` says whether any
     policy could end, and `end_discount` is the mean discount on an optimal policy's last step.
     `given_up` is the step at which any roll-out was left unfinished, short of a time limit.
+
+    Without a model, the default learner's counts say whether it is `settled`: whether more steps
+    are unlikely to gain 1%. `gap` is a 95% interval for the optimum's value less this policy's.
+    Both are None where they cannot be known, as with `hidden_state`. `hardly_tried` counts the
+    reachable pairs that were tried fewer than 20 times.
     """
 
     gamma: float
@@ -48,6 +54,10 @@ class Grade(Display):
     can_end: bool | None = None
     end_discount: float | None = None
     given_up: int | None = None
+    settled: bool | None = None
+    gap: Interval | None = None
+    hardly_tried: int | None = None
+    hidden_state: bool = False
 
     @property
     def exact(self) -> bool:
@@ -103,7 +113,7 @@ def exact_grade(
     )
 
 
-def played_grade(played: RollOuts) -> Grade:
+def played_grade(played: RollOuts, outlook: Outlook) -> Grade:
     """Grade a policy by its roll-outs."""
     return Grade(
         played.gamma,
@@ -116,6 +126,7 @@ def played_grade(played: RollOuts) -> Grade:
         score_interval=mean_interval(played.scores),
         time_limit=played.time_limit,
         given_up=played.given_up,
+        **vars(outlook),
     )
 
 

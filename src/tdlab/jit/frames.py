@@ -46,6 +46,13 @@ class Frames:
                 value = (real if kind == "float" else whole)[slot]
                 vars(owner)[name] = bool(value) if kind == "bool" else value
 
+    def read_again(self) -> None:
+        """Take up the part's numbers, after Python has changed some, but replaced no array."""
+        whole, real = self.rows[0], self.rows[0].view(np.float64)
+        for slot, (owner, (name, kind, _), _) in zip(self.slots, self.leaves, strict=True):
+            if kind in ("float", "int", "bool"):
+                (real if kind == "float" else whole)[slot] = vars(owner)[name]
+
     def compile(
         self, function: Callable[..., int], checked: bool, lanes: int
     ) -> Callable[..., int]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tdlab.jit.parts import shared
 from tdlab.mdp.model import Model
+from tdlab.mdp.pooling import pooled_probabilities
 from tdlab.util.types import Array
 
 
@@ -56,7 +57,17 @@ class Counts:
 
     @cached_property
     def visits(self) -> Array:
-        return self.by_pair(self.count).astype(np.int64)
+        return self.by_pair(self.count).round().astype(np.int64)
+
+    def pooled(self) -> "Counts":
+        """Share each pair's visits among its outcomes as `pooled_probabilities` estimates."""
+        seen, widths = self.count > 0, np.diff(self.offsets)
+        trials, share = self.visits.ravel().repeat(widths), np.zeros(len(self.count))
+        share[seen] = pooled_probabilities(self.count[seen], trials[seen])
+        share[seen] /= self.by_pair(share).ravel().repeat(widths)[seen]
+        factor = share * trials / np.maximum(self.count, 1)
+        sums = {name: getattr(self, name) * factor for name in ("count", "reward", "square")}
+        return dataclasses.replace(self, **sums)
 
     def standard_errors(self, gamma: float, v: Array) -> Array:
         """Return how well each pair's value is known, given the next states' values."""

@@ -5,6 +5,7 @@ import numpy as np
 from tdlab.core.random import Random
 from tdlab.core.state import State, Stateful
 from tdlab.jit.parts import lengthened
+from tdlab.mdp.counted import Counts
 from tdlab.util.checks import check_size
 from tdlab.util.types import Array
 
@@ -98,6 +99,37 @@ class CountedModel(Stateful):
         pairs = n_states * self.n_actions
         self.blocks, self.tried = lengthened(self.blocks, pairs), lengthened(self.tried, pairs)
 
+    def n_outcomes(self) -> int:
+        return int(self.blocks[:, SIZE].sum())
+
+    def all_visits(self) -> Array:
+        return self.blocks[:, VISITS].reshape(-1, self.n_actions)
+
+    def counts(self, states: Array, restart: int, worst: float) -> Counts:
+        """Return the counts for the solvers, with the i-th of `states` numbered i.
+
+        Where nothing was tried yet, the first action pays `worst` and leads to number `restart`.
+        """
+        number = np.zeros(len(self.blocks) // self.n_actions, np.int64)
+        number[states] = np.arange(len(states))
+        places, pair = self._places(), np.arange(len(self.blocks)).repeat(self.blocks[:, SIZE])
+        rows, count, mean = number[pair // self.n_actions], self.count[places], self.reward[places]
+        stuck = np.flatnonzero(np.bincount(rows, minlength=len(states)) == 0)
+
+        def extended(column: Array, filler: float) -> Array:
+            return np.append(column, np.full(len(stuck), filler, column.dtype))
+
+        return Counts.of(
+            (len(states), self.n_actions),
+            np.append(rows * self.n_actions + pair % self.n_actions, stuck * self.n_actions),
+            extended(number[self.next_state[places]], restart),
+            extended(self.discount[places] == 0, False),
+        ).filled(
+            extended(count, 1),
+            extended(count * mean, worst),
+            extended(self.spread[places] + count * mean**2, worst**2),
+        )
+
     def snapshot(self) -> State:
         """The outcomes come in order of pair, with `sizes` of them for each."""
         places = self._places()
@@ -117,6 +149,8 @@ class CountedModel(Stateful):
         )
         self.tried[: self.n_tried] = state["tried"]
         check_size(1, 1, len(pair))
+        if (state["next_state"].astype(np.uint64) >= len(sizes) // self.n_actions).any():
+            raise ValueError("its model leads to a state that does not exist")
         places, capacity = self._places(), 3 * (self.used + self.widest) + 4096
         for name in COLUMNS:
             column = np.zeros(capacity, getattr(self, name).dtype)

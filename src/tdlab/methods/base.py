@@ -187,6 +187,14 @@ class Method(Part):
         """Say that some memory must `make_room` before the next step."""
         return False
 
+    def _must_plan(self) -> bool:
+        """Ask for `_plan`, which runs in Python, before the next step."""
+        return False
+
+    def _plan(self, may_stop: bool) -> bool:
+        """If it `may_stop`, return whether more steps are unlikely to gain 1%."""
+        return False
+
 
 SomeMethod = TypeVar("SomeMethod", bound=Method)
 

@@ -122,6 +122,12 @@ class Learner(Actor):
     def is_full(self) -> bool:
         return self.rule._is_full()
 
+    def must_plan(self) -> bool:
+        return self.rule._must_plan()
+
+    def plan(self, may_stop: bool) -> bool:
+        return self.rule._plan(may_stop)
+
     def estimates(self) -> Estimates:
         """Return what has been learned, which may be views."""
         return self.centring.uncentred(self.rule._estimates(), self.visits())
@@ -133,6 +139,7 @@ class Learner(Actor):
         """The rule's stores and other memory go by the names that it gave them."""
         rule = self.rule
         state = {"random": rule.rng.snapshot(), "next_action": int(rule._next_action)}
+        state |= {"intent": int(rule._intent)}
         state |= {"visits": rule._visits.snapshot(), "stores": {}, "memory": {}, "unsaved": []}
         for name, value in self._memory().items():
             try:
@@ -148,6 +155,7 @@ class Learner(Actor):
         rule._next_action = int(state["next_action"])
         if self.centring.active:
             self.centring.restore(state["centring"])
+        rule._next_action, rule._intent = int(state["next_action"]), int(state["intent"])
         for name, value in fresh.items():
             if name not in kept and isinstance(value, (Stateful, np.ndarray, int, float)):
                 raise ValueError(f"it kept no self.{name}")

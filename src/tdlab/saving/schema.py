@@ -37,6 +37,7 @@ class Settings(TypedDict):
     stop: list[Option] | None
     compiled: bool
     copies: int | None
+    until_settled: bool
 
 
 class SavedRun(TypedDict):

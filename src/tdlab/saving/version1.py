@@ -53,7 +53,7 @@ def _under(prefix: str, members: Mapping[str, State]) -> dict[str, State]:
 def _settings(old: State, tables: Mapping[str, Array]) -> State:
     new = {name: value for name, value in old.items() if name not in ("recipe", "identity")}
     simple = {name: _setting(text) for name, text in old["method_settings"].items()}
-    new |= {"budget": old["budget"] | {"seconds": None}, "copies": None}
+    new |= {"budget": old["budget"] | {"seconds": None}, "copies": None, "until_settled": False}
     return new | {"spec": old["recipe"], "method_settings": simple | dict(tables)}
 
 
@@ -153,6 +153,7 @@ def _learner(old: State, gamma: float) -> State:
             memory[name], predecessors = _model(part, gamma)
             memory |= {"predecessors": predecessors} if "queue.heap" in old else {}
     new = {"random": old["rng.counter"], "next_action": old["committed"], "unsaved": []}
+    new["intent"] = 0
     return new | {"visits": old["visits.counts"], "stores": stores, "memory": memory}
 
 

@@ -21,9 +21,11 @@ from tdlab.features.discretisers import Discretiser, Numbering
 from tdlab.jit.frames import can_compile
 from tdlab.jit.parts import Fixed, parts_within, survey
 from tdlab.methods.learner import Learner
+from tdlab.methods.optimistic_dyna import OptimisticDyna
 from tdlab.methods.support.behaviours import Greedy
 from tdlab.training.plan import Plan
 from tdlab.util.types import Array
+from tdlab.values.base import Estimates
 
 PENDING, FINISHED, DIVERGED, FAILED = range(4)
 # A batch's tables should fit in the processor's cache.
@@ -90,7 +92,8 @@ class Trial:
         messages: dict[int, str] = {}
         arrays = (leaf.value for leaf in survey(prototype)[1] if leaf.field.kind == "array")
         size = 500 + sum(array.nbytes for array in arrays if array.flags.writeable)
-        together = self.can_batch and size < 32 * BATCH_BYTES
+        plans = isinstance(self.plan.method, OptimisticDyna)  # Each run pauses for that.
+        together = self.can_batch and size < 32 * BATCH_BYTES and not plans
         count = max(1, BATCH_BYTES // size // LANES) * LANES
         batch: Batch[Learner] | None = None
         for first in range(0, len(seeds), count):
@@ -144,7 +147,7 @@ class Trial:
             mean = sums[..., RETURN].sum(axis=1) / rows["episodes"]
         rows["mean_return"][:] = np.where(rows["episodes"] > 0, mean, runs.episode_return)
         if self.evaluator is not None:
-            policies = _greedy_policies(runs, self.evaluator.mdp)
+            policies = _greedy_policies(_estimates(driver), self.evaluator.mdp)
             rows["value"][:], rows["ends"][:] = self.evaluator.worth(policies)
         else:
             with self._player(driver, seeds) as player:
@@ -168,7 +171,7 @@ class Trial:
         """Return a driver that plays each run's final policy."""
         env, world, runs = self.plan.env, trained.loop.world, trained.runs()
         assert isinstance(world, ObservedWorld)
-        rankings = runs.actor.estimates().ranking
+        rankings = _estimates(trained).ranking
         first = None if rankings is None else rankings[0]
         policy = FixedPolicy(first, self.plan.followed, world.encoder)
         warm_up = first_warm_up(env) if self.plan.method._average else 0
@@ -192,8 +195,14 @@ def _numberings(runs: Loop[Learner] | Loop[Player]) -> list[Numbering]:
     return [part for part in parts_within(runs.world) if isinstance(part, Numbering)]
 
 
-def _greedy_policies(runs: Loop[Learner], mdp: MDP) -> Array:
-    estimates = runs.actor.estimates()
+def _estimates(driver: Driver[Learner]) -> Estimates:
+    """Return the tables with a first axis over runs."""
+    if isinstance(driver, Batch):
+        return driver.runs().actor.estimates()
+    return Estimates(*(x if x is None else x[None] for x in driver.loop.actor.estimates()))
+
+
+def _greedy_policies(estimates: Estimates, mdp: MDP) -> Array:
     if estimates.ranking is not None:
         return greedy_stack(estimates.ranking, mdp.spaces.mask)
     looks = (look_ahead(mdp, mdp.gamma, mdp.lifted(v)) for v in column(estimates.v))

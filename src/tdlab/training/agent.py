@@ -88,7 +88,7 @@ class Agent:
         self._encoder, self._handed = Encoder(encoding, lookback + 2), Handed()
         world = ObservedWorld(self._handed, self._encoder, n_actions, Random(self.seed, WORLD))
         task = world.task(number("gamma", gamma, 0, 1), NEVER)
-        task = dataclasses.replace(task, lookback=lookback + 1, guarded=True)
+        task = dataclasses.replace(task, lookback=lookback + 1, guarded=True, live=True)
         self.method = with_defaults(method, task)
         budget = Budget(episodes, steps) or Budget(steps=ASSUMED_STEPS)
         self._learner, self._world = Learner(self.method, task, budget, self.seed), world

@@ -1,15 +1,38 @@
 """The method and the budget that `train` chooses, from the kind and size of the problem."""
 
 from tdlab.envs.base import Environment
+from tdlab.envs.observed import Observed
+from tdlab.errors import TdlabError
 from tdlab.methods.base import Method
+from tdlab.methods.differential import DifferentialQLearning, DifferentialSarsa
 from tdlab.methods.one_step import QLearning
+from tdlab.methods.optimistic_dyna import OptimisticDyna
 from tdlab.methods.support.schedules import Budget
 from tdlab.methods.traces import SarsaLambda
 from tdlab.values.task import Task
 
 
-def default_method(env: Environment) -> Method:
+def default_method(env: Environment, average: bool = False) -> Method:
+    """Bins and tiles blur states together, and a model counted over them would mislead."""
+    if not (isinstance(env, Observed) and not all(axis.exact for axis in env.encoding.axes)):
+        return OptimisticDyna(average=average)
+    return classic_method(env, average)
+
+
+def classic_method(env: Environment, average: bool = False) -> Method:
+    """Return the method that a step size or an epsilon, given on its own, is meant for."""
+    if average:
+        return DifferentialQLearning() if env.tabular else DifferentialSarsa()
     return QLearning() if env.tabular else SarsaLambda()
+
+
+def for_average(method: Method) -> Method:
+    if not isinstance(method, OptimisticDyna):
+        raise TdlabError(
+            f"{type(method).__name__} maximises a discounted return. For the average reward, "
+            "leave the method out, or use DifferentialQLearning or DifferentialSarsa."
+        )
+    return method.replace(average=True)
 
 
 def default_budget(task: Task, live: bool, compiled: bool, share: float, effort: float) -> Budget:

@@ -17,10 +17,11 @@ from tdlab.mdp.average import require_endless
 from tdlab.methods.base import Method, name_of, with_defaults
 from tdlab.methods.catalogue import MethodLike, as_method
 from tdlab.methods.learner import Learner
+from tdlab.methods.optimistic_dyna import OptimisticDyna
 from tdlab.methods.prediction import PredictionMethod
 from tdlab.methods.support.schedules import Budget
 from tdlab.saving.schema import Settings, saved_setting
-from tdlab.training.defaults import default_budget, default_method
+from tdlab.training.defaults import default_budget, default_method, for_average
 from tdlab.util.checks import one_of, whole
 from tdlab.util.types import Array
 
@@ -39,6 +40,8 @@ class Plan:
     compiled: bool
     # How many copies of a live environment take its steps. With None it is stepped itself.
     copies: int | None = None
+    # Whether the budget is only a cap, and the method stops once more steps would gain little.
+    until_settled: bool = False
 
     def loop(
         self, seed: int, snapshot: Snapshot | None = None, curve: Curve | None = None
@@ -51,10 +54,11 @@ class Plan:
         if snapshot is not None:
             world.restore(snapshot.environment)
         task = self.env.task(world, self.time_limit if restarts else NEVER)
-        task = dataclasses.replace(task, lookback=lookback, guarded=guarded)
+        task = dataclasses.replace(task, lookback=lookback, guarded=guarded, live=self.env.live)
         learner = Learner(self.method, task, self.budget, seed)
         curve = curve or Curve(min(self.budget.episodes or 1024, 2**16))
         loop = Loop(world, learner, curve, self.time_limit, self.stop, restarts)
+        loop.step_cap = self.until_settled * (self.budget.steps or 0)
         loop.aim(self.budget.episodes, self.budget.steps)
         if snapshot is not None:
             loop.restore(snapshot)
@@ -87,6 +91,7 @@ class Plan:
             stop=[type(stop).__name__, stop.episodes, stop.at_least] if stop else None,
             compiled=self.compiled,
             copies=self.copies,
+            until_settled=self.until_settled,
         )
 
 
@@ -101,6 +106,7 @@ def plan_run(
     time_limit: int | None = None,
     stop: StopRule | None = None,
     compiled: bool = True,
+    average: bool = False,
     share: float = 1.0,
 ) -> Plan:
     """`share` scales the default budget, for studies that need many runs."""
@@ -112,7 +118,9 @@ def plan_run(
             f"Make it with td.make(..., time_limit={cap})."
         )
     task = env.task(env.world(Random(0, WORLD), random_starts), cap)
-    chosen = default_method(env) if method is None else as_method(method)
+    chosen = default_method(env, average) if method is None else as_method(method)
+    if average and not chosen._average:
+        chosen = for_average(chosen)
     if isinstance(env, MDP):
         if chosen._average:
             require_endless(env.model)
@@ -123,4 +131,5 @@ def plan_run(
     given = Budget(episodes, steps, seconds)
     budget = given or default_budget(task, env.live, compiled, share, effort)
     EarlyStopping(stop)
-    return Plan(env, chosen, budget, random_starts, cap, stop, compiled)
+    settles = isinstance(chosen, OptimisticDyna) and not (given or stop) and share == 1
+    return Plan(env, chosen, budget, random_starts, cap, stop, compiled, until_settled=settles)

@@ -60,7 +60,8 @@ def read_run(
     if (rule := _method(settings, method)) is not None and run.env is not None:
         stop = STOP_RULES[words[0]](*words[1:]) if (words := settings["stop"]) else None
         training = settings["random_starts"], settings["time_limit"], stop, settings["compiled"]
-        run.plan = Plan(run.env, rule, Budget(**settings["budget"]), *training, settings["copies"])
+        manner = settings["copies"], settings["until_settled"]
+        run.plan = Plan(run.env, rule, Budget(**settings["budget"]), *training, *manner)
     return run
 
 

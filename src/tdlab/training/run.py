@@ -30,6 +30,7 @@ from tdlab.methods.support.schedules import Budget
 from tdlab.saving.archive import earlier_header, write_archive
 from tdlab.saving.checkpoints import protect_unfinished
 from tdlab.saving.schema import SavedRun, Settings
+from tdlab.training import review
 from tdlab.training.plan import Plan
 from tdlab.training.workers import Workers
 from tdlab.util import progress
@@ -100,7 +101,7 @@ class Run(Learned, TableDisplay):
 
     @property
     def stopped_early(self) -> bool:
-        """Whether it was stopped by a rule or a callback."""
+        """Whether it was stopped by a rule or a callback, or because it had settled."""
         return self.snapshot.stop not in (Stop.NONE, Stop.TIME)
 
     @property
@@ -141,6 +142,11 @@ class Run(Learned, TableDisplay):
         lengths = self.snapshot.curve[:, LENGTH] / self.snapshot.curve[:, EPISODES]
         return lengths.astype(np.int64) if self.episodes_per_point == 1 else lengths
 
+    @cached_property
+    def greedy_curve(self) -> tuple[Array, Array] | None:
+        """For the default learner: some numbers of steps, and the greedy policy's value at each."""
+        return review.greedy_curve(self.plan, self.snapshot)
+
     @property
     def clipped(self) -> dict[int, float]:
         """For each dimension that left its bounds, the share of observations that were clipped."""
@@ -171,7 +177,7 @@ class Run(Learned, TableDisplay):
                 compiled=self.settings["compiled"],
                 checked=not self.trusted,
             )
-            return played_grade(played)
+            return played_grade(played, review.outlook(self.plan, self.snapshot))
 
     def record(
         self,

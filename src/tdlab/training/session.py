@@ -247,7 +247,9 @@ def resume(
             f"This needs the method, {run.settings['method']}, which is your own and so is "
             "not in the file. Pass it again: td.load(path, method=...), or --method."
         )
-    if not more and (snapshot.stop in (Stop.RULE, Stop.TIME) or not snapshot.has_budget_left):
+    if not more and (
+        snapshot.stop in (Stop.RULE, Stop.TIME, Stop.SETTLED) or not snapshot.has_budget_left
+    ):
         raise TdlabError("This run has used its budget. Give more episodes, steps or seconds.")
     for name in snapshot.learner["unsaved"]:
         raise TdlabError(

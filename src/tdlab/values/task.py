@@ -32,6 +32,8 @@ class Task:
     lookback: int = 1
     # Whether stores check the indices that a rule gives them.
     guarded: bool = False
+    # Whether steps run in Python. They are then costly, and may depend on what is not observed.
+    live: bool = False
 
     @property
     def tabular(self) -> bool:

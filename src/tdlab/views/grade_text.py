@@ -4,6 +4,7 @@ import math
 
 from tdlab.evaluation.grading import Grade
 from tdlab.evaluation.verdict import SURE
+from tdlab.mdp.estimated import ENOUGH_VISITS
 from tdlab.util.layout import counted, figure, table
 from tdlab.util.statistics import ROUNDING
 
@@ -34,7 +35,12 @@ def grade_text(grade: Grade) -> str:
     else:
         ending = "probability of ending" if grade.exact else "share that terminated"
         rows.append((ending, _probability(grade.ends), ""))
+    if grade.gap:
+        rows.append(("gap to the optimum", "", f"0 to {figure(grade.gap[1], 2)}"))
     lines = [table(rows), f"Verdict: {grade.verdict}."]
+    if grade.hardly_tried:
+        pairs = counted(grade.hardly_tried, "reachable pair")
+        lines.append(f"Tried fewer than {ENOUGH_VISITS} times: {pairs} of state and action.")
     if grade.unvisited:
         lines.append(f"Never visited: {counted(grade.unvisited, 'reachable state')}.")
     return "\n".join(lines)
@@ -94,7 +100,23 @@ def _played(grade: Grade) -> str:
         notes.append("at gamma 1 an unfinished episode's value is unknown, so use gamma < 1")
     elif grade.interval and math.isinf(grade.interval[0]):
         notes.append("their returns are too few or too alike to give an interval")
-    return "; ".join([*notes, "with no model, the optimum is unknown"])
+    if grade.hardly_tried is None and not grade.hidden_state:
+        return "; ".join([*notes, "with no model, cannot tell how far off the optimum is"])
+    return "; ".join([_outlook(grade), *notes])
+
+
+def _outlook(grade: Grade) -> str:
+    if grade.hidden_state:
+        return "cannot tell how far off the optimum is, as observations hide part of the state"
+    if grade.gap is None:
+        cause = "too much is untried" if grade.hardly_tried else "no action has yet mattered"
+        return f"cannot tell how far off the optimum is, as {cause}"
+    most = figure(grade.gap[1], 2)
+    if grade.settled:
+        return "settled: more steps are unlikely to gain 1%"
+    if grade.settled is None:
+        return "cannot tell whether it has settled, as what was hardly tried may hide a gain"
+    return f"still improving: more steps may gain up to {most}"
 
 
 def _remedy(grade: Grade) -> str:

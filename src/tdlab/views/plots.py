@@ -30,7 +30,10 @@ def plot_run(run: Run, path: FilePath | None) -> Figure:
     grid = run.env.grid if run.env else None
     widths = [5.5] if run.v is None else [5.5, _map_width(grid)]
     figure, axes = new_figure(len(widths), path, widths)
-    draw_curve(axes[0], run)
+    if run.greedy_curve is None:
+        draw_curve(axes[0], run)
+    else:
+        _draw_greedy_curve(axes[0], run, *run.greedy_curve)
     if grid and isinstance(run.env, MDP):
         draw_map(axes[1], run.env, run.known_v, run.policy)
         axes[1].set_title("Values and greedy policy" + ", with its path" * bool(axes[1].lines))
@@ -73,6 +76,17 @@ def draw_curve(axes: Axes, run: Run) -> None:
         if span > 1:
             axes.legend(loc="lower right", frameon=False)
     axes.set(xlabel=unit, ylabel="return", title="Return while learning")
+
+
+def _draw_greedy_curve(axes: Axes, run: Run, steps: Array, values: Array) -> None:
+    """Returns that were earned while exploring on purpose would say little."""
+    known = np.isfinite(values)
+    axes.plot(steps[known], values[known], marker="o", markersize=4)
+    how = "exact" if isinstance(run.env, MDP) else "estimated"
+    what = "reward per step" if run.settings["average"] else "value from the start"
+    axes.set(xscale="log", xlabel="steps", ylabel=what, title=f"The greedy policy ({how})")
+    if len(steps):
+        axes.set_xlim(steps[0] / 1.3, steps[-1] * 1.3)
 
 
 def draw_map(axes: Axes, mdp: MDP, v: Array, policy: Array | None, with_path: bool = True) -> None:

@@ -21,6 +21,7 @@ STOPS = {
     Stop.NONE: "",
     Stop.RULE: ", stopped by its rule",
     Stop.CALLBACK: ", stopped by its callback",
+    Stop.SETTLED: ", stopped as more steps are unlikely to gain 1%",
     Stop.TIME: ", stopped when its time was up",
 }
 
@@ -44,6 +45,8 @@ def run_text(run: "Run") -> str:
     if run.cut_offs:
         work += f" ({run.cut_offs:,} cut off; limit {settings['time_limit']:,})"
     ending = ", interrupted" if run.interrupted else STOPS[Stop(run.snapshot.stop)]
+    if settings["until_settled"] and not ending and run.steps == settings["budget"]["steps"]:
+        ending = ", stopped at the cap before it had settled"
     lines = [
         f"{settings['env']}: {settings['states']}, {actions}, {goal}, {path}",
         settings["method"],

@@ -1,0 +1,169 @@
+"""The best policy in a learner's counts, and how far from the true optimum that may be."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tdlab.jit.parts import shared
+from tdlab.mdp.chains import Chain
+from tdlab.mdp.counted import Counts
+from tdlab.mdp.model import Model
+from tdlab.mdp.optimal import optimum
+from tdlab.mdp.sweeps import Backups
+from tdlab.util.types import Array
+
+# Stands in for gamma = 1. Values stay finite, and a way out beats a loop that ties with it.
+ALMOST_ONE = 1 - 1e-6
+# A pair with fewer visits is hardly tried.
+ENOUGH_VISITS = 20
+SETTLED_WITHIN = 0.01
+# The greatest of 19 draws exceeds a twentieth with probability 95%. In a large model the draws
+# differ little, and fewer do.
+DRAWS, DRAWS_IF_LARGE, LARGE = 19, 4, 200_000
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What more steps may gain. None stands for what cannot be known."""
+
+    settled: bool | None = None
+    gap: tuple[float, float] | None = None
+    hardly_tried: int | None = None
+    # Whether the steps showed that observations hide part of the state.
+    hidden_state: bool = False
+
+
+@dataclass(frozen=True)
+class EstimatedModel:
+    """`visits` are the real ones, and `counts` may add some so that every state has an action.
+
+    `mask` says what is allowed, and `start` has the start states' probabilities. What was hardly
+    tried is assumed to be worth at most `ceiling`, looking `horizon` steps ahead.
+    """
+
+    counts: Counts
+    visits: Array
+    mask: Array
+    start: Array
+    discount: float
+    average: bool
+    horizon: float
+    ceiling: float
+
+    @property
+    def gamma(self) -> float:
+        return min(self.discount, ALMOST_ONE)
+
+    @property
+    def unit(self) -> float:
+        """What turns a discounted value into the figure that is reported."""
+        return 1 - self.gamma if self.average else 1.0
+
+    @cached_property
+    def model(self) -> Model:
+        """Offers only the actions that were tried."""
+        tried = self.counts.visits > 0
+        usable = np.where((tried & self.mask).any(axis=1, keepdims=True), tried & self.mask, tried)
+        return dataclasses.replace(self.counts.model(usable), start=shared(self.start))
+
+    @cached_property
+    def v(self) -> Array:
+        return self._optimal_values(self.model, self.gamma)
+
+    @cached_property
+    def q(self) -> Array:
+        """Is -inf for the actions that were not tried."""
+        return Backups.of(self.model).q(self.gamma, self.v)
+
+    @cached_property
+    def policy(self) -> Array:
+        return self.q.argmax(axis=1)
+
+    @cached_property
+    def value(self) -> float:
+        return float(self.start @ self.v) * self.unit
+
+    def value_of(self, policy: Array, model: Model | None = None) -> float:
+        """Take an action, or a row of probabilities, for each state."""
+        chain = Chain.of(model or self.model, policy)
+        v, _ = chain.values(self.gamma, np.flatnonzero(self.start), self.v)
+        return float(self.model.from_start(v)) * self.unit
+
+    def is_settled(self) -> bool:
+        """Whether more steps are unlikely to gain 1%. It stops at the first sign that they may."""
+        allowance = SETTLED_WITHIN * self._scale - self._hope(ENOUGH_VISITS)
+        return allowance > 0 and all(regret <= allowance for regret in self._regrets())
+
+    def outlook(self) -> Outlook:
+        """Bound the gap, unless it mostly depends on what was never tried."""
+        hardly_tried = int((self.mask & (self.visits < ENOUGH_VISITS)).sum())
+        if (hope := self._hope(1)) >= self._scale:
+            return Outlook(None, None, hardly_tried)
+        regret, allowance = max(self._regrets()), SETTLED_WITHIN * self._scale
+        settled: bool | None = regret + self._hope(ENOUGH_VISITS) <= allowance
+        if not settled and regret <= allowance:
+            settled = None
+        return Outlook(settled, (0.0, regret + hope), hardly_tried)
+
+    @cached_property
+    def _scale(self) -> float:
+        """Percentages are of the value or, if that is less, of its lead over acting at random."""
+        mask = self.model.mask
+        lead = self.value - self.value_of(mask / mask.sum(axis=1, keepdims=True))
+        if self.mask.sum() == len(mask):  # There is nothing to choose.
+            return abs(self.value)
+        is_rounding = lead <= 1e-9 * abs(self.value)
+        return 0.0 if is_rounding else max(min(abs(self.value), lead), lead / 100)
+
+    def _hope(self, enough: int) -> float:
+        """Return the gain if each pair with fewer visits than `enough` were worth the ceiling."""
+        doubtful = (self.mask & (self.visits < enough)).ravel()
+        if not doubtful.any():
+            return 0.0
+        gamma, model = 1 - 1 / self.horizon, self.model
+        stops = model.per_outcome(doubtful)
+        hopeful = dataclasses.replace(
+            model,
+            mask=shared(model.mask | self.mask),
+            expected_reward=shared(np.where(doubtful, self.ceiling, model.expected_reward)),
+            carry=shared(np.where(stops, 0.0, model.carry)),
+            terminated=shared(stops | model.terminated),
+            ending=shared(np.where(doubtful, 1.0, model.ending)),
+            _memory={},
+        )
+        v = self.v if math.isclose(gamma, self.gamma) else self._optimal_values(model, gamma)
+        gain = self.start @ (self._optimal_values(hopeful, gamma) - v)
+        return max(float(gain), 0.0) / (self.horizon if self.average else 1.0)
+
+    def _regrets(self) -> Iterator[float]:
+        """Yield the policy's shortfall in models that the counts cannot tell from this one.
+
+        An error in a pair's outcomes acts on its value as an error in its reward would.
+        """
+        rng, errors = np.random.default_rng(int(self.visits.sum())), self._standard_errors()
+        for _ in range(DRAWS if len(self.model.carry) < LARGE else DRAWS_IF_LARGE):
+            reward = self.model.expected_reward + errors * rng.standard_normal(len(errors))
+            model = dataclasses.replace(self.model, expected_reward=shared(reward), _memory={})
+            best = float(self.start @ self._optimal_values(model, self.gamma)) * self.unit
+            yield max(best - self.value_of(self.policy, model), 0.0)
+
+    def _standard_errors(self) -> Array:
+        """A few alike samples prove little, so each pair also gets one of the mean variance, and
+        a small chance of an outcome from anywhere in the range of values.
+        """
+        v = self.v if self.model.can_end else self.v - self.start @ self.v
+        n = np.maximum(self.counts.visits, 1.0)
+        squares = self.counts.standard_errors(self.gamma, v) ** 2 * n * (n - 1)
+        pooled = squares.sum() / max((n - 1).sum(), 1)
+        rewards = self.model.expected_reward[self.model.mask.ravel()]
+        spread = np.ptp(rewards) + min(np.ptp(v), np.ptp(rewards) * self.horizon)
+        return np.sqrt((squares + pooled) / n**2 + (spread / (n + 1) ** 2) ** 2).ravel()
+
+    def _optimal_values(self, model: Model, gamma: float) -> Array:
+        spread = float(np.ptp(model.expected_reward[model.mask.ravel()]))
+        per_step = self.average and spread > 0
+        return optimum(model, gamma, tolerance=1e-7 * spread / (1 - gamma) if per_step else None).v

@@ -1,0 +1,197 @@
+"""For observations that hide part of the state, where a counted model misleads."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tdlab.core.random import Random
+from tdlab.core.state import Stateful
+from tdlab.jit.parts import lengthened
+from tdlab.mdp.counting import CountedModel
+from tdlab.util.types import Array
+from tdlab.values.task import Task
+from tdlab.values.traces import Traces
+
+# The Markov test fails at so many standard errors, if that is also this share of the variance.
+STANDARD_ERRORS, LEAST_EFFECT = 6.0, 0.1
+LAMBDA, ALPHA, EPSILON, CUTOFF = 0.9, 0.05, 0.05, 0.01
+# At gamma = 1, a loop would tie with the way out.
+LONGEST_DISCOUNT = 0.999
+FEWEST_EPISODES = 8
+
+
+class MarkovTest(Stateful):
+    """Does a pair repeat its last outcome more or less often than chance? Then it has a memory."""
+
+    saved = {"last": "last", "excess": "excess", "variance": "variance"}
+
+    def __init__(self, task: Task) -> None:
+        self.last = np.zeros((task.n_states, task.n_actions), np.int32)
+        self.excess = self.variance = 0.0
+
+    def resize(self, n_states: int) -> None:
+        self.last = lengthened(self.last, n_states)
+
+    def observe(self, model: CountedModel, s: int, a: int, i: int) -> None:
+        """Take an outcome that the model has just counted."""
+        first, n = model.outcomes(s, a)[0], model.visits(s, a)
+        if n > 2:
+            # If order does not matter, this is exactly the chance that the one before was alike.
+            chance = (model.count[i] - 1) / (n - 1)
+            self.excess += (self.last[s, a] == i - first) - chance
+            self.variance += chance * (1 - chance)
+        self.last[s, a] = i - first
+
+    def fails(self) -> bool:
+        noise = STANDARD_ERRORS * math.sqrt(self.variance + 1)
+        return abs(self.excess) > noise + LEAST_EFFECT * self.variance
+
+
+class TraceLearner(Stateful):
+    """Expected Sarsa(lambda). Traces lean on real returns, which need no Markov property."""
+
+    saved = {"q": "q", "traces": "traces"}
+
+    def __init__(self, task: Task) -> None:
+        self.q = task.action_values(remembering=False)
+        self.traces = Traces(self.q, task, CUTOFF)
+
+    def choose(self, s: int, rng: Random) -> int:
+        return self.q.pick(s, rng.random() < EPSILON, rng.halves()[0])
+
+    def learn(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        expected = (1 - EPSILON) * self.q.max(s2) + EPSILON * self.q.mean(s2) if discount else 0.0
+        error = r + discount * expected - self.q[s, a]
+        self.traces.mark(self.q, s, a, ALPHA, True)
+        self.traces.apply(self.q, error, discount * LAMBDA)
+
+
+class Contest(Stateful):
+    """Plays one greedy policy at a time in real episodes, and keeps the best so far."""
+
+    saved = {
+        "challenger": "challenger",
+        "champion": "champion",
+        "champion_score": "champion_score",
+        "episodes": "episodes",
+        "mean": "mean",
+        "spread": "spread",
+        "episode_return": "episode_return",
+        "weight": "weight",
+        "is_own": "is_own",
+    }
+
+    def __init__(self, task: Task) -> None:
+        self.challenger = task.action_values(remembering=False)
+        self.champion = task.action_values(remembering=False)
+        self.champion_score: float | None = None
+        self.episodes, self.mean, self.spread = 0, 0.0, 0.0
+        # An episode is not the challenger's own if an earlier one took some of its steps.
+        self.episode_return, self.weight, self.is_own = 0.0, 1.0, True
+
+    def choose(self, s: int) -> int:
+        return self.challenger.ranking(s)[2]
+
+    def observe(self, s: int, a: int, r: float, discount: float) -> None:
+        self.is_own &= a == self.choose(s)
+        self.episode_return += self.weight * r
+        self.weight *= discount
+
+    def end_episode(self) -> None:
+        if self.is_own:
+            surprise = self.episode_return - self.mean
+            self.episodes += 1
+            self.mean += surprise / self.episodes
+            self.spread += surprise * (self.episode_return - self.mean)
+        self.episode_return, self.weight, self.is_own = 0.0, 1.0, True
+
+    def conclude(self) -> float | None:
+        """Return the challenger's mean return, or None if it has played too little."""
+        if self.episodes < FEWEST_EPISODES:
+            return None
+        score = self.mean - math.sqrt(self.spread) / self.episodes  # Less one standard error.
+        if self.champion_score is None or score >= self.champion_score:
+            self.champion.table()[...], self.champion_score = self.challenger.table(), score
+        return self.mean
+
+    def enter(self, q: Array, in_mid_episode: bool) -> None:
+        self.challenger.table()[...] = q
+        self.episodes, self.mean, self.spread = 0, 0.0, 0.0
+        self.is_own = not in_mid_episode
+
+
+class NoFallback(Stateful):
+    """For compiled environments, whose steps depend on the state alone."""
+
+    def __init__(self) -> None:
+        self.active = False
+        # The steps at the end of each contest, and the challenger's mean return.
+        self.measured: list[tuple[int, float]] = []
+
+    def test(self, model: CountedModel, s: int, a: int, outcome: int) -> None:
+        pass
+
+    def choose(self, s: int, competing: bool, rng: Random) -> int:
+        return 0
+
+    def learn(self, s: int, a: int, r: float, s2: int, discount: float, competing: bool) -> None:
+        pass
+
+    def end_stretch(self, competing: bool) -> None:
+        pass
+
+    def is_needed(self) -> bool:
+        return False
+
+    def review(self, steps: int, models_q: Callable[[], Array], competing: bool) -> None:
+        pass
+
+    def answer(self) -> Array | None:
+        return None
+
+
+class Fallback(NoFallback):
+    """Once the Markov test fails, traces learn beside the model, and the two compete."""
+
+    saved = {name: name for name in ("active", "measured", "markov_test", "tracer", "contest")}
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.markov_test, self.contest = MarkovTest(task), Contest(task)
+        self.tracer = TraceLearner(task)
+
+    def test(self, model: CountedModel, s: int, a: int, outcome: int) -> None:
+        self.markov_test.observe(model, s, a, outcome)
+
+    def choose(self, s: int, competing: bool, rng: Random) -> int:
+        return self.contest.choose(s) if competing else self.tracer.choose(s, rng)
+
+    def learn(self, s: int, a: int, r: float, s2: int, discount: float, competing: bool) -> None:
+        if competing:
+            self.contest.observe(s, a, r, discount)
+        else:
+            self.tracer.learn(s, a, r, s2, min(discount, LONGEST_DISCOUNT))
+
+    def end_stretch(self, competing: bool) -> None:
+        self.tracer.traces.clear()
+        if competing:
+            self.contest.end_episode()
+
+    def is_needed(self) -> bool:
+        return self.active or self.markov_test.fails()
+
+    def review(self, steps: int, models_q: Callable[[], Array], competing: bool) -> None:
+        """Start the next contest. Each third challenger is the model's policy."""
+        if not self.active:
+            self.active = True
+            self.tracer.q.table()[...] = models_q()
+        elif (mean := self.contest.conclude()) is not None:
+            self.measured.append((steps, mean))
+        else:
+            return
+        by_model = len(self.measured) % 3 == 0
+        self.contest.enter(models_q() if by_model else self.tracer.q.table(), competing)
+
+    def answer(self) -> Array | None:
+        return None if self.contest.champion_score is None else self.contest.champion.table()
