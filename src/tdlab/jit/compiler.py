@@ -5,6 +5,8 @@ import enum
 import functools
 import random
 import re
+import threading
+import time
 from collections.abc import Callable
 from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any, TypeAlias, TypeVar, cast
@@ -36,6 +38,12 @@ HINTS = {
 }
 
 _inlined: dict[str, Compiled] = {}
+_this_thread = threading.local()
+
+
+def clock() -> float:
+    """Return a time in seconds that stands still while this thread compiles."""
+    return time.perf_counter() - getattr(_this_thread, "compiling", 0.0)
 
 
 def kernel(function: Function) -> Function:
@@ -75,7 +83,7 @@ def entry_point(
     """
     if numba.config.DISABLE_JIT:
         return function
-    signature = tuple(numba.typeof(arg) for arg in args)
+    started, signature = clock(), tuple(numba.typeof(arg) for arg in args)
     name = fingerprint.digest(fingerprint.of_function(function), signature, variant)
     jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
     compiled = jit(_frozen_copy(function, name, replaced))
@@ -86,6 +94,7 @@ def entry_point(
     except (NumbaError, UnsupportedBytecodeError) as error:
         raise CompileError(_explain(error)) from None
     compiled.disable_compile()
+    _this_thread.compiling = time.perf_counter() - started
     return compiled
 
 

@@ -152,10 +152,9 @@ class Learner(Actor):
         rule, fresh, kept = self.rule, self._memory(), state["stores"] | state["memory"]
         rule.rng.restore(state["random"])
         rule._visits.restore(state["visits"])
-        rule._next_action = int(state["next_action"])
+        rule._next_action, rule._intent = int(state["next_action"]), int(state["intent"])
         if self.centring.active:
             self.centring.restore(state["centring"])
-        rule._next_action, rule._intent = int(state["next_action"]), int(state["intent"])
         for name, value in fresh.items():
             if name not in kept and isinstance(value, (Stateful, np.ndarray, int, float)):
                 raise ValueError(f"it kept no self.{name}")

@@ -3,7 +3,6 @@
 import contextlib
 import math
 import sys
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +14,7 @@ from tdlab.envs.identity import Identity, identity_of, unstepped_identity
 from tdlab.errors import DivergenceError, TdlabError
 from tdlab.evaluation.learned import Tables
 from tdlab.features.encoder import Encoder
+from tdlab.jit.compiler import clock
 from tdlab.jit.frames import can_compile, users_code
 from tdlab.methods.learner import Learner
 from tdlab.methods.support.schedules import Budget
@@ -147,11 +147,11 @@ class Session:
         with progress.bar("Learning") as report:
             while not loop.finished:
                 next_call = (loop.steps // self.every + 1) * self.every
-                self.mid_step, started = True, time.perf_counter()
+                self.mid_step, started = True, clock()
                 try:
                     pause = driver.advance(next_call - loop.steps)
                 finally:
-                    self.seconds += time.perf_counter() - started
+                    self.seconds += clock() - started
                 self.mid_step = False
                 if loop.steps == next_call and self._calls_a_halt(self.so_far()):
                     loop.stop, loop.finished = loop.stop or int(Stop.CALLBACK), True

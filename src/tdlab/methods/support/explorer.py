@@ -118,6 +118,7 @@ class Explorer(Stateful):
     def plan(self) -> int:
         """Sweep both guides, compiled even where the steps are not. Return the work done."""
         self.is_outdated = False
+        self.optimism.adapt(self.model)
         size = self.model.n_outcomes() + self.n_states * self.model.n_actions
         most = max(4, min(MOST_SWEEPS, 10**8 // size))  # Ctrl-C must wait for it.
         if not can_compile():

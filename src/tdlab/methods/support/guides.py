@@ -98,11 +98,18 @@ class Optimism(Guide):
     for the outcomes seen, and a chance of the ceiling for those not yet seen.
     """
 
-    saved = {**Guide.saved, "retries": "retries", "surprises": "surprises", "doubt": "doubt"}
+    saved = {name: name for name in (*Guide.saved, "retries", "surprises", "doubt", "errors")}
 
     def __init__(self, task: Task, discount: float) -> None:
         super().__init__(task, discount)
         self.retries, self.surprises, self.doubt = 0, 0, MOST_DOUBT
+        self.errors = 1.5
+
+    def adapt(self, model: CountedModel) -> None:
+        """With many visits a pair, more standard errors are needed to rule near-ties out."""
+        visits = model.all_visits().sum() / model.n_tried
+        errors = min(max(0.5 * math.log(visits) - 0.5, 1.5), 3.0)
+        self.errors = errors * (1 + self.boldness(model)) / 2
 
     def boldness(self, model: CountedModel) -> float:
         return min(MANY_PAIRS / model.n_tried, 1.0)
@@ -123,7 +130,7 @@ class Optimism(Guide):
         mean = total / n
         error = math.sqrt(max(squares / n - mean * mean, 0.0) / n)
         boldness, novelty = self.boldness(model), 2 / (n + 1)
-        value = self.v[s] + mean + (0.7 + 0.8 * boldness) * error
+        value = self.v[s] + mean + self.errors * error
         unseen = boldness * self.doubt * novelty * novelty * math.sqrt(novelty)
         return value + unseen * (self.ceiling - value)
 
