@@ -25,6 +25,8 @@ LIBRARIES = {"builtins", "cmath", "math", "numba", "numpy", "operator", "_operat
 # Values whose repr says all.
 LITERALS = (int, float, complex, str, bytes, range, slice, NoneType, EllipsisType, np.dtype)
 CONSTANTS = (int, float, str, tuple, np.ndarray, np.generic)
+# Every hash covers the source of these. Their globals hold what this process has compiled so far.
+COMPILERS = ("tdlab.jit.compiler", "tdlab.jit.frames")
 # The functions and namespaces met so far, each with a number.
 Seen = dict[tuple[int, tuple[str, ...]], int]
 
@@ -165,7 +167,7 @@ def _describe(value: Any, names: tuple[str, ...], seen: Seen) -> Iterator[object
     elif isinstance(value, (FunctionType, ModuleType, type)) and not is_library(value):
         is_new = (id(value), names) not in seen
         yield _package(value), value.__name__, seen.setdefault((id(value), names), len(seen))
-        if is_new:
+        if is_new and getattr(value, "__module__", "") not in COMPILERS:
             yield from _describe_inside(value, names, seen)
     else:
         yield getattr(value, "__module__", ""), getattr(value, "__name__", "")
