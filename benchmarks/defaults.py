@@ -76,16 +76,21 @@ def report(name, results):
     row(name, *shares, f"{np.median(times):.1f} s")
 
 
-def tables():
+def tables(method=None):
     header("Environment", "Within 1%", "Median gap", "Worst gap", "Learning")
     for name, options in TABLES:
         env = td.make(name, **options)
         report(
             f"{name} {'rainy' * bool(options)}".strip(),
-            each(lambda seed: gap(env, None, seed, False), range(100)),
+            each(lambda seed: gap(env, method, seed, False), range(100)),
         )
-    report("Random MDPs", each(lambda seed: gap(random_mdp(seed), None, seed, True), range(50)))
-    report("Random maps", each(lambda seed: gap(random_map(seed), None, seed, False), range(50)))
+    report("Random MDPs", each(lambda seed: gap(random_mdp(seed), method, seed, True), range(50)))
+    report("Random maps", each(lambda seed: gap(random_map(seed), method, seed, False), range(50)))
+
+
+def q_learning():
+    """The same tables, for Q-learning with its settings left out."""
+    tables(td.QLearning())
 
 
 def methods():
@@ -118,5 +123,5 @@ def control():
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ["tables", "methods", "control"]:
+    for section in sys.argv[1:] or ["tables", "q_learning", "methods", "control"]:
         globals()[section]()

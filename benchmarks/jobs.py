@@ -48,7 +48,7 @@ print(f"{one:.2f} s on one core, {two:.2f} s on two: {one / two:.2f}x")
 """
 LARGE = """
 env = td.gridworld(1000, 1000, goals=[(999, 999)], slip=0.2, gamma=0.99)
-run = td.train(env, steps=10**7)
+run = td.train(env, q, steps=10**7)
 work = {"grade": run.grade, "plot": lambda: run.plot(folder + "/a.png"), "save": lambda: run.save(folder + "/a.tdlab"),
         "load": lambda: td.load(folder + "/a.tdlab"), "CSV": lambda: run.to_csv(folder + "/a.csv")}
 print(", ".join(f"{name} {timed(each):.1f} s" for name, each in work.items()))
@@ -102,7 +102,7 @@ def small(folder):
 
 
 def large(folder):
-    command("train Taxi-v4 --steps 1e9", warm=False)
+    command("train Taxi-v4 -m q-learning --steps 1e9", warm=False)
     script("100,000 runs of 100 cliff episodes, one core", STUDY_PARTS, warm=False)
     script("1,000 Taxi runs of 200,000 steps", TWO_CORES, warm=False)
     script("A run on a million states", f"folder = {folder!r}\n{LARGE}", warm=False)

@@ -25,12 +25,21 @@ def speed(env, method, steps=2_000_000, repeats=3):
     return steps / seconds(lambda: td.train(env, method, steps=steps, seed=0), repeats)
 
 
+def rate_on_tiles(method):
+    try:
+        return rate(speed("MountainCar-v0", method, 200_000, 1))
+    except td.TdlabError as error:
+        if "tiles overlap" not in str(error):
+            raise
+        return ""
+
+
 def methods():
     header("Method", "Table", "MountainCar, tiles")
     for name, cls in builtin_methods().items():
-        table = speed("access-control" if cls._average else "Taxi-v4", cls(), repeats=1)
-        on_tiles = "planning" not in cls._settings and not cls._average
-        row(name, rate(table), rate(speed("MountainCar-v0", cls(), 200_000, 1)) if on_tiles else "")
+        method = cls()
+        table = speed("access-control" if method._average else "Taxi-v4", method, repeats=1)
+        row(name, rate(table), "" if method._average else rate_on_tiles(method))
 
 
 def bare_rate(name, steps):

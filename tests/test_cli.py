@@ -251,5 +251,5 @@ def test_labels_stay_text(tdlab):
 
 def test_list(tdlab):
     listed = tdlab("list --json")
-    assert len(listed["methods"]) == 24
+    assert len(listed["methods"]) == 28
     assert all(td.make(name).n_actions for name in [*listed["environments"], *listed["gymnasium"]])

@@ -124,5 +124,7 @@ def test_generated_expressions_give_python_s_result_or_an_error(seed):
         return state, results[0] % 1009 + math.atan(results[1]), True
 
     env = td.simulator(step, start=0, actions=[0])
-    fast, plain = (td.train(env, episodes=3000, seed=seed, compiled=c) for c in (True, False))
+    fast, plain = (
+        td.train(env, td.QLearning(), episodes=3000, seed=seed, compiled=c) for c in (True, False)
+    )
     assert list(fast.returns) == list(plain.returns)

@@ -160,7 +160,9 @@ def test_arithmetic_in_a_simulator():
 
     def outcome(seed, compiled):
         try:
-            return td.train(env, episodes=1, seed=seed, compiled=compiled).returns[0]
+            return td.train(env, td.QLearning(), episodes=1, seed=seed, compiled=compiled).returns[
+                0
+            ]
         except ValueError as error:
             return type(error)
 
@@ -178,7 +180,7 @@ def test_arithmetic_in_a_simulator():
 def test_a_simulator_that_is_refused(reward, words):
     env = td.simulator(lambda s, a, rng: (s, reward(s), True), start=2, actions=[0])
     with pytest.raises(CompileError, match=words):
-        td.train(env, steps=1)
+        td.train(env, td.QLearning(), steps=1)
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,8 @@ def test_compiled_tables_equal_their_python_definition(n_actions):
         rng.dirichlet(np.ones(5), (5, n_actions)), rng.integers(-1, 2, (5, n_actions)), mask=mask
     )
     one, other = (
-        td.train(env, steps=2000, seed=0, compiled=compiled) for compiled in (True, False)
+        td.train(env, td.QLearning(), steps=2000, seed=0, compiled=compiled)
+        for compiled in (True, False)
     )
     assert_array_equal(one.q, other.q)
     assert_array_equal(np.isinf(one.q), ~mask)

@@ -82,7 +82,7 @@ def test_discrete_spaces_that_do_not_start_at_zero():
 )
 def test_action_spaces(space, count):
     env = Scripted(0, [(0, 0.0, True, False)], action_space=space)
-    td.train(env, steps=300, seed=0)
+    td.train(env, td.QLearning(), steps=300, seed=0)
     assert all(action in space for action in env.sent)
     assert len({tuple(action) for action in env.sent}) == count
 
@@ -91,7 +91,7 @@ def test_pendulum_s_levels_reach_the_ends():
     assert [action[0] for action in td.make("Pendulum-v1").actions.names] == [-2, 0, 2]
 
 
-@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if not cls._average])
+@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if not cls()._average])
 def test_every_method_keeps_a_live_mask_while_states_grow(cls):
     class Corridor(gym.Env):
         observation_space = spaces.Dict(x=spaces.Discrete(10**9), action_mask=spaces.MultiBinary(3))
@@ -190,7 +190,7 @@ class OldReset(Scripted):
 )
 def test_faulty_environments_get_a_message(env, words):
     with pytest.raises(td.TdlabError, match=words):
-        td.train(env, steps=10)
+        td.train(env, td.QLearning(), steps=10)
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "MountainCar-v0", "Acrobot-v1", "Pendulum-v1"])
@@ -278,9 +278,11 @@ def test_a_step_on_tiles_moves_the_estimate_by_alpha_and_its_neighbours_less():
     assert_allclose([agent.values([x])[0] for x in (0.5, 0.625, 0.75, 0.1)], [5, 3, 1, 1])
 
 
+COUNTING = {"planning", "estimators", "bonus", "curiosity"}
+
+
 @pytest.mark.parametrize(
-    "cls",
-    [cls for cls in METHODS.values() if not {"planning", "estimators", "bonus"} & {*cls._settings}],
+    "cls", [cls for cls in METHODS.values() if not COUNTING & {*cls._settings}]
 )
 def test_every_method_but_the_planners_learns_on_tiles(cls):
     def step(x, a, rng):

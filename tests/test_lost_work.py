@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import saved_cases
-from helpers import Scripted, same_state
+from helpers import Scripted, same, same_state
 
 import tdlab as td
 from tdlab.core import curve
@@ -26,17 +26,32 @@ def leaping(x, a, rng):
     return x + rng.integers(1000) + a, -1.0, False
 
 
+def leaper():
+    return td.simulator(leaping, start=0, actions=range(2))
+
+
 # Each grows something in its last steps, which are the ones that are interrupted.
 GROWING = {
-    "table": (lambda: td.simulator(leaping, start=0, actions=range(2)), td.Sarsa, 61, 2),
-    "curve": (lambda: td.make("cliff", time_limit=1), td.QLearning, 1023, 2),
-    "monte-carlo": (lambda: td.gridworld(3, 3, time_limit=1025), td.MonteCarlo, 1023, 1),
-    "dyna": (lambda: td.simulator(leaping, start=0, actions=range(2)), td.DynaQ, 61, 2),
-    "tiles": (lambda: td.make("MountainCar-v0", tiles=2, tilings=2), td.SarsaLambda, 199, 1),
+    "table": (leaper, td.Sarsa(**FIXED), 61, 2),
+    "curve": (lambda: td.make("cliff", time_limit=1), td.QLearning(**FIXED), 1023, 2),
+    "monte-carlo": (lambda: td.gridworld(3, 3, time_limit=1025), td.MonteCarlo(**FIXED), 1023, 1),
+    "dyna": (leaper, td.DynaQ(**FIXED, planning=1), 61, 2),
+    "counts": (leaper, td.OptimisticDyna(), 61, 2),
+    "tiles": (
+        lambda: td.make("MountainCar-v0", tiles=2, tilings=2),
+        td.SarsaLambda(**FIXED),
+        199,
+        1,
+    ),
 }
 
 
-def traced(work, point=None, press=None):
+# These only read. Their many lines are interrupted in the other methods' cases, or in a review.
+IDENTITY = ("tdlab.envs.reach", "tdlab.envs.identity", "tdlab.envs.usage", "tdlab.jit.fingerprint")
+SOLVING = ("tdlab.mdp.counted", "tdlab.mdp.pooling", "tdlab.mdp.iteration", "tdlab.mdp.sweeps")
+
+
+def traced(work, skipped, point=None, press=None):
     """Do `work`, and `press` Ctrl-C before the `point`-th line of tdlab that it runs.
 
     Return the result, if any, and the first point at which each line is run in each step.
@@ -45,7 +60,8 @@ def traced(work, point=None, press=None):
     loops = [None]
 
     def trace(frame, event, _):
-        if not frame.f_globals.get("__name__", "").startswith("tdlab"):
+        module = frame.f_globals.get("__name__", "")
+        if not module.startswith("tdlab") or module in skipped:
             return None
         if frame.f_code is Session._advance.__code__:
             loops[0] = frame.f_locals["self"].loop
@@ -53,6 +69,7 @@ def traced(work, point=None, press=None):
             now = next(count)
             firsts.setdefault((frame.f_code, frame.f_lineno, loops[0] and loops[0].steps), now)
             if now == point:
+                sys.settrace(None)
                 press()
         return trace
 
@@ -73,26 +90,76 @@ def by_exception():
     raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("compiled", [True, False])
-@pytest.mark.parametrize("case", GROWING)
-def test_ctrl_c_at_every_line_resumes_to_the_uninterrupted_run(case, compiled, monkeypatch):
-    make, cls, before, during = GROWING[case]
-    monkeypatch.setattr(curve, "MAX_POINTS", 1024)
-    env, method = make(), cls(**FIXED, **({"planning": 1} if cls is td.DynaQ else {}))
-    start = td.train(env, method, steps=before, seed=0, compiled=compiled)
-    whole = td.train(env, method, steps=before + during + 1, seed=0, compiled=compiled)
-    work = functools.partial(start.resume, steps=during + 1)
+def interrupted_everywhere(work, skipped):
+    """Yield the run that `work` returns after Ctrl-C at each of its lines."""
     work()
-    firsts, stops = traced(work)[1], set()
+    firsts = traced(work, skipped)[1]
     learning = [point for (*_, step), point in firsts.items() if step]
     setting_up = [point for (*_, step), point in firsts.items() if not step]
     # Setting up changes nothing that is kept, and only a signal can be put off.
     for press, points in ((by_signal, learning + setting_up[::9]), (by_exception, learning[::9])):
         for point in points:
-            run = traced(work, point, press)[0] or work()
-            stops.add(run.steps)
-            assert same_state(run.resume() if run.interrupted else run, whole), point
+            yield point, traced(work, skipped, point, press)[0] or work()
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("case", GROWING)
+def test_ctrl_c_at_every_line_resumes_to_the_uninterrupted_run(case, compiled, monkeypatch):
+    make, method, before, during = GROWING[case]
+    monkeypatch.setattr(curve, "MAX_POINTS", 1024)
+    skipped = IDENTITY + SOLVING if case == "counts" else ()
+    assert_always_resumes(make(), method, before, during, compiled, skipped)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_ctrl_c_at_every_line_of_a_review_of_the_counts(compiled):
+    env = td.gridworld(3, 3)
+    review = first_step_with(lambda memory: memory["policies"], env)
+    assert_always_resumes(
+        env, td.OptimisticDyna(), review - 1, 1, compiled, IDENTITY + SOLVING * compiled
+    )
+
+
+def first_step_with(sign, env):
+    def is_there(run):
+        return bool(sign(run.snapshot.learner["memory"]))
+
+    run = td.train(env, td.OptimisticDyna(), steps=5000, seed=0, callback=is_there, every=1)
+    assert run.stopped_early
+    return run.steps
+
+
+def assert_always_resumes(env, method, before, during, compiled, skipped):
+    stops = set()
+    start = td.train(env, method, steps=before, seed=0, compiled=compiled)
+    whole = td.train(env, method, steps=before + during + 1, seed=0, compiled=compiled)
+    for point, run in interrupted_everywhere(
+        functools.partial(start.resume, steps=during + 1), skipped
+    ):
+        stops.add(run.steps)
+        assert same_state(run.resume() if run.interrupted else run, whole), point
     assert len(stops) > during
+
+
+def test_ctrl_c_at_every_line_of_a_live_run_keeps_whole_steps():
+    """A live episode cannot go on, so each run is compared with one that was as long."""
+
+    def learned(run):
+        """A step that breaks off within the environment has drawn random numbers, but no more."""
+        return [run.snapshot.curve, *map(run.snapshot.learner.get, ("visits", "memory"))]
+
+    hides_state = Scripted(0, [(0, 0.0, False, False), (0, 1.0, True, False)])
+    contest_ends = first_step_with(lambda memory: memory["fallback"]["measured"], hides_state)
+    between_episodes = (contest_ends - 1) // 2 * 2
+    start = td.train(hides_state, td.OptimisticDyna(), steps=between_episodes, seed=0)
+    whole = {n: start.resume(steps=n) for n in (1, 2, 3)} | {0: start}
+    stops = set()
+    for point, run in interrupted_everywhere(
+        functools.partial(start.resume, steps=3), IDENTITY + SOLVING
+    ):
+        stops.add(run.steps - start.steps)
+        assert same(learned(run), learned(whole[run.steps - start.steps])), point
+    assert stops == set(whole)
 
 
 def test_ctrl_c_does_not_wait_for_a_slow_step():

@@ -198,7 +198,7 @@ def test_blackjack_s_model_against_real_games(options):
 
 
 def test_blackjack_does_not_bootstrap_from_the_repeated_observation():
-    run = td.train("Blackjack-v1", steps=10**6, seed=0)
+    run = td.train("Blackjack-v1", td.QLearning(), steps=10**6, seed=0)
     assert run.q.shape == (704, 2)
     assert np.abs(run.q).max() <= 1
     assert (run.act((20, 10, 0)), run.act((8, 10, 0))) == (0, 1)

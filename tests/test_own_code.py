@@ -109,7 +109,7 @@ TABLE, LOOKUP = np.zeros(2), {0: 1.0}
 )
 def test_mistakes_in_a_simulator(step, error, words):
     with pytest.raises(error, match=words):
-        td.train(td.simulator(step, start=0, actions=[0]), steps=10)
+        td.train(td.simulator(step, start=0, actions=[0]), td.QLearning(), steps=10)
 
 
 class Mine(td.ControlMethod):
@@ -210,7 +210,8 @@ def test_helpers_in_a_module_and_choice_by_number():
     for library.K in (1.0, 2.0):
         library.pay.recompile()
         assert (
-            td.train(td.simulator(step, start=0, actions=[0]), steps=1).returns[0] == 2 * library.K
+            td.train(td.simulator(step, start=0, actions=[0]), td.QLearning(), steps=1).returns[0]
+            == 2 * library.K
         )
 
 
@@ -283,7 +284,7 @@ def test_mistakes_in_a_rule():
             td.train("cliff", method, steps=1)
 
 
-@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if not cls._average])
+@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if not cls()._average])
 def test_the_step_wise_agent_follows_the_same_rules(cls):
     steps = [
         (1, 1.0, False, False),

@@ -319,7 +319,7 @@ def test_traces_are_dropped_so_a_step_does_not_cost_the_table():
 @pytest.mark.parametrize("cls", METHODS.values())
 def test_a_resumed_run_is_the_uninterrupted_one(cls):
     """Loaded runs check every index, so this is also a bounds-checked pass over each method."""
-    env = ENDLESS if cls._average else EPISODIC
+    env = ENDLESS if cls()._average else EPISODIC
     whole = td.train(env, cls(), steps=3000, seed=1)
     method = whole.method
     for name, value in given_settings(method).items():
