@@ -98,7 +98,11 @@ class Driver(Generic[SomeActor]):
 
     def refresh(self) -> None:
         """Take note of changes that Python has made to the loop."""
-        self._frames, self._first = self._frames and self._lay_out(), 0
+        old, self._first = self._frames, 0
+        if old:
+            self._frames = self._lay_out()
+            if self._frames.layout != old.layout:  # The old code would read the wrong memory.
+                self.kernel = self._frames.compile(take_steps, self.checked, self.lanes)
 
     def runs(self) -> Loop[SomeActor]:
         """Return the loop with a first axis over runs on each of its numbers and arrays."""

@@ -85,7 +85,7 @@ class Contest(Stateful):
     def __init__(self, task: Task) -> None:
         self.challenger = task.action_values(remembering=False)
         self.champion = task.action_values(remembering=False)
-        self.champion_score: float | None = None
+        self.champion_score = -math.inf
         self.episodes, self.mean, self.spread = 0, 0.0, 0.0
         # An episode is not the challenger's own if an earlier one took some of its steps.
         self.episode_return, self.weight, self.is_own = 0.0, 1.0, True
@@ -111,7 +111,7 @@ class Contest(Stateful):
         if self.episodes < FEWEST_EPISODES:
             return None
         score = self.mean - math.sqrt(self.spread) / self.episodes  # Less one standard error.
-        if self.champion_score is None or score >= self.champion_score:
+        if score >= self.champion_score:
             self.champion.table()[...], self.champion_score = self.challenger.table(), score
         return self.mean
 
@@ -194,4 +194,4 @@ class Fallback(NoFallback):
         self.contest.enter(models_q() if by_model else self.tracer.q.table(), competing)
 
     def answer(self) -> Array | None:
-        return None if self.contest.champion_score is None else self.contest.champion.table()
+        return self.contest.champion.table() if self.measured else None
