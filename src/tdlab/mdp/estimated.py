@@ -18,9 +18,11 @@ from tdlab.util.types import Array
 
 # Stands in for gamma = 1. Values stay finite, and a way out beats a loop that ties with it.
 ALMOST_ONE = 1 - 1e-6
-# A pair with fewer visits is hardly tried.
-ENOUGH_VISITS = 20
+# With fewer visits than the first, a pair is hardly tried. With fewer than the second, unknown.
+ENOUGH_VISITS, FEWEST_VISITS = 20, 10
 SETTLED_WITHIN = 0.01
+# If some policy meets such pairs with a greater discounted probability, they may hide anything.
+NEGLIGIBLE_REACH = 0.01
 # The greatest of 19 draws exceeds a twentieth with probability 95%. In a large model the draws
 # differ little, and fewer do.
 DRAWS, DRAWS_IF_LARGE, LARGE = 19, 4, 200_000
@@ -101,7 +103,7 @@ class EstimatedModel:
     def outlook(self) -> Outlook:
         """Bound the gap, unless it mostly depends on what was never tried."""
         hardly_tried = int((self.mask & (self.visits < ENOUGH_VISITS)).sum())
-        if (hope := self._hope(1)) >= self._scale:
+        if (hope := self._hope(FEWEST_VISITS)) >= self._scale:
             return Outlook(None, None, hardly_tried)
         regret, allowance = max(self._regrets()), SETTLED_WITHIN * self._scale
         settled: bool | None = regret + self._hope(ENOUGH_VISITS) <= allowance
@@ -120,24 +122,33 @@ class EstimatedModel:
         return 0.0 if is_rounding else max(min(abs(self.value), lead), lead / 100)
 
     def _hope(self, enough: int) -> float:
-        """Return the gain if each pair with fewer visits than `enough` were worth the ceiling."""
+        """Return the gain if each pair with fewer visits than `enough` were worth the ceiling.
+
+        It is infinite if they are within reach, since nothing says what lies behind them.
+        """
         doubtful = (self.mask & (self.visits < enough)).ravel()
         if not doubtful.any():
             return 0.0
         gamma, model = 1 - 1 / self.horizon, self.model
         stops = model.per_outcome(doubtful)
-        hopeful = dataclasses.replace(
-            model,
-            mask=shared(model.mask | self.mask),
-            expected_reward=shared(np.where(doubtful, self.ceiling, model.expected_reward)),
-            carry=shared(np.where(stops, 0.0, model.carry)),
-            terminated=shared(stops | model.terminated),
-            ending=shared(np.where(doubtful, 1.0, model.ending)),
-            _memory={},
-        )
+
+        def value(there: float, elsewhere: Array) -> float:
+            ending_there = dataclasses.replace(
+                model,
+                mask=shared(model.mask | self.mask),
+                expected_reward=shared(np.where(doubtful, there, elsewhere)),
+                carry=shared(np.where(stops, 0.0, model.carry)),
+                terminated=shared(stops | model.terminated),
+                ending=shared(np.where(doubtful, 1.0, model.ending)),
+                _memory={},
+            )
+            return float(self.start @ self._optimal_values(ending_there, gamma))
+
+        if value(1.0, np.zeros(len(doubtful))) > NEGLIGIBLE_REACH:
+            return math.inf
         v = self.v if math.isclose(gamma, self.gamma) else self._optimal_values(model, gamma)
-        gain = self.start @ (self._optimal_values(hopeful, gamma) - v)
-        return max(float(gain), 0.0) / (self.horizon if self.average else 1.0)
+        gain = value(self.ceiling, model.expected_reward) - float(self.start @ v)
+        return max(gain, 0.0) / (self.horizon if self.average else 1.0)
 
     def _regrets(self) -> Iterator[float]:
         """Yield the policy's shortfall in models that the counts cannot tell from this one.

@@ -57,7 +57,7 @@ class OptimisticDyna(Method):
 
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         outcome = self.explorer.record(s, a, r, s2, discount, self.episode_steps == 0)
-        self.fallback.test(self.explorer.model, s, a, outcome)
+        self.fallback.test(self.explorer.model, s, a, r, outcome)
         if self._intent >= TRACING:
             self.fallback.learn(s, a, r, s2, discount, self._intent == COMPETING)
         self.steps, self.episode_steps = self.steps + 1, self.episode_steps + 1
@@ -84,7 +84,9 @@ class OptimisticDyna(Method):
                 return COMPETING
             if by_model >= MODEL_SHARE * self.steps:
                 return TRACING
-        return CURIOUS if spent[CURIOUS] < self.curiosity * by_model else OPTIMISTIC
+        # Where outcomes are certain, a second try only confirms, and that is curiosity's work.
+        share = self.curiosity * (1 + 3 * self.explorer.optimism.certainty(self.explorer.model))
+        return CURIOUS if spent[CURIOUS] < share * by_model else OPTIMISTIC
 
     def _is_full(self) -> bool:
         return self.explorer.model.is_full()
@@ -101,9 +103,9 @@ class OptimisticDyna(Method):
         self.next_plan = self.steps + max(8, self.steps // 25, work // work_a_step)
         if self.steps < self.next_review:
             return False
-        self.next_review = int(self.steps * (1.2 if self.live else 2))
+        self.next_review = int(self.steps * (1.15 if self.live else 2))
         if self.fallback.is_needed():
-            self.fallback.review(self.steps, self.explorer.q, self._intent == COMPETING)
+            self.fallback.review(self.steps, self.explorer, self._intent == COMPETING)
             return False
         estimated = self.explorer.estimated()
         self.policies.append((self.steps, estimated.policy.astype(np.int32)))

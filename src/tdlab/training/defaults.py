@@ -11,6 +11,8 @@ from tdlab.methods.support.schedules import Budget
 from tdlab.methods.traces import SarsaLambda
 from tdlab.values.task import Task
 
+MOST_LIVE_STEPS = 1_000_000
+
 
 def default_method(env: Environment, average: bool = False) -> Method:
     """Bins and tiles blur states together, and a model counted over them would mislead."""
@@ -41,7 +43,7 @@ def default_budget(task: Task, live: bool, compiled: bool, share: float, effort:
     if not compiled:
         steps = 50_000.0
     elif live:
-        steps = min(max(300 * pairs, 100_000), 1_000_000) if task.tabular else 500_000
+        steps = min(max(300 * pairs, 100_000), MOST_LIVE_STEPS) if task.tabular else 500_000
     elif not task.tabular:
         steps = 3_000_000
     elif task.numbered:

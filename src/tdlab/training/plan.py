@@ -21,7 +21,7 @@ from tdlab.methods.optimistic_dyna import OptimisticDyna
 from tdlab.methods.prediction import PredictionMethod
 from tdlab.methods.support.schedules import Budget
 from tdlab.saving.schema import Settings, saved_setting
-from tdlab.training.defaults import default_budget, default_method, for_average
+from tdlab.training.defaults import MOST_LIVE_STEPS, default_budget, default_method, for_average
 from tdlab.util.checks import one_of, whole
 from tdlab.util.types import Array
 
@@ -132,4 +132,6 @@ def plan_run(
     budget = given or default_budget(task, env.live, compiled, share, effort)
     EarlyStopping(stop)
     settles = isinstance(chosen, OptimisticDyna) and not (given or stop) and share == 1
+    if settles and env.live and compiled:  # It seldom needs all of a cap, so that can be higher.
+        budget = Budget(steps=min(3 * (budget.steps or 0), MOST_LIVE_STEPS))
     return Plan(env, chosen, budget, random_starts, cap, stop, compiled, until_settled=settles)

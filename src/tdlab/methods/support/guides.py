@@ -112,7 +112,11 @@ class Optimism(Guide):
         self.errors = errors * (1 + self.boldness(model)) / 2
 
     def boldness(self, model: CountedModel) -> float:
-        return min(MANY_PAIRS / model.n_tried, 1.0)
+        return min(MANY_PAIRS / max(model.n_tried, 1), 1.0)
+
+    def certainty(self, model: CountedModel) -> float:
+        """Return nearly 1 in a small model whose second tries never differed from the first."""
+        return (1 - self.doubt / MOST_DOUBT) * self.boldness(model)
 
     def note_second_try(self, differed: bool) -> None:
         """Where second tries never differ from first ones, there is little to doubt."""

@@ -1,7 +1,6 @@
 """For observations that hide part of the state, where a counted model misleads."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -9,60 +8,86 @@ from tdlab.core.random import Random
 from tdlab.core.state import Stateful
 from tdlab.jit.parts import lengthened
 from tdlab.mdp.counting import CountedModel
+from tdlab.methods.support.explorer import Explorer
 from tdlab.util.types import Array
 from tdlab.values.task import Task
 from tdlab.values.traces import Traces
 
-# The Markov test fails at so many standard errors, if that is also this share of the variance.
-STANDARD_ERRORS, LEAST_EFFECT = 6.0, 0.1
-LAMBDA, ALPHA, EPSILON, CUTOFF = 0.9, 0.05, 0.05, 0.01
+# The Markov test fails at so many standard errors, if that is also this share of the terms' sizes.
+STANDARD_ERRORS, LEAST_EFFECT = 6.0, 0.02
+LAMBDA, ALPHA, EPSILON, CUTOFF = 0.95, 0.2, 0.01, 0.02
 # At gamma = 1, a loop would tie with the way out.
 LONGEST_DISCOUNT = 0.999
 FEWEST_EPISODES = 8
 
 
-class MarkovTest(Stateful):
-    """Does a pair repeat its last outcome more or less often than chance? Then it has a memory."""
+class Evidence(Stateful):
+    """A sum of terms whose mean is 0 if the Markov property holds, and their variance."""
 
-    saved = {"last": "last", "excess": "excess", "variance": "variance"}
+    saved = {"total": "total", "variance": "variance", "size": "size"}
+
+    def __init__(self) -> None:
+        self.total = self.variance = self.size = 0.0
+
+    def add(self, term: float, variance: float) -> None:
+        self.total += term
+        self.variance += variance
+        self.size += abs(term)
+
+    def is_clear(self) -> bool:
+        noise = STANDARD_ERRORS * math.sqrt(self.variance)
+        return abs(self.total) > noise + LEAST_EFFECT * self.size
+
+
+class MarkovTest(Stateful):
+    """Does a pair's outcome, or its reward, depend on the last one? Then it has a memory."""
+
+    saved = {name: name for name in ("last_outcome", "last_surprise", "outcomes", "rewards")}
 
     def __init__(self, task: Task) -> None:
-        self.last = np.zeros((task.n_states, task.n_actions), np.int32)
-        self.excess = self.variance = 0.0
+        self.last_outcome = np.zeros((task.n_states, task.n_actions), np.int32)
+        self.last_surprise = np.zeros((task.n_states, task.n_actions))
+        self.outcomes, self.rewards = Evidence(), Evidence()
 
     def resize(self, n_states: int) -> None:
-        self.last = lengthened(self.last, n_states)
+        self.last_outcome = lengthened(self.last_outcome, n_states)
+        self.last_surprise = lengthened(self.last_surprise, n_states)
 
-    def observe(self, model: CountedModel, s: int, a: int, i: int) -> None:
+    def observe(self, model: CountedModel, s: int, a: int, r: float, i: int) -> None:
         """Take an outcome that the model has just counted."""
-        first, n = model.outcomes(s, a)[0], model.visits(s, a)
+        nth, n, surprise = i - model.outcomes(s, a)[0], model.visits(s, a), r - model.reward[i]
         if n > 2:
             # If order does not matter, this is exactly the chance that the one before was alike.
             chance = (model.count[i] - 1) / (n - 1)
-            self.excess += (self.last[s, a] == i - first) - chance
-            self.variance += chance * (1 - chance)
-        self.last[s, a] = i - first
+            excess = (self.last_outcome[s, a] == nth) - chance
+            self.outcomes.add(excess, (excess * excess + 2 * chance * (1 - chance)) / 3)
+            product = surprise * self.last_surprise[s, a]
+            self.rewards.add(product, product * product)
+        self.last_outcome[s, a], self.last_surprise[s, a] = nth, surprise
 
     def fails(self) -> bool:
-        noise = STANDARD_ERRORS * math.sqrt(self.variance + 1)
-        return abs(self.excess) > noise + LEAST_EFFECT * self.variance
+        return self.outcomes.is_clear() or self.rewards.is_clear()
 
 
 class TraceLearner(Stateful):
-    """Expected Sarsa(lambda). Traces lean on real returns, which need no Markov property."""
+    """Expected Sarsa(lambda). Traces lean on real returns, which need no Markov property.
 
-    saved = {"q": "q", "traces": "traces"}
+    `q` is measured from a high `baseline`. That optimism explores, and so epsilon can be too small
+    to carry a policy out of a loop in which its greedy form would stay.
+    """
+
+    saved = {"q": "q", "traces": "traces", "baseline": "baseline"}
 
     def __init__(self, task: Task) -> None:
         self.q = task.action_values(remembering=False)
-        self.traces = Traces(self.q, task, CUTOFF)
+        self.traces, self.baseline = Traces(self.q, task, CUTOFF), 0.0
 
     def choose(self, s: int, rng: Random) -> int:
         return self.q.pick(s, rng.random() < EPSILON, rng.halves()[0])
 
     def learn(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         expected = (1 - EPSILON) * self.q.max(s2) + EPSILON * self.q.mean(s2) if discount else 0.0
-        error = r + discount * expected - self.q[s, a]
+        error = r + discount * (self.baseline + expected) - (self.baseline + self.q[s, a])
         self.traces.mark(self.q, s, a, ALPHA, True)
         self.traces.apply(self.q, error, discount * LAMBDA)
 
@@ -129,7 +154,7 @@ class NoFallback(Stateful):
         # The steps at the end of each contest, and the challenger's mean return.
         self.measured: list[tuple[int, float]] = []
 
-    def test(self, model: CountedModel, s: int, a: int, outcome: int) -> None:
+    def test(self, model: CountedModel, s: int, a: int, r: float, outcome: int) -> None:
         pass
 
     def choose(self, s: int, competing: bool, rng: Random) -> int:
@@ -144,7 +169,7 @@ class NoFallback(Stateful):
     def is_needed(self) -> bool:
         return False
 
-    def review(self, steps: int, models_q: Callable[[], Array], competing: bool) -> None:
+    def review(self, steps: int, explorer: Explorer, competing: bool) -> None:
         pass
 
     def answer(self) -> Array | None:
@@ -161,8 +186,8 @@ class Fallback(NoFallback):
         self.markov_test, self.contest = MarkovTest(task), Contest(task)
         self.tracer = TraceLearner(task)
 
-    def test(self, model: CountedModel, s: int, a: int, outcome: int) -> None:
-        self.markov_test.observe(model, s, a, outcome)
+    def test(self, model: CountedModel, s: int, a: int, r: float, outcome: int) -> None:
+        self.markov_test.observe(model, s, a, r, outcome)
 
     def choose(self, s: int, competing: bool, rng: Random) -> int:
         return self.contest.choose(s) if competing else self.tracer.choose(s, rng)
@@ -181,17 +206,20 @@ class Fallback(NoFallback):
     def is_needed(self) -> bool:
         return self.active or self.markov_test.fails()
 
-    def review(self, steps: int, models_q: Callable[[], Array], competing: bool) -> None:
+    def review(self, steps: int, explorer: Explorer, competing: bool) -> None:
         """Start the next contest. Each third challenger is the model's policy."""
         if not self.active:
-            self.active = True
-            self.tracer.q.table()[...] = models_q()
+            self.active, estimated = True, explorer.estimated()
+            per_step = estimated.value / (1 - LONGEST_DISCOUNT)
+            self.tracer.baseline = per_step if estimated.average else float(estimated.v.max())
         elif (mean := self.contest.conclude()) is not None:
             self.measured.append((steps, mean))
         else:
             return
-        by_model = len(self.measured) % 3 == 0
-        self.contest.enter(models_q() if by_model else self.tracer.q.table(), competing)
+        if len(self.measured) % 3 == 0:
+            self.contest.enter(explorer.q(), competing)
+        else:
+            self.contest.enter(self.tracer.q.table() + self.tracer.baseline, competing)
 
     def answer(self) -> Array | None:
         return self.contest.champion.table() if self.measured else None
