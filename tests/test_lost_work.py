@@ -46,7 +46,7 @@ GROWING = {
 }
 
 
-# These only read. Their many lines are interrupted in the other methods' cases, or in a review.
+# These only read. Their many lines are interrupted in one simulator's case, or in one review.
 IDENTITY = ("tdlab.envs.reach", "tdlab.envs.identity", "tdlab.envs.usage", "tdlab.jit.fingerprint")
 SOLVING = ("tdlab.mdp.counted", "tdlab.mdp.pooling", "tdlab.mdp.iteration", "tdlab.mdp.sweeps")
 
@@ -107,7 +107,8 @@ def interrupted_everywhere(work, skipped):
 def test_ctrl_c_at_every_line_resumes_to_the_uninterrupted_run(case, compiled, monkeypatch):
     make, method, before, during = GROWING[case]
     monkeypatch.setattr(curve, "MAX_POINTS", 1024)
-    skipped = IDENTITY + SOLVING if case == "counts" else ()
+    is_repeat = make is leaper and (case, compiled) != ("table", True)
+    skipped = IDENTITY + SOLVING if is_repeat else ()
     assert_always_resumes(make(), method, before, during, compiled, skipped)
 
 
