@@ -266,6 +266,7 @@ class _Walk:
         file = getattr(sys.modules.get(package), "__file__", None)
         if file is None:
             return package not in sys.stdlib_module_names
+        file = str(file)  # runpy leaves it a Path.
         return not (file.startswith(LIBRARY_FOLDERS) or "site-packages" in file)
 
 
