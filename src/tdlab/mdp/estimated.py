@@ -89,6 +89,10 @@ class EstimatedModel:
     def value(self) -> float:
         return float(self.start @ self.v) * self.unit
 
+    @property
+    def hardly_tried(self) -> int:
+        return int((self.mask & (self.visits < ENOUGH_VISITS)).sum())
+
     def value_of(self, policy: Array, model: Model | None = None) -> float:
         """Take an action, or a row of probabilities, for each state."""
         chain = Chain.of(model or self.model, policy)
@@ -97,19 +101,20 @@ class EstimatedModel:
 
     def is_settled(self) -> bool:
         """Whether more steps are unlikely to gain 1%. It stops at the first sign that they may."""
-        allowance = SETTLED_WITHIN * self._scale - self._hope(ENOUGH_VISITS)
+        if (hope := self._hope(ENOUGH_VISITS)) == math.inf:
+            return False
+        allowance = SETTLED_WITHIN * self._scale - hope
         return allowance > 0 and all(regret <= allowance for regret in self._regrets())
 
     def outlook(self) -> Outlook:
         """Bound the gap, unless it mostly depends on what was never tried."""
-        hardly_tried = int((self.mask & (self.visits < ENOUGH_VISITS)).sum())
-        if (hope := self._hope(FEWEST_VISITS)) >= self._scale:
-            return Outlook(None, None, hardly_tried)
+        if (hope := self._hope(FEWEST_VISITS)) == math.inf or hope >= self._scale:
+            return Outlook(None, None, self.hardly_tried)
         regret, allowance = max(self._regrets()), SETTLED_WITHIN * self._scale
         settled: bool | None = regret + self._hope(ENOUGH_VISITS) <= allowance
         if not settled and regret <= allowance:
             settled = None
-        return Outlook(settled, (0.0, regret + hope), hardly_tried)
+        return Outlook(settled, (0.0, regret + hope), self.hardly_tried)
 
     @cached_property
     def _scale(self) -> float:

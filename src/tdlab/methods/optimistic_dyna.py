@@ -84,8 +84,7 @@ class OptimisticDyna(Method):
                 return COMPETING
             if by_model >= MODEL_SHARE * self.steps:
                 return TRACING
-        # Where outcomes are certain, a second try only confirms, and that is curiosity's work.
-        share = self.curiosity * (1 + 3 * self.explorer.optimism.certainty(self.explorer.model))
+        share = self.curiosity * (4 if self.explorer.should_confirm(self.steps) else 1)
         return CURIOUS if spent[CURIOUS] < share * by_model else OPTIMISTIC
 
     def _is_full(self) -> bool:
@@ -109,6 +108,7 @@ class OptimisticDyna(Method):
             return False
         estimated = self.explorer.estimated()
         self.policies.append((self.steps, estimated.policy.astype(np.int32)))
+        self.explorer.has_gaps = estimated.hardly_tried > 0
         self.reward_rate = estimated.value if self.average else 0.0
         may_stop &= bool(self.live) or self.steps >= FEWEST_CHEAP_STEPS
         return may_stop and estimated.is_settled()

@@ -11,7 +11,7 @@ from tdlab.jit.frames import Frames, can_compile
 from tdlab.jit.parts import lengthened
 from tdlab.mdp.counting import CountedModel
 from tdlab.mdp.estimated import EstimatedModel
-from tdlab.methods.support.guides import Curiosity, Optimism
+from tdlab.methods.support.guides import MOST_DOUBT, Curiosity, Optimism
 from tdlab.util.types import Array
 from tdlab.values.task import Task
 
@@ -37,6 +37,7 @@ class Explorer(Stateful):
         "greatest_reward": "greatest_reward",
         "can_end": "can_end",
         "is_outdated": "is_outdated",
+        "has_gaps": "has_gaps",
     }
 
     def __init__(self, task: Task, gamma: float, average: bool) -> None:
@@ -51,6 +52,8 @@ class Explorer(Stateful):
         self.least_reward, self.greatest_reward, self.can_end = math.inf, -math.inf, False
         # Whether the bounds have moved so far that every value needs a sweep.
         self.is_outdated = False
+        # Whether some pair was hardly tried at the last review.
+        self.has_gaps = False
         self.gamma, self.average = gamma, average
 
     def resize(self, n_states: int) -> None:
@@ -68,6 +71,11 @@ class Explorer(Stateful):
         if curiously or self.optimism.ceiling == self.optimism.floor:
             return self.curiosity.q.best(s, rng)
         return self.optimism.q.best(s, rng)
+
+    def should_confirm(self, steps: int) -> bool:
+        """Once optimism has had its turn, what is hardly tried keeps a run from settling."""
+        tries_a_pair = 10 if self.optimism.doubt < MOST_DOUBT else 50
+        return self.has_gaps and steps > tries_a_pair * self.model.n_tried
 
     def record(self, s: int, a: int, r: float, s2: int, discount: float, is_first: bool) -> int:
         """Count a step, back up the states on both sides of it, and return its outcome."""

@@ -114,10 +114,6 @@ class Optimism(Guide):
     def boldness(self, model: CountedModel) -> float:
         return min(MANY_PAIRS / max(model.n_tried, 1), 1.0)
 
-    def certainty(self, model: CountedModel) -> float:
-        """Return nearly 1 in a small model whose second tries never differed from the first."""
-        return (1 - self.doubt / MOST_DOUBT) * self.boldness(model)
-
     def note_second_try(self, differed: bool) -> None:
         """Where second tries never differ from first ones, there is little to doubt."""
         self.retries, self.surprises = self.retries + 1, self.surprises + differed
