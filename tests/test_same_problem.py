@@ -151,7 +151,9 @@ def test_act_refuses_what_is_no_state():
     def step(state, action, rng):
         return ("worn", state[1] + 1), 0.0, True
 
-    run = td.train(td.simulator(step, start=("new", 0), actions="ab", compiled=False), steps=9)
+    run = td.train(
+        td.simulator(step, start=("new", 0), actions="ab", compiled=False), td.QLearning(), steps=9
+    )
     assert run.act(("worn", 40)) == "a"
     for mistake in (("wron", 1), "worn", 3):
         with pytest.raises(td.TdlabError, match="There is no state"):
