@@ -64,6 +64,10 @@ class Actor(Stateful):
         """Ask for `make_room` before the next step."""
         return False
 
+    def starts_again(self) -> bool:
+        """Ask for a reset at the time limit, in a loop that otherwise never restarts."""
+        return False
+
     def must_plan(self) -> bool:
         """Ask for `plan` before the next step."""
         return False
@@ -187,7 +191,7 @@ class Loop(Part, Generic[SomeActor]):
             raise NeedsRoom
 
     def end_episode(self, terminated: bool, truncated: bool) -> None:
-        if terminated or truncated or self.restarts:
+        if terminated or truncated or self.restarts or self.actor.starts_again():
             self.actor.end_episode(self.state, terminated)
             self.cut_offs += not terminated
             self.state, self.truncated = BETWEEN_EPISODES, False

@@ -32,7 +32,7 @@ class Grade(Display):
     Without a model, the default learner's counts say whether it is `settled`: whether more steps
     are unlikely to gain 1%. `gap` is a 95% interval for the optimum's value less this policy's.
     Both are None where they cannot be known, as with `hidden_state`. `hardly_tried` counts the
-    reachable pairs that were tried fewer than 20 times.
+    reachable pairs that have too few visits to judge.
     """
 
     gamma: float

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tdlab.errors import NoFiniteAnswerError
 from tdlab.jit.parts import shared
 from tdlab.mdp.chains import Chain
 from tdlab.mdp.counted import Counts
@@ -18,8 +19,8 @@ from tdlab.util.types import Array
 
 # Stands in for gamma = 1. Values stay finite, and a way out beats a loop that ties with it.
 ALMOST_ONE = 1 - 1e-6
-# With fewer visits than the first, a pair is hardly tried. With fewer than the second, unknown.
-ENOUGH_VISITS, FEWEST_VISITS = 20, 10
+# The visits that a pair needs. In a small model more are cheap, and may show a rare outcome.
+FEWEST_VISITS, MOST_VISITS, VISITS_IN_ALL = 20, 500, 4000
 SETTLED_WITHIN = 0.01
 # If some policy meets such pairs with a greater discounted probability, they may hide anything.
 NEGLIGIBLE_REACH = 0.01
@@ -90,8 +91,12 @@ class EstimatedModel:
         return float(self.start @ self.v) * self.unit
 
     @property
+    def enough_visits(self) -> int:
+        return min(max(VISITS_IN_ALL // int(self.mask.sum()), FEWEST_VISITS), MOST_VISITS)
+
+    @property
     def hardly_tried(self) -> int:
-        return int((self.mask & (self.visits < ENOUGH_VISITS)).sum())
+        return int((self.mask & (self.visits < self.enough_visits)).sum())
 
     def value_of(self, policy: Array, model: Model | None = None) -> float:
         """Take an action, or a row of probabilities, for each state."""
@@ -101,30 +106,44 @@ class EstimatedModel:
 
     def is_settled(self) -> bool:
         """Whether more steps are unlikely to gain 1%. It stops at the first sign that they may."""
-        if (hope := self._hope(ENOUGH_VISITS)) == math.inf:
+        if (hope := self._hope(self.enough_visits)) == math.inf:
             return False
         allowance = SETTLED_WITHIN * self._scale - hope
         return allowance > 0 and all(regret <= allowance for regret in self._regrets())
 
     def outlook(self) -> Outlook:
         """Bound the gap, unless it mostly depends on what was never tried."""
-        if (hope := self._hope(FEWEST_VISITS)) == math.inf or hope >= self._scale:
+        if (hope := self._hope(self.enough_visits // 2)) == math.inf or hope >= self._scale:
             return Outlook(None, None, self.hardly_tried)
         regret, allowance = max(self._regrets()), SETTLED_WITHIN * self._scale
-        settled: bool | None = regret + self._hope(ENOUGH_VISITS) <= allowance
+        settled: bool | None = regret + self._hope(self.enough_visits) <= allowance
         if not settled and regret <= allowance:
             settled = None
         return Outlook(settled, (0.0, regret + hope), self.hardly_tried)
 
     @cached_property
     def _scale(self) -> float:
-        """Percentages are of the value or, if that is less, of its lead over acting at random."""
+        """Percentages are of the value or, if that is less, of its lead over acting at random.
+
+        It is 0 where there is no such measure, and then nothing is claimed.
+        """
+        if self.discount == 1 and not self.average and not self._holds_undiscounted():
+            return 0.0
         mask = self.model.mask
         lead = self.value - self.value_of(mask / mask.sum(axis=1, keepdims=True))
         if self.mask.sum() == len(mask):  # There is nothing to choose.
             return abs(self.value)
         is_rounding = lead <= 1e-9 * abs(self.value)
         return 0.0 if is_rounding else max(min(abs(self.value), lead), lead / 100)
+
+    def _holds_undiscounted(self) -> bool:
+        """The slight discount could hide a loop that pays, or costs, for ever."""
+        try:
+            best = self.model.from_start(optimum(self.model, 1.0).v)
+        except NoFiniteAnswerError:
+            return False
+        v, _ = Chain.of(self.model, self.policy).values(1.0, np.flatnonzero(self.start))
+        return bool(self.model.from_start(v) >= best - SETTLED_WITHIN / 10 * abs(best))
 
     def _hope(self, enough: int) -> float:
         """Return the gain if each pair with fewer visits than `enough` were worth the ceiling.
@@ -137,7 +156,7 @@ class EstimatedModel:
         gamma, model = 1 - 1 / self.horizon, self.model
         stops = model.per_outcome(doubtful)
 
-        def value(there: float, elsewhere: Array) -> float:
+        def value(there: float, elsewhere: Array, gamma: float) -> float:
             ending_there = dataclasses.replace(
                 model,
                 mask=shared(model.mask | self.mask),
@@ -149,10 +168,10 @@ class EstimatedModel:
             )
             return float(self.start @ self._optimal_values(ending_there, gamma))
 
-        if value(1.0, np.zeros(len(doubtful))) > NEGLIGIBLE_REACH:
+        if value(1.0, np.zeros(len(doubtful)), min(self.gamma, 0.999)) > NEGLIGIBLE_REACH:
             return math.inf
         v = self.v if math.isclose(gamma, self.gamma) else self._optimal_values(model, gamma)
-        gain = value(self.ceiling, model.expected_reward) - float(self.start @ v)
+        gain = value(self.ceiling, model.expected_reward, gamma) - float(self.start @ v)
         return max(gain, 0.0) / (self.horizon if self.average else 1.0)
 
     def _regrets(self) -> Iterator[float]:

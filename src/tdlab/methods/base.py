@@ -187,6 +187,10 @@ class Method(Part):
         """Say that some memory must `make_room` before the next step."""
         return False
 
+    def _starts_again(self) -> bool:
+        """For an average: whether to reset at the end of a block of steps, and not go on."""
+        return False
+
     def _must_plan(self) -> bool:
         """Ask for `_plan`, which runs in Python, before the next step."""
         return False

@@ -122,6 +122,9 @@ class Learner(Actor):
     def is_full(self) -> bool:
         return self.rule._is_full()
 
+    def starts_again(self) -> bool:
+        return self.rule._starts_again()
+
     def must_plan(self) -> bool:
         return self.rule._must_plan()
 

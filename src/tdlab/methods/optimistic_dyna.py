@@ -1,5 +1,7 @@
 """The default learner for tables."""
 
+import math
+
 import numpy as np
 
 from tdlab.jit.parts import Fixed
@@ -17,8 +19,8 @@ UNCHOSEN, OPTIMISTIC, CURIOUS, TRACING, COMPETING = range(5)
 LONGEST_STRETCH = 500
 # With hidden state, the shares of steps that test a policy, and that explore by the model.
 COMPETING_SHARE, MODEL_SHARE = 0.25, 0.15
-# Where steps are cheap, it takes this many before it may stop, in case of rare events.
-FEWEST_CHEAP_STEPS = 250_000
+# It takes at least so many live or compiled steps before it stops, in case of rare events.
+FEWEST_LIVE_STEPS, FEWEST_COMPILED_STEPS = 5000, 250_000
 
 
 class OptimisticDyna(Method):
@@ -57,7 +59,7 @@ class OptimisticDyna(Method):
 
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         outcome = self.explorer.record(s, a, r, s2, discount, self.episode_steps == 0)
-        self.fallback.test(self.explorer.model, s, a, r, outcome)
+        self.fallback.test(self.explorer.model, s, a, r, outcome, self.episode_steps == 0)
         if self._intent >= TRACING:
             self.fallback.learn(s, a, r, s2, discount, self._intent == COMPETING)
         self.steps, self.episode_steps = self.steps + 1, self.episode_steps + 1
@@ -87,6 +89,10 @@ class OptimisticDyna(Method):
         share = self.curiosity * (4 if self.explorer.should_confirm(self.steps) else 1)
         return CURIOUS if spent[CURIOUS] < share * by_model else OPTIMISTIC
 
+    def _starts_again(self) -> bool:
+        """An early choice may be for ever. Yet episodes lengthen, to show what comes slowly."""
+        return self.episode_steps >= math.sqrt(1000 * self.steps)
+
     def _is_full(self) -> bool:
         return self.explorer.model.is_full()
 
@@ -110,7 +116,7 @@ class OptimisticDyna(Method):
         self.policies.append((self.steps, estimated.policy.astype(np.int32)))
         self.explorer.has_gaps = estimated.hardly_tried > 0
         self.reward_rate = estimated.value if self.average else 0.0
-        may_stop &= bool(self.live) or self.steps >= FEWEST_CHEAP_STEPS
+        may_stop &= self.steps >= (FEWEST_LIVE_STEPS if self.live else FEWEST_COMPILED_STEPS)
         return may_stop and estimated.is_settled()
 
     def _estimates(self) -> Estimates:

@@ -19,7 +19,7 @@ class Traces(Stateful):
 
     def __init__(self, store: ActionValues, task: Task, cutoff: float) -> None:
         self.cutoff = cutoff
-        self.most_marks = (task.time_limit + 1) * store.width * store.n_actions
+        self.most_marks = min((task.time_limit + 1) * store.width * store.n_actions, 2**62)
         self.size = 0
         # For each weight, 1 + its place in the list, or 0.
         self.place = np.zeros((0, store.n_actions), np.int32)

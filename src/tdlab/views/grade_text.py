@@ -4,7 +4,6 @@ import math
 
 from tdlab.evaluation.grading import Grade
 from tdlab.evaluation.verdict import SURE
-from tdlab.mdp.estimated import ENOUGH_VISITS
 from tdlab.util.layout import counted, figure, table
 from tdlab.util.statistics import ROUNDING
 
@@ -40,7 +39,7 @@ def grade_text(grade: Grade) -> str:
     lines = [table(rows), f"Verdict: {grade.verdict}."]
     if grade.hardly_tried:
         pairs = counted(grade.hardly_tried, "reachable pair")
-        lines.append(f"Tried fewer than {ENOUGH_VISITS} times: {pairs} of state and action.")
+        lines.append(f"Hardly tried: {pairs} of state and action.")
     if grade.unvisited:
         lines.append(f"Never visited: {counted(grade.unvisited, 'reachable state')}.")
     return "\n".join(lines)
@@ -110,6 +109,8 @@ def _outlook(grade: Grade) -> str:
         return "cannot tell how far off the optimum is, as observations hide part of the state"
     if grade.gap is None:
         cause = "too much is untried" if grade.hardly_tried else "no action has yet mattered"
+        if grade.gamma == 1 and not (grade.average or grade.hardly_tried):
+            cause += ", or a loop pays or costs for ever"
         return f"cannot tell how far off the optimum is, as {cause}"
     most = figure(grade.gap[1], 2)
     if grade.settled:

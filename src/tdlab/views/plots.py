@@ -15,6 +15,7 @@ from tdlab.training.run import Run
 from tdlab.util.types import Array, FilePath
 from tdlab.views.figures import finished, literal, new_figure, zoom_past_the_start
 from tdlab.views.grids import UNKNOWN, likeliest_path
+from tdlab.views.text import objective
 
 CURVE_POINTS, MAX_ARROWS, MAX_BARS = 400, 1600, 30
 CELL_COLOURS = {
@@ -39,7 +40,8 @@ def plot_run(run: Run, path: FilePath | None) -> Figure:
         axes[1].set_title("Values and greedy policy" + ", with its path" * bool(axes[1].lines))
     elif run.v is not None:
         _draw_values(axes[1], run.encoder, run.actions, run.known_v, run.policy)
-    title = f"{run.settings['env']}, {run.settings['method_name']}, gamma {run.gamma:g}"
+    goal = objective(run.settings["average"], run.gamma)
+    title = f"{run.settings['env']}, {run.settings['method_name']}, {goal}"
     figure.suptitle(literal(title))
     return finished(figure, path)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tdlab.core.random import Random
 from tdlab.core.state import State, Stateful
+from tdlab.errors import TdlabError
 from tdlab.jit.frames import Frames, can_compile
 from tdlab.jit.parts import lengthened
 from tdlab.mdp.counting import CountedModel
@@ -97,6 +98,8 @@ class Explorer(Stateful):
 
     def widen_bounds(self, r: float, ended: bool) -> None:
         """Rewards may yet exceed the greatest by as much again as they are seen to vary."""
+        if abs(r) > 1e100:
+            raise TdlabError("A reward is beyond 1e100, and its square would overflow. Scale it.")
         self.least_reward = low = min(self.least_reward, r)
         self.greatest_reward = high = max(self.greatest_reward, r)
         self.can_end |= ended

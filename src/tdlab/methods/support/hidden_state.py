@@ -15,6 +15,7 @@ from tdlab.values.traces import Traces
 
 # The Markov test fails at so many standard errors, if that is also this share of the terms' sizes.
 STANDARD_ERRORS, LEAST_EFFECT = 6.0, 0.02
+RECENCY = 0.2
 LAMBDA, ALPHA, EPSILON, CUTOFF = 0.95, 0.2, 0.01, 0.02
 # At gamma = 1, a loop would tie with the way out.
 LONGEST_DISCOUNT = 0.999
@@ -39,34 +40,54 @@ class Evidence(Stateful):
         return abs(self.total) > noise + LEAST_EFFECT * self.size
 
 
-class MarkovTest(Stateful):
-    """Does a pair's outcome, or its reward, depend on the last one? Then it has a memory."""
+class Echo(Stateful):
+    """Tests whether a surprise can be foretold from the recent ones that came with some pair."""
 
-    saved = {name: name for name in ("last_outcome", "last_surprise", "outcomes", "rewards")}
+    saved = {"recent": "recent", "evidence": "evidence"}
+
+    def __init__(self, task: Task) -> None:
+        self.recent, self.evidence = np.zeros((task.n_states, task.n_actions)), Evidence()
+
+    def resize(self, n_states: int) -> None:
+        self.recent = lengthened(self.recent, n_states)
+
+    def observe(self, s: int, a: int, surprise: float) -> None:
+        product = surprise * self.recent[s, a]
+        self.evidence.add(product, product * product)
+        self.recent[s, a] += RECENCY * (surprise - self.recent[s, a])
+
+
+class MarkovTest(Stateful):
+    """Does a pair's outcome or reward depend on its last ones, or on the step before it?"""
+
+    saved = {name: name for name in ("last_outcome", "repeats", "echoes", "last_s", "last_a")}
 
     def __init__(self, task: Task) -> None:
         self.last_outcome = np.zeros((task.n_states, task.n_actions), np.int32)
-        self.last_surprise = np.zeros((task.n_states, task.n_actions))
-        self.outcomes, self.rewards = Evidence(), Evidence()
+        self.repeats, self.echoes = Evidence(), (Echo(task), Echo(task), Echo(task))
+        self.last_s = self.last_a = 0
 
     def resize(self, n_states: int) -> None:
         self.last_outcome = lengthened(self.last_outcome, n_states)
-        self.last_surprise = lengthened(self.last_surprise, n_states)
 
-    def observe(self, model: CountedModel, s: int, a: int, r: float, i: int) -> None:
-        """Take an outcome that the model has just counted."""
-        nth, n, surprise = i - model.outcomes(s, a)[0], model.visits(s, a), r - model.reward[i]
+    def observe(self, model: CountedModel, s: int, a: int, r: float, i: int, first: bool) -> None:
+        """Take an outcome that the model has just counted, and whether it began an episode."""
+        earliest, n = model.outcomes(s, a)[0], model.visits(s, a)
         if n > 2:
             # If order does not matter, this is exactly the chance that the one before was alike.
             chance = (model.count[i] - 1) / (n - 1)
-            excess = (self.last_outcome[s, a] == nth) - chance
-            self.outcomes.add(excess, (excess * excess + 2 * chance * (1 - chance)) / 3)
-            product = surprise * self.last_surprise[s, a]
-            self.rewards.add(product, product * product)
-        self.last_outcome[s, a], self.last_surprise[s, a] = nth, surprise
+            excess = (self.last_outcome[s, a] == i - earliest) - chance
+            self.repeats.add(excess, (excess * excess + 2 * chance * (1 - chance)) / 3)
+            own_reward, later_reward, later_outcome = self.echoes
+            own_reward.observe(s, a, r - model.reward[i])
+            if not first:
+                later_reward.observe(self.last_s, self.last_a, r - model.reward[i])
+                surprise = (i == earliest) - (model.count[earliest] - 1) / (n - 1)
+                later_outcome.observe(self.last_s, self.last_a, surprise)
+        self.last_outcome[s, a], self.last_s, self.last_a = i - earliest, s, a
 
     def fails(self) -> bool:
-        return self.outcomes.is_clear() or self.rewards.is_clear()
+        return self.repeats.is_clear() or any(echo.evidence.is_clear() for echo in self.echoes)
 
 
 class TraceLearner(Stateful):
@@ -154,7 +175,7 @@ class NoFallback(Stateful):
         # The steps at the end of each contest, and the challenger's mean return.
         self.measured: list[tuple[int, float]] = []
 
-    def test(self, model: CountedModel, s: int, a: int, r: float, outcome: int) -> None:
+    def test(self, model: CountedModel, s: int, a: int, r: float, i: int, first: bool) -> None:
         pass
 
     def choose(self, s: int, competing: bool, rng: Random) -> int:
@@ -186,8 +207,8 @@ class Fallback(NoFallback):
         self.markov_test, self.contest = MarkovTest(task), Contest(task)
         self.tracer = TraceLearner(task)
 
-    def test(self, model: CountedModel, s: int, a: int, r: float, outcome: int) -> None:
-        self.markov_test.observe(model, s, a, r, outcome)
+    def test(self, model: CountedModel, s: int, a: int, r: float, i: int, first: bool) -> None:
+        self.markov_test.observe(model, s, a, r, i, first)
 
     def choose(self, s: int, competing: bool, rng: Random) -> int:
         return self.contest.choose(s) if competing else self.tracer.choose(s, rng)
