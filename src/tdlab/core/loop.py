@@ -125,6 +125,7 @@ class Snapshot:
 
 
 SomeActor = TypeVar("SomeActor", bound=Actor, covariant=True)
+SomePart = TypeVar("SomePart", bound=Part)
 
 
 class Loop(Part, Generic[SomeActor]):
@@ -265,9 +266,9 @@ class Loop(Part, Generic[SomeActor]):
         self.make_room()
 
 
-def part_at(loops: Sequence[Loop[Actor]], k: int) -> Loop[Actor]:
+def part_at(parts: Sequence[SomePart], k: int) -> SomePart:
     """Compiled code gets another version of this, which reads the k-th frame."""
-    return loops[k]
+    return parts[k]
 
 
 # Runs that take turns by half steps, so that the processor overlaps their work. The last group

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tdlab.core.policy import uniform
 from tdlab.errors import NoFiniteAnswerError
 from tdlab.jit.parts import shared
 from tdlab.mdp.chains import Chain
@@ -129,10 +130,9 @@ class EstimatedModel:
         """
         if self.discount == 1 and not self.average and not self._holds_undiscounted():
             return 0.0
-        mask = self.model.mask
-        lead = self.value - self.value_of(mask / mask.sum(axis=1, keepdims=True))
-        if self.mask.sum() == len(mask):  # There is nothing to choose.
+        if self.mask.sum() == len(self.mask):  # There is nothing to choose.
             return abs(self.value)
+        lead = self.value - self.value_of(uniform(self.model.mask))
         is_rounding = lead <= 1e-9 * abs(self.value)
         return 0.0 if is_rounding else max(min(abs(self.value), lead), lead / 100)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tdlab.core.loop import part_at
 from tdlab.core.random import Random
 from tdlab.core.state import State, Stateful
 from tdlab.errors import TdlabError
@@ -164,11 +165,6 @@ class Explorer(Stateful):
             values = np.where(known, estimated.q, below) - offset
             q[self.states[: self.n_states][acted]] = values[acted]
         return q
-
-
-def part_at(explorers: Sequence[Explorer], k: int) -> Explorer:
-    """Compiled code gets another version of this, which reads the k-th frame."""
-    return explorers[k]
 
 
 def _sweep(explorers: Sequence[Explorer], first: int, count: int, most: int) -> int:

@@ -8,6 +8,7 @@ from tdlab.core.random import Random
 from tdlab.core.state import Stateful
 from tdlab.jit.parts import lengthened
 from tdlab.mdp.counting import CountedModel
+from tdlab.methods.support.exploration import EpsilonGreedy
 from tdlab.methods.support.explorer import Explorer
 from tdlab.util.types import Array
 from tdlab.values.task import Task
@@ -101,13 +102,14 @@ class TraceLearner(Stateful):
 
     def __init__(self, task: Task) -> None:
         self.q = task.action_values(remembering=False)
+        self.behaviour = EpsilonGreedy()
         self.traces, self.baseline = Traces(self.q, task, CUTOFF), 0.0
 
     def choose(self, s: int, rng: Random) -> int:
         return self.q.pick(s, rng.random() < EPSILON, rng.halves()[0])
 
     def learn(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
-        expected = (1 - EPSILON) * self.q.max(s2) + EPSILON * self.q.mean(s2) if discount else 0.0
+        expected = self.behaviour.expectation(self.q, s2, EPSILON) if discount else 0.0
         error = r + discount * (self.baseline + expected) - (self.baseline + self.q[s, a])
         self.traces.mark(self.q, s, a, ALPHA, True)
         self.traces.apply(self.q, error, discount * LAMBDA)
