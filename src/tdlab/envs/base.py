@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self, TypeAlias
 from tdlab.core.labels import Labels
 from tdlab.core.loop import World
 from tdlab.core.random import Random
+from tdlab.errors import TdlabError
 from tdlab.features.encoder import Encoder
 from tdlab.util.checks import number, whole
 from tdlab.util.types import Array, Label, Observation, Option
@@ -43,6 +44,8 @@ class Environment:
     original: Callable[..., GymEnv] | None = None
     # Gives the action mask of any observation, where that can be asked.
     allowed_in: Callable[[Observation], Array] | None = None
+    # In a game of two players, gives whoever is to move at any observation.
+    player: Callable[[Observation], int] | None = None
     # What its user should know about how it was read.
     notes: tuple[str, ...] = ()
 
@@ -54,8 +57,9 @@ class Environment:
 
     def __repr__(self) -> str:
         limit = f"time limit {self.time_limit}" if self.time_limit else "no time limit"
+        players = "two players, " * self.is_game
         return (
-            f"<{self.name}: {self.describe_states()}, {self.n_actions} actions, "
+            f"<{self.name}: {self.describe_states()}, {self.n_actions} actions, {players}"
             f"gamma {self.gamma:g}, {limit}, {'live' if self.live else 'compiled'}>"
         )
 
@@ -63,6 +67,16 @@ class Environment:
     def n_actions(self) -> int:
         """The number of actions, whether or not a state offers them all."""
         return len(self.actions)
+
+    @property
+    def is_game(self) -> bool:
+        """Whether two players take turns. Rewards are then player 0's."""
+        return self.player is not None
+
+    def require_one_player(self, what: str, remedy: str) -> None:
+        """Refuse a game, for the sake of `what`."""
+        if self.is_game:
+            raise TdlabError(f"{what} is not for games of two players, as {self.name} is. {remedy}")
 
     @property
     def cap(self) -> int:

@@ -26,7 +26,8 @@ Identity: TypeAlias = dict[str, str]
 TRAJECTORY_STEPS = 50
 PYTHON = sys.implementation.cache_tag
 PHRASES = {
-    "kind": "it is another kind of environment (a model, compiled or live)",
+    "kind": "it is another kind of environment (a model, compiled or live; one player or two)",
+    "players": "its players' turns differ",
     "states": "its states differ, or their order",
     "spaces": "its observation space differs",
     "actions": "its actions differ, or their order",
@@ -47,6 +48,8 @@ def identity_of(env: Environment) -> Identity:
         actions = {"actions": _of_labels(env.actions)}
         hidden = None if env.seen_as is None else digest_of_array(env.seen_as)
         states = {"kind": "model", "states": digest(_of_labels(env.states), hidden)}
+        if env.signs is not None:
+            states |= {"kind": "model of a game", "players": digest_of_array(env.signs)}
         return states | actions | env.model.remembered("identity", lambda: _of_model(env.model))
     assert isinstance(env, Observed)
     with _global_generators_kept():
@@ -87,7 +90,7 @@ def _of_labels(labels: Labels) -> str:
 
 def _of_spaces(env: Observed) -> Identity:
     spaces = [plain(list(vars(component).values())) for component in env.encoding.components]
-    kind = "live" if env.live else "compiled"
+    kind = ("live" if env.live else "compiled") + " game" * env.is_game
     return {"kind": kind, "spaces": digest(spaces), "actions": _of_labels(env.actions)}
 
 
@@ -181,6 +184,8 @@ def _trajectory(env: Observed, dynamics: Dynamics) -> str | None:
             else:
                 dynamics.reset(observation, rng)
                 left = _episode_length(env)
+            if env.is_game and left:
+                seen.append(int(dynamics.player(observation)))
             seen.append([f"{x + 0.0:.6g}" for x in observation])
     except Exception:  # Training reports the user's errors, with what was learned until then.
         return None

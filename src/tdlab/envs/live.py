@@ -9,6 +9,7 @@ import numpy as np
 
 from tdlab.core.labels import Labels
 from tdlab.core.random import Random
+from tdlab.core.signs import sign_of
 from tdlab.envs.base import GymEnv
 from tdlab.envs.observed import Dynamics
 from tdlab.envs.reach import Reach
@@ -18,7 +19,7 @@ from tdlab.features.spaces import MASK_KEY, JointActions, flat_mask, writer
 from tdlab.jit.parts import Callback
 from tdlab.jit.primitives import call_python
 from tdlab.util.interrupts import interruptible
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Observation
 
 REWARD, TERMINATED, TRUNCATED = range(3)
 NO_SEED = -1
@@ -160,6 +161,35 @@ class Live(Dynamics):
                 raise TdlabError(LATE_MASK)
 
         self.on_reset, self.on_step = Callback(on_reset), Callback(on_step)
+
+
+class LiveGame(Live):
+    """Its environment keeps its `state`, and `player_in` says who is to move there."""
+
+    is_game = True
+
+    def __init__(
+        self,
+        player_in: Callable[[Observation], int],
+        open_env: Callable[[], GymEnv],
+        owns: bool,
+        actions: Labels,
+        masked: bool | None,
+    ) -> None:
+        super().__init__(open_env, owns, actions, masked)
+        self.player_in, self.turn = player_in, np.zeros(1, np.int64)
+        self.on_turn = Callback(self._ask_turn)
+
+    def player(self, observation: Array) -> int:
+        call_python(self.on_turn, 0)
+        return self.turn[0]
+
+    def position(self, observation: Array) -> Observation:
+        return self.env.state
+
+    @interruptible
+    def _ask_turn(self, _: int) -> None:
+        self.turn[0] = sign_of(self.player_in(self.env.state)) < 0
 
 
 def _fault(result: Any, error: Exception) -> str:

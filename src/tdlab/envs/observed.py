@@ -9,7 +9,8 @@ import numpy as np
 from tdlab.core.labels import Labels
 from tdlab.core.loop import Actor, OutsideSpace, World
 from tdlab.core.random import WORLD, Random
-from tdlab.core.state import Stateful
+from tdlab.core.signs import BOTH_PLAYERS, Signs, sign_of
+from tdlab.core.state import State, Stateful
 from tdlab.envs.base import MIN_CAP, Environment, GymEnv
 from tdlab.errors import TdlabError
 from tdlab.features.discretisers import Numbering
@@ -19,7 +20,7 @@ from tdlab.features.maps import FeatureMap
 from tdlab.features.spaces import Component
 from tdlab.jit.parts import Fixed, lengthened, parts_within
 from tdlab.util.checks import check_size
-from tdlab.util.types import Array, Option
+from tdlab.util.types import Array, Observation, Option
 from tdlab.values.base import ActionMask
 from tdlab.values.task import Task
 
@@ -34,6 +35,7 @@ class Dynamics(Stateful):
 
     # Whether observations need no checking, and whether `allows` ever says no.
     trusted, masked = False, False
+    is_game = False
 
     def attach(self, encoder: Encoder) -> None:
         """Get ready to write into these encoder."""
@@ -51,6 +53,14 @@ class Dynamics(Stateful):
     def allows(self, observation: Array, a: int) -> bool:
         return True
 
+    def player(self, observation: Array) -> int:
+        """In a game, return whoever is to move."""
+        return 0
+
+    def position(self, observation: Array) -> Observation:
+        """In a game, return the state as its user knows it. This runs in Python."""
+        raise NotImplementedError
+
 
 class ObservedWorld(World):
     saved = {"random": "rng", "dynamics": "dynamics", "encoder": "encoder", "mask": "mask"}
@@ -62,7 +72,17 @@ class ObservedWorld(World):
         features = self.features()
         rows = self.capacity() if features is None else len(features.indices)
         self.mask = np.ones((rows, n_actions) if self.masked else (1, 1), bool)
+        self.signs = Signs(np.zeros(rows) if dynamics.is_game else None)
+        self.tabular = Fixed(features is None)
         dynamics.attach(encoder)
+
+    def snapshot(self) -> State:
+        return super().snapshot() | ({"signs": self.signs.of.copy()} if self.signs.active else {})
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        if self.signs.active:
+            self.signs.of = state["signs"].copy()
 
     def reset(self) -> int:
         self.dynamics.reset(self.encoder.observation, self.rng)
@@ -86,6 +106,11 @@ class ObservedWorld(World):
                 some |= offered
             if not some:
                 raise TdlabError("A state allows no action, though its episode did not terminate.")
+        if self.signs.active and not terminated:
+            sign = sign_of(self.dynamics.player(observation))
+            if self.tabular and self.signs.of[s] == -sign:
+                raise TdlabError(BOTH_PLAYERS)
+            self.signs.of[s] = sign
         return s
 
     def is_full(self) -> bool:
@@ -99,6 +124,7 @@ class ObservedWorld(World):
         self.encoder.names.update(other.names)
         if isinstance(other.discretiser, Numbering):
             self.encoder.discretiser = copy.deepcopy(other.discretiser)
+            self.signs.resize(self.capacity())
             if self.masked:
                 self.mask = np.ones((self.capacity(), self.n_actions), bool)
 
@@ -117,6 +143,7 @@ class ObservedWorld(World):
         assert isinstance(self.encoder.discretiser, Numbering)
         check_size(2 * self.capacity(), self.n_actions)
         capacity, old_mask = self.encoder.discretiser.grow(), self.mask
+        self.signs.resize(capacity)
         if self.masked:
             self.mask = lengthened(old_mask, capacity, True)
         for part in parts_within(actor):
@@ -134,6 +161,7 @@ class ObservedWorld(World):
             mask=self.mask if self.masked else None,
             features=self.features(),
             numbered=isinstance(self.encoder.discretiser, Numbering),
+            signs=self.signs,
         )
 
 
@@ -185,6 +213,7 @@ class Observed(Environment):
         return world.task(self.gamma, time_limit)
 
     def to_gymnasium(self, render_mode: str | None = None) -> GymEnv:
+        self.require_one_player("Gymnasium", "Use run.act in a loop of your own.")
         assert self.original is not None
         return self.original(render_mode=render_mode)
 

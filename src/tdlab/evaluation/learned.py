@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from tdlab.core.labels import Labels, plain
 from tdlab.core.loop import Loop
 from tdlab.core.policy import Spaces, greedy
+from tdlab.core.signs import sign_of, signed
 from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import ObservedWorld
@@ -34,6 +35,8 @@ class Tables:
     # Where any action was ever barred: the last mask seen in each state.
     mask: Array | None = None
     policy: Array | None = None
+    # In a game: the sign of each state. `q` and `v` are then in the terms of whoever moves.
+    signs: Array | None = None
 
     @classmethod
     def of(cls, loop: Loop[Learner], env: Environment | None) -> "Tables":
@@ -43,14 +46,16 @@ class Tables:
         estimates = Estimates(
             *(x if x is None else x[:rows].copy() for x in loop.actor.estimates())
         )
+        signs = loop.actor.signs.of[:rows].copy() if loop.actor.signs.active else None
         if isinstance(world, ObservedWorld) and not world.encoder.tabular:
-            return cls(*estimates, mask=None if mask.all() else mask[:0].copy())
+            barred = None if mask.all() else mask[:0].copy()
+            return cls(*estimates, mask=barred, signs=None if signs is None else signs[:0])
         barred = None if mask.all() else mask[:rows].copy()
         ranking = estimates.ranking
         if ranking is None and estimates.v is not None and isinstance(env, MDP):
             ranking = look_ahead(env, env.gamma, env.lifted(estimates.v))
         policy = None if ranking is None else greedy(ranking, barred)
-        return cls(*estimates, loop.actor.visits()[:rows].copy(), barred, policy)
+        return cls(*estimates, loop.actor.visits()[:rows].copy(), barred, policy, signs)
 
     @property
     def ranking(self) -> Array | None:
@@ -61,7 +66,8 @@ class Tables:
 class Learned:
     """`q`, `v`, `policy`, `preferences` and `visits` have a row for each state in `states`.
 
-    With tiles they are None, and `values(observation)` stands in for them.
+    With tiles they are None, and `values(observation)` stands in for them. In a game, values are
+    player 0's, so player 1 prefers the least, and its masked actions are worth +inf.
     """
 
     encoder: Encoder | Labels
@@ -80,7 +86,8 @@ class Learned:
     @cached_property
     def q(self) -> Array | None:
         """Action values, which are -inf where masked."""
-        return self._masked(self.tables.q)
+        q = self._masked(self.tables.q)
+        return None if q is None else signed(q, self.tables.signs)
 
     @cached_property
     def preferences(self) -> Array | None:
@@ -92,7 +99,10 @@ class Learned:
         """State values. A state that was never visited still has its initial one."""
         if not self.tabular:
             return None
-        return self.tables.v if self.tables.v is not None or self.q is None else self.q.max(axis=1)
+        v, q = self.tables.v, self._masked(self.tables.q)
+        if v is None and q is not None:
+            v = q.max(axis=1)
+        return None if v is None else signed(v, self.tables.signs)
 
     @property
     def known_v(self) -> Array:
@@ -119,11 +129,13 @@ class Learned:
     def values(self, observation: Observation) -> Array | float:
         """Return the action values of a raw observation or, if there are none, its state value."""
         features = self._features(observation)
+        sign = self._sign(observation, features)
         if self.tables.q is None:
             assert self.tables.v is not None
-            return float(features.read(self.tables.v))
+            return sign * float(features.read(self.tables.v))
         allowed = self._allowed(observation, features)
-        return np.where(True if allowed is None else allowed, features.read(self.tables.q), -np.inf)
+        q = np.where(True if allowed is None else allowed, features.read(self.tables.q), -np.inf)
+        return sign * q + 0.0
 
     def act(self, observation: Observation, mask: ArrayLike | None = None) -> Label:
         """Return the greedy action for a raw observation, ready for `env.step`.
@@ -180,6 +192,16 @@ class Learned:
         if not features.rows:
             self.encoder.check_resembles(observation)
         return features
+
+    def _sign(self, observation: Observation, features: Features) -> float:
+        signs = self.tables.signs
+        if signs is None:
+            return 1.0
+        if self.tabular and features.rows and signs[features.rows[0]]:
+            return float(signs[features.rows[0]])
+        if self.env is None or self.env.player is None:
+            raise TdlabError("To tell whose turn it is, load the run with env=...")
+        return sign_of(self.env.player(observation))
 
     def _allowed(self, observation: Observation, features: Features) -> Array | None:
         """Return None if actions may be barred here, and there is no telling which."""

@@ -24,7 +24,7 @@ class ActorCritic(Method):
     depend on the scale of the rewards. That is the default when beta is not given.
     """
 
-    _counts_states = True
+    _counts_states = _plays = True
 
     alpha: Setting[float] = STEP_SIZE
     beta: Setting[float] = Setting(low=0, search=(0.001, 1.0))

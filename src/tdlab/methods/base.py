@@ -36,6 +36,8 @@ class Method(Part):
     _predicts: ClassVar[bool] = False
     # Maximises the reward per step of a task that never ends.
     _average: ClassVar[bool] = False
+    # Whether it can learn a game, where a step's discount is negative if the turn passes.
+    _plays: ClassVar[bool] = False
     # Whether settings by visit count follow visits to the state, not the state and action.
     _counts_states: ClassVar[bool] = False
     # False where a class's own rule never calls `commit`. It saves a test in every step.
@@ -152,13 +154,15 @@ class Method(Part):
     def _wants_centring(self, task: Task) -> bool:
         """Our own rules centre by default, unless the user chose how values start or move."""
         is_free = not given_settings(self).keys() & {"alpha", "beta", "initial"}
-        has_level = task.tabular and (task.gamma < 1 or self._average)
+        has_level = task.tabular and not task.is_game and (task.gamma < 1 or self._average)
         return is_free and has_level and fingerprint.is_ours(type(self))
 
     def _is_centred(self, task: Task) -> bool:
         if self._settings.get("centring") is not CENTRING or not vars(self)["centring"]:
             return False
         task.require_table("Reward centring")
+        if task.is_game:
+            raise TdlabError("A game's values have no common level, so leave centring out.")
         if self.gamma == 1 and not self._average:
             raise TdlabError("centring needs gamma below 1. Lower gamma, or leave centring out.")
         return True

@@ -24,6 +24,8 @@ class ControlMethod(Method):
     Exploration is epsilon-greedy (greedy at `epsilon=0`), or softmax if `temperature` is set.
     """
 
+    _plays = True
+
     alpha: Setting[float] = STEP_SIZE
     epsilon: Setting[float] = Setting(low=0, high=1, search=(0.01, 0.5), unless="temperature")
     temperature: Setting[float] = Setting(low=0)

@@ -11,7 +11,7 @@ from tdlab.values.task import Task
 class Differential(ControlMethod):
     """Values are measured against `reward_rate`, an estimate with its own step size `beta`."""
 
-    _average = True
+    _average, _plays = True, False
 
     beta: Setting[float] = Setting(low=0, search=(1e-4, 0.1))
 

@@ -32,6 +32,11 @@ class Learner(Actor):
         cls = type(method)
         if not has_rule(cls):
             raise TdlabError(f"{cls.__name__} needs a learn(self, s, a, r, s2, terminated).")
+        if task.is_game and not method._plays:
+            raise TdlabError(
+                f"{cls.__name__} cannot learn a game of two players. Leave the method out, or use "
+                "a control method such as QLearning or Sarsa."
+            )
         self.rule = rule = object.__new__(cls)
         vars(rule).update({k: _own_copy(v) for k, v in vars(method).items()})
         vars(rule).update(rng=Random(seed, AGENT))
@@ -41,6 +46,7 @@ class Learner(Actor):
         self.checks_actions = Fixed(not fingerprint.is_ours(cls.act))
         self.commits = Fixed(cls._commits or task.guarded)
         self.centring = Centring(rule._is_centred(task), rule.gamma)
+        self.signs, self.gamma = task.signs, rule.gamma
         self._set_up(task)
         self.follow_schedules(0, 0)
 
@@ -106,6 +112,9 @@ class Learner(Actor):
         if self.by_visits[0].active:
             for each in self.by_visits:
                 assign(rule, each.setting, each.at(rule._times_seen(s, a)))
+        if self.signs.active:  # The rule sees the mover's reward, and values that flip with turns.
+            r = self.signs.of[s] * r
+            rule.gamma = self.signs.of[s] * self.signs.of[s2] * self.gamma
         if self.centring.active:
             r = self.centring.centred(r, terminated)
             if not self.centring.has_ended:

@@ -86,7 +86,7 @@ class PrioritisedSweeping(Planner):
         while link != NO_LINK:
             s, a, nth, link = self.predecessors.follow(link)
             i = self.model.outcomes(s, a)[0] + nth
-            priority = self.model.probability(s, a, i) * (self.model.discount[i] * change)
+            priority = self.model.probability(s, a, i) * abs(self.model.discount[i] * change)
             self.queue.urge(s, a, priority, self.threshold * self.largest_reward)
 
     def _is_full(self) -> bool:

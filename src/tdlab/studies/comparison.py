@@ -77,6 +77,7 @@ def compare(
     if seed is None and earlier and earlier.interrupted:
         seed = earlier.seed
     seed, env, labelled = checked_seed(seed), make(env, gamma=gamma), _labelled(methods)
+    env.require_one_player("A study", "Train each method, and compare the runs' grades.")
     runs = whole("runs", runs, 1, MAX_RUNS // len(labelled))
     training = {"episodes": episodes, "steps": steps, "starts": starts, "time_limit": time_limit}
     plans = [

@@ -49,6 +49,8 @@ class OutOfTime(Exception):
 
 def with_copies(plan: Plan, copies: int | None, workers: Workers) -> Plan:
     """Return the plan with the number of copies that it is to record, if any."""
+    if plan.env.live and (workers or copies is not None):
+        plan.env.require_one_player("Stepping copies side by side", "Leave out workers and copies.")
     if copies is not None:
         return replace(plan, copies=whole("copies", copies, 1, MAX_COPIES))
     return replace(plan, copies=DEFAULT_COPIES) if workers and not plan.copies else plan

@@ -110,6 +110,8 @@ def plan_run(
     share: float = 1.0,
 ) -> Plan:
     """`share` scales the default budget, for studies that need many runs."""
+    if average:
+        env.require_one_player("The average reward", "Use a gamma.")
     random_starts = starts is not None and one_of("starts", starts, ("own", "random")) == "random"
     cap = env.cap if time_limit is None else whole("time_limit", time_limit)
     if env.live and cap > (env.time_limit or NEVER):

@@ -1,10 +1,11 @@
 """What a method may know about its task, and the stores that fit it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdlab.core.signs import Signs, signed
 from tdlab.errors import TdlabError
 from tdlab.features.maps import FeatureMap
 from tdlab.util.checks import check_size
@@ -34,11 +35,18 @@ class Task:
     guarded: bool = False
     # Whether steps run in Python. They are then costly, and may depend on what is not observed.
     live: bool = False
+    # In a game, whose turn it is in each state.
+    signs: Signs = field(default_factory=Signs)
 
     @property
     def tabular(self) -> bool:
         """Whether states can be told apart, and are not described by features."""
         return self.features is None
+
+    @property
+    def is_game(self) -> bool:
+        """Whether two players take turns."""
+        return bool(self.signs.active)
 
     @property
     def n_indices(self) -> int:
@@ -78,13 +86,13 @@ class Task:
         check_size(self.n_states, n_actions)
         values = np.asarray(initial, float)
         if values.ndim:
-            if not self.tabular or self.numbered:
+            if not self.tabular or self.numbered or not self.signs.of.all():
                 raise TdlabError("A table of initial values needs a fixed list of states.")
             if values.shape != shape:
                 raise TdlabError(
                     f"initial must be a number or have shape {shape}, not {values.shape}."
                 )
-            values = values.reshape(self.n_states, n_actions)
+            values = signed(values.reshape(self.n_states, n_actions), self.signs.of)
             if mask is not None and not self.changing:
                 values = np.where(mask, values, 0.0)  # Another run's q is -inf where masked.
         if not np.isfinite(values).all():

@@ -74,7 +74,7 @@ class Traces(Stateful):
             amount, fade = self.levels[j, AMOUNT], self.levels[j, FADE] * decay
             store.nudge(int(self.cells[j, ROW]), int(self.cells[j, ACTION]), amount * error)
             self.levels[j, AMOUNT], self.levels[j, FADE] = amount * decay, fade
-            if fade <= self.cutoff:
+            if abs(fade) <= self.cutoff:  # In a game, it changes sign with the turn.
                 self.drop(j)
 
     def drop(self, j: int) -> None:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from tdlab.core.labels import Labels
 from tdlab.core.loop import World
 from tdlab.core.policy import Spaces
 from tdlab.core.random import Random
+from tdlab.core.signs import Signs, sign_of
 from tdlab.envs.base import DEFAULT_GAMMA, MIN_CAP, Environment, GymEnv
 from tdlab.envs.models import arrays, outcomes
 from tdlab.envs.models.sampling import AliasedWorld, ModelWorld, Starts, sampler
@@ -26,6 +28,8 @@ class MDP(Environment):
 
     model: Model
     n_states: int
+    # In a game: 1 where player 0 is to move, and -1 where player 1 is.
+    signs: Array | None = None
 
     def __init__(
         self,
@@ -75,6 +79,7 @@ class MDP(Environment):
         start: Label,
         actions: int | Iterable[Label] | Callable[[Label], Iterable[Label]],
         allowed: Callable[[Label, Label], bool] | None = None,
+        player: Callable[[Label], int] | None = None,
         gamma: float = DEFAULT_GAMMA,
         time_limit: int | None = None,
         name: str | None = None,
@@ -84,13 +89,20 @@ class MDP(Environment):
 
         `outcomes_of(state, action)` lists `(probability, next_state, reward)`, each optionally
         followed by `terminated`. `start` is a state, a list of equally likely states, or a dict
-        of probabilities. `actions` is a list, or a function from a state to its list.
+        of probabilities. `actions` is a list, or a function from a state to its list. In a game,
+        `player(state)` is 0 or 1, whoever moves; rewards are player 0's, and player 1 minimises.
         """
         model, states, labels = outcomes.expand(outcomes_of, start, actions, allowed, max_states)
         name = name or getattr(outcomes_of, "__name__", "MDP")
-        return cls(
+        mdp = cls(
             model, name=name, gamma=gamma, time_limit=time_limit, states=states, actions=labels
         )
+        if player is not None:
+            mdp.player, signs = player, np.ones(len(states))
+            for s in np.flatnonzero(~model.terminal):
+                signs[s] = sign_of(player(states[s]))
+            mdp.signs = shared(signs)
+        return mdp
 
     @staticmethod
     def from_gymnasium(
@@ -134,7 +146,8 @@ class MDP(Environment):
 
     def task(self, world: World, time_limit: int) -> Task:
         mask = self.model.mask[: self.n_states] if self.model.is_masked else None
-        return Task(self.n_states, self.n_actions, self.gamma, time_limit, mask)
+        signs = Signs(self.signs)
+        return Task(self.n_states, self.n_actions, self.gamma, time_limit, mask, signs=signs)
 
     @property
     def spaces(self) -> Spaces:
@@ -150,4 +163,5 @@ class MDP(Environment):
         """Return it as a Gymnasium environment: the original, or one with numbered states."""
         from tdlab.envs.gym.export import exported
 
+        self.require_one_player("Gymnasium", "Use run.act in a loop of your own.")
         return exported(self, render_mode)

@@ -9,8 +9,9 @@ import numpy as np
 
 from tdlab.core.labels import Labels, plain
 from tdlab.core.random import Random
+from tdlab.core.signs import sign_of
 from tdlab.envs.base import DEFAULT_GAMMA, Environment
-from tdlab.envs.live import Live
+from tdlab.envs.live import Live, LiveGame
 from tdlab.envs.observed import Dynamics, Observed
 from tdlab.envs.simulators.function_env import (
     NO_STATE,
@@ -39,6 +40,7 @@ def simulator(
     start: Label | list[Label] | Start,
     actions: Iterable[Label],
     allowed: Allowed | None = None,
+    player: Callable[[Label], int] | None = None,
     gamma: float = DEFAULT_GAMMA,
     time_limit: int | None = None,
     compiled: bool = True,
@@ -52,6 +54,9 @@ def simulator(
     binned, by the `options` of `td.make`. With `compiled=False` the functions run as ordinary
     Python, `rng` is a NumPy generator, and a state is any label. A step that terminates may give
     None as its next state.
+
+    In a game, `player(state)` is 0 or 1, whoever moves. Rewards are player 0's, and player 1
+    minimises them.
     """
     for option in options:
         one_of("option", option, encoding.OPTIONS)
@@ -62,6 +67,8 @@ def simulator(
     begin = start if callable(start) else _drawing_from(starts, compiled)
     example = _probe(step, begin, labels.names, allowed)
     components = _components(example)
+    if player is not None:
+        sign_of(player(example))
 
     open_env = functools.partial(FunctionEnv, step, begin, allowed, labels)
     if compiled:
@@ -69,19 +76,23 @@ def simulator(
             raise CompileError(
                 f"A compiled state is a number or a tuple of them, not {example!r}. {PLAIN_PYTHON}"
             )
-        for function in filter(None, (step, begin, allowed)):
+        for function in filter(None, (step, begin, allowed, player)):
             if not isinstance(getattr(function, "py_func", function), FunctionType):
                 raise CompileError(
                     f"Only plain functions compile, not {function!r}. {PLAIN_PYTHON}"
                 )
-        dynamics: Callable[[], Dynamics] = _compiled(step, begin, allowed, labels.names, example)
+        alone = _compiled(step, begin, allowed, labels.names, example)
+        dynamics: Callable[[], Dynamics] = _as_game(alone, player, example) if player else alone
     else:
         if components is None or not (options or any(each.kind == "real" for each in components)):
             components = [label_component()]
-        dynamics = functools.partial(Live, open_env, True, labels, allowed is not None)
+        live = functools.partial(LiveGame, player) if player else Live
+        dynamics = functools.partial(live, open_env, True, labels, allowed is not None)
     name = name or getattr(step, "__name__", "simulator")
     env = Observed(name, dynamics, components, labels, gamma, time_limit, options)
     env.live = not compiled
+    if player is not None:
+        env.player = functools.partial(_player_of, player, example)
     if allowed is not None:
         env.allowed_in = functools.partial(_mask_of, allowed, labels, example)
     env.original = functools.partial(open_function_env, open_env, _components(example), time_limit)
@@ -91,6 +102,10 @@ def simulator(
 def _mask_of(allowed: Allowed, actions: Labels, example: Label, state: Label) -> Array:
     state = example._make(state) if hasattr(example, "_make") else state
     return np.array([bool(allowed(state, action)) for action in actions.names])
+
+
+def _player_of(player: Callable[[Label], int], example: Label, state: Label) -> int:
+    return player(example._make(state) if hasattr(example, "_make") else state)
 
 
 def _drawing_from(states: Sequence[Label], compiled: bool) -> Start:
@@ -168,6 +183,21 @@ def _compiled(
     # It holds the user's code, so it must be checked and hashed as theirs.
     Simulated.__module__ = "simulator"
     return Simulated
+
+
+def _as_game(
+    simulated: type[Dynamics], player_in: Callable[[Label], int], example: Label
+) -> type[Dynamics]:
+    read = state_reader(example)
+
+    def player(self: Dynamics, observation: Array) -> int:
+        return player_in(read(observation))
+
+    def position(self: Dynamics, observation: Array) -> Label:
+        return read(observation)
+
+    members = {"is_game": True, "player": player, "position": position}
+    return type("Game", (simulated,), members | {"__module__": simulated.__module__})
 
 
 def _always(state: Label, action: Label) -> bool:
