@@ -13,6 +13,7 @@ from .errors import NoFiniteAnswerError as NoFiniteAnswerError
 from .errors import TdlabError as TdlabError
 from .evaluation.evaluate import Evaluation as Evaluation
 from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.games import GameGrade as GameGrade
 from .evaluation.grading import Grade as Grade
 from .evaluation.solution import Solution as Solution
 from .evaluation.solution import solve as solve

@@ -179,8 +179,15 @@ def play(
         float, typer.Option("--epsilon", help="The probability of a random action.")
     ] = 0.0,
     csv: Annotated[Path | None, typer.Option(help="Write the steps as a log.")] = None,
+    seat: Annotated[
+        int | None, typer.Option(min=0, max=1, help="In a game, the player that you are (0).")
+    ] = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Let a game play itself.")] = False,
+    show: Annotated[
+        str | None, typer.Option(help="FILE.py:NAME of a function that draws a game's state.")
+    ] = None,
 ) -> None:
-    """Play a saved run's policy, and show its steps."""
+    """Play a saved run's policy, and show its steps. In a game, you are its opponent."""
 
 
 @_command("json")

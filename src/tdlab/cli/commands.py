@@ -14,8 +14,8 @@ from tdlab.methods.base import name_of
 from tdlab.methods.support.notation import FLAGS
 from tdlab.training import defaults
 from tdlab.util.checks import one_of
-from tdlab.util.layout import figure, table
-from tdlab.util.output import RUNS, TRIALS, strict_json
+from tdlab.util.layout import counted, figure, table
+from tdlab.util.output import RUNS, TRIALS, strict_json, write_csv
 from tdlab.util.types import Option
 
 if TYPE_CHECKING:
@@ -152,10 +152,16 @@ def evaluate(given: Given, file: Path) -> Shown:
     return replace(Shown.of(result), interrupted=False)
 
 
-def play(given: Given, file: Path, exploring: float) -> Shown:
-    """Play a saved run's policy."""
+def play(
+    given: Given, file: Path, exploring: float, seat: int | None, watch: bool, show: str | None
+) -> Shown:
+    """Play a saved run's policy or, in a game, let a person play against it."""
     parsing.check_outputs(given, file, csv_holds=None)
     run = _saved_run(file, given)
+    if run.require_env().is_game and not watch:
+        return _against(run, given, exploring, seat or 0, show)
+    if seat is not None or show:
+        raise TdlabError("--seat and --show are for playing a game of two players yourself.")
     log = run.record(int(given.episodes or 0), given.csv, epsilon=exploring, seed=given.seed)
     returns = log.groupby("episode")["reward"].sum()
 
@@ -224,6 +230,21 @@ def _graded(run: "Run", **options: Option) -> Shown:
         lambda: f"{run!r}\n\n{grade!r}",
         lambda: run.to_dict() | {"grade": grade.to_dict()},
         Shown.of(run).writers,
+    )
+
+
+def _against(run: "Run", given: Given, exploring: float, seat: int, show: str | None) -> Shown:
+    from tdlab.cli.terminal import play_against
+
+    draw = parsing.from_script(show) if show else str
+    if not callable(draw):
+        raise TdlabError(f"--show takes FILE.py:NAME of a function of the state, not {show!r}.")
+    _check_exports(run.env, replace(given, csv=None))
+    log = play_against(run, seat, draw, int(given.episodes or 0), exploring, given.seed)
+    return Shown(
+        lambda: f"{counted(len(log), 'move')} played.",
+        lambda: {"steps": log.to_dict("records")},
+        {"csv": lambda path: write_csv(log, path)},
     )
 
 

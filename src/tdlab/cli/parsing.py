@@ -44,7 +44,7 @@ def table_options(given: Given) -> dict[str, Option]:
 
 def environment(word: str, given: Given) -> Environment:
     """Make the environment that a word and the options describe."""
-    source, flags = _from_script(word), table_options(given)
+    source, flags = from_script(word), table_options(given)
     if given.start and not is_table(source):
         cells = list(map(parse_value, given.start))
         flags["start"] = cells[0] if len(cells) == 1 else cells
@@ -59,7 +59,7 @@ def methods(words: Iterable[str], given: Given) -> list[td.Method]:
     flags = {name: text for name in FLAGS if (text := getattr(given, name)) is not None}
     flags = _joined(flags, pairs(given.settings, "--set"))
     named = [
-        (_from_script(name), pairs(own, "--method")) for name, *own in (w.split(",") for w in words)
+        (from_script(name), pairs(own, "--method")) for name, *own in (w.split(",") for w in words)
     ]
     bases = [each if isinstance(each, td.Method) else method_class(each)() for each, _ in named]
     known = {name for base in bases for name in base._settings}
@@ -91,7 +91,7 @@ def training(given: Given) -> dict[str, Option]:
 
 def monitoring(given: Given) -> dict[str, Option]:
     """Return the arguments that `train` and `resume` share."""
-    callback = given.callback and _from_script(given.callback)
+    callback = given.callback and from_script(given.callback)
     names = ("seconds", "save", "every", "workers", "scheduler")
     return {name: getattr(given, name) for name in names} | {"callback": callback}
 
@@ -142,7 +142,7 @@ def _joined(one: Mapping[str, Option], other: Mapping[str, Option]) -> dict[str,
     return {**one, **other}
 
 
-def _from_script(word: str) -> Option:
+def from_script(word: str) -> Option:
     """Run FILE.py and take NAME from it. Any other word stays as it is."""
     stem, found, name = word.partition(".py:")
     if not found:

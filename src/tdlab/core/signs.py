@@ -7,6 +7,8 @@ from tdlab.errors import TdlabError
 from tdlab.jit.parts import Fixed, lengthened
 from tdlab.util.types import Array
 
+# The column that marks a log as a game's.
+PLAYER_COLUMN = "player_to_move"
 NOT_A_PLAYER = "player must return 0 or 1: whoever is to move."
 BOTH_PLAYERS = (
     "Both players have been to move in one state. Whose turn it is must be part of the state, "

@@ -7,17 +7,19 @@ import numpy as np
 from tdlab.core.curve import Curve
 from tdlab.core.loop import Actor, Loop
 from tdlab.core.random import PLAYER, Random
+from tdlab.core.signs import PLAYER_COLUMN
 from tdlab.envs.base import Environment
 from tdlab.evaluation.playing import FixedPolicy
 from tdlab.jit.parts import lengthened
 from tdlab.methods.support.behaviours import Behaviour
 from tdlab.util.checks import check_size
+from tdlab.values.base import ActionMask
 from tdlab.values.task import Task
 
 if TYPE_CHECKING:
     import pandas as pd
 
-STATE, ACTION, NEXT_STATE, TERMINATED, TRUNCATED = range(5)
+STATE, ACTION, NEXT_STATE, TERMINATED, TRUNCATED, MOVER = range(6)
 
 
 class Recorder(Actor):
@@ -25,8 +27,9 @@ class Recorder(Actor):
 
     def __init__(self, behaviour: Behaviour, task: Task, seed: int) -> None:
         self.behaviour, self.rng = behaviour, Random(seed, PLAYER)
+        self.actions, self.signs = ActionMask(task.n_actions, task.mask), task.signs
         self.states = task.state_values().store
-        self.log, self.rewards, self.size = np.zeros((1024, 5), np.int32), np.zeros(1024), 0
+        self.log, self.rewards, self.size = np.zeros((1024, 6), np.int32), np.zeros(1024), 0
 
     def decide(self, s: int) -> int:
         return self.behaviour.sample(s, self.rng)
@@ -35,6 +38,8 @@ class Recorder(Actor):
         i = self.size
         self.log[i, STATE], self.log[i, NEXT_STATE] = self.states.row(s, 0), self.states.row(s2, 0)
         self.log[i, ACTION], self.log[i, TERMINATED], self.rewards[i] = a, terminated, r
+        if self.signs.active:
+            self.log[i, MOVER] = self.signs.of[s] < 0
         self.size += 1
 
     def end_episode(self, s: int, terminated: bool) -> None:
@@ -68,7 +73,7 @@ def log_frame(loop: Loop[Recorder], env: Environment) -> "pd.DataFrame":
     states = label_column(encoder.labels() if env.tabular else range(len(encoder)))
     return pd.DataFrame(
         {
-            "episode": np.append(0, (log[:-1, TERMINATED] | log[:-1, TRUNCATED]).cumsum()),
+            "episode": np.append(0, (log[:, TERMINATED] | log[:, TRUNCATED]).cumsum())[:-1],
             "state": states[log[:, STATE]],
             "action": label_column(env.actions.names)[log[:, ACTION]],
             "reward": loop.actor.rewards[: len(log)],
@@ -76,4 +81,5 @@ def log_frame(loop: Loop[Recorder], env: Environment) -> "pd.DataFrame":
             "terminated": log[:, TERMINATED] > 0,
             "truncated": log[:, TRUNCATED] > 0,
         }
+        | ({PLAYER_COLUMN: log[:, MOVER]} if env.is_game else {})
     )

@@ -13,6 +13,7 @@ from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
 from tdlab.mdp.average import best_rate
 from tdlab.mdp.horizon import backward_induction
+from tdlab.mdp.minimax import minimax
 from tdlab.mdp.optimal import optimum
 from tdlab.mdp.sweeps import Backups
 from tdlab.util.checks import MAX_PAIRS, number, one_of, whole
@@ -49,7 +50,7 @@ class Solution(TableDisplay):
 
     @cached_property
     def q(self) -> Array:
-        """Action values, which are -inf where masked."""
+        """Action values, which are -inf where masked (for a game's player 1, +inf)."""
         return look_ahead(self.env, self.gamma, self._ahead) - (self.value if self.average else 0)
 
     def act(self, observation: Observation, step: int = 0) -> Label:
@@ -116,6 +117,8 @@ def solve(
     to within `error` too. `error` is at most `tolerance` (1e-7, less for rewards below 1) unless
     float64 cannot resolve that. For gamma = 1, `v` is the exact value of the policy, and no single
     action gains more than `error` over it. Horizons and the `average` reward are exact to rounding.
+
+    A game gets its minimax values, and a policy against which no best response gains over `error`.
     """
     mdp = modelled(make(env, gamma=gamma))
     model, seen, error = mdp.model, mdp.n_states, 0.0
@@ -124,8 +127,13 @@ def solve(
         tolerance = number("tolerance", tolerance, 0)
     if average and (horizon is not None or gamma is not None):
         raise TdlabError("The average reward has no gamma and no horizon.")
+    if average or horizon is not None:
+        mdp.require_one_player("A horizon or an average", "Use a gamma, or count moves in states.")
     with waiting("Solving"):
-        if average:
+        if mdp.signs is not None:
+            v, policy, error = minimax(model, mdp.signs, mdp.gamma, method, tolerance)
+            ahead, value = v, model.from_start(v)
+        elif average:
             rate, v, policy = best_rate(model)
             ahead, value = v, model.from_start(rate)
         elif horizon is None:
@@ -162,4 +170,6 @@ def look_ahead(mdp: MDP, gamma: float, v: Array) -> Array:
             lost[model.next_state] & (model.carry > 0), model.offsets[:-1]
         )
         usable = model.mask.ravel() & ~risky
-    return Backups.of(model, usable).q(gamma, np.where(lost, 0.0, v))[: mdp.n_states]
+    q = Backups.of(model, usable).q(gamma, np.where(lost, 0.0, v))[: mdp.n_states]
+    # What is masked is the worst there is for whoever moves.
+    return q if mdp.signs is None else np.where(model.mask, q, -np.inf * mdp.signs[:, None])

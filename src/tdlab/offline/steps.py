@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tdlab.core.signs import PLAYER_COLUMN
 from tdlab.envs.transitions import flags_of
 from tdlab.errors import TdlabError
 from tdlab.offline.order import CHAINED, is_left, put_in_order, within_episode
@@ -75,6 +76,11 @@ def read_steps(
     wanted = Wanted(KINDS, ("state", "reward"), columns or {}, ("reward",), exact_labels)
     table = read_table(source, wanted)
     given, states = table.columns, table.labels["state"]
+    if PLAYER_COLUMN in table.ignored:
+        raise TdlabError(
+            f"{table.name} has a {PLAYER_COLUMN} column, and fit cannot learn a game of two "
+            "players. Learn it by self-play, with td.train."
+        )
     _check_columns(table)
     others = None if given.keys() & {"next_state", "step"} else _as_clocks(source, table)
     notes = [note] if (note := put_in_order(table, wanted, others)) else []

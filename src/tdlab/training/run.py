@@ -1,5 +1,6 @@
 """What `train` returns."""
 
+import contextlib
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, field
@@ -17,11 +18,12 @@ from tdlab.core.state import State
 from tdlab.envs.base import Environment
 from tdlab.envs.identity import Identity, change_since, identity_of
 from tdlab.envs.models.mdp import MDP
-from tdlab.errors import TdlabError
+from tdlab.errors import NoFiniteAnswerError, TdlabError
 from tdlab.evaluation.exact import ExactEvaluator
+from tdlab.evaluation.games import exact_game_grade, played_game_grade
 from tdlab.evaluation.grading import Grade, exact_grade, played_grade
 from tdlab.evaluation.learned import Learned
-from tdlab.evaluation.playing import MAX_ROLL_OUTS, roll_out
+from tdlab.evaluation.playing import MAX_ROLL_OUTS, FixedPolicy, RollOuts, roll_out
 from tdlab.evaluation.recording import log_frame, recording_loop
 from tdlab.evaluation.sizing import roll_out_enough
 from tdlab.features.encoder import Encoder
@@ -157,27 +159,36 @@ class Run(Learned, TableDisplay):
         """Measure the greedy policy: exactly with a model, and otherwise over `episodes`.
 
         By default there are enough to know the value within about 1%, but a live environment
-        takes no more steps than training did, or than 20 episodes need.
+        takes no more steps than training did, or than 20 episodes need. In a game it faces a
+        best response or, without a model, a random opponent: see `GameGrade`.
         """
         env, average = self.require_env(), self.settings["average"]
-        with progress.waiting("Grading"):
-            if isinstance(env, MDP):
-                assert self.policy is not None
-                assert self.visits is not None
-                v = self.v if self.settings["predicts"] else None
-                evaluator = ExactEvaluator(env, self.gamma, average)
-                return exact_grade(evaluator, self.policy, self.visits, v, self.followed)
+
+        def played(policy: FixedPolicy) -> RollOuts:
             play = roll_out_enough if episodes is None else roll_out
-            played = play(
+            return play(
                 env,
-                self.to_play(),
+                policy,
                 self.steps if episodes is None else whole("episodes", episodes, 2, MAX_ROLL_OUTS),
                 self._seed(seed),
                 average=average,
                 compiled=self.settings["compiled"],
                 checked=not self.trusted,
             )
-            return played_grade(played, review.outlook(self.plan, self.snapshot))
+
+        with progress.waiting("Grading"):
+            if env.is_game:
+                if isinstance(env, MDP) and self.policy is not None:
+                    with contextlib.suppress(NoFiniteAnswerError):
+                        return exact_game_grade(env, self.policy)
+                return played_game_grade(self.to_play(), played)
+            if isinstance(env, MDP):
+                assert self.policy is not None
+                assert self.visits is not None
+                v = self.v if self.settings["predicts"] else None
+                evaluator = ExactEvaluator(env, self.gamma, average)
+                return exact_grade(evaluator, self.policy, self.visits, v, self.followed)
+            return played_grade(played(self.to_play()), review.outlook(self.plan, self.snapshot))
 
     def record(
         self,

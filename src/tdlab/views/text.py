@@ -40,6 +40,7 @@ def run_text(run: "Run") -> str:
         else "plain Python"
     )
     actions = counted(len(run.actions), "action")
+    actions += ", two players (values are player 0's)" * (run.tables.signs is not None)
     unit = "block" if settings["average"] else "episode"
     work = f"{counted(run.steps, 'step')} in {counted(run.episodes, unit)}"
     if run.cut_offs:
@@ -71,6 +72,7 @@ def solution_text(solution: Solution) -> str:
     goal = objective(solution.average, solution.gamma)
     horizon = f", horizon {solution.horizon:,} (step 0 shown)" if solution.horizon else ""
     what = "reward per step" if solution.average else "value from the start"
+    what += " (minimax, to player 0)" * env.is_game
     error = (
         f" (error at most {solution.error:.1g})" if solution.error and solution.gamma < 1 else ""
     )

@@ -13,9 +13,9 @@ from gymnasium.spaces import Discrete
 
 from tdlab.envs.base import DEFAULT_GAMMA, Environment, GymEnv
 from tdlab.envs.flags import flag, with_flags
-from tdlab.envs.gym import blackjack, registry, stock, tables
+from tdlab.envs.gym import blackjack, registry, stock, tables, zoo
 from tdlab.envs.gym.twins import TWINS
-from tdlab.envs.live import OLD_API, Live, checked_reset, mask_in, undisturbed
+from tdlab.envs.live import OLD_API, Live, LiveGame, checked_reset, mask_in, undisturbed
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import Dynamics, Observed
 from tdlab.errors import TdlabError
@@ -50,8 +50,11 @@ def from_gymnasium(
     given = {name: options.pop(name) for name in encoding.OPTIONS if name in options}
     encoding_options, mask = with_flags(encoding.plan_encoding, given), flag("mask", mask)
     owns = isinstance(source, (str, type)) or not hasattr(source, "step")
+    source = zoo.Turns(source) if zoo.is_multi_agent(source) else source
     open_env = _factory(source, options, time_limit) if owns else _lender(source, options)
-    env = _checked(open_env())
+    if zoo.is_multi_agent(env := open_env()):
+        open_env, env = functools.partial(zoo.in_turns, open_env), zoo.Turns(env)
+    env, is_game = _checked(env), isinstance(env, zoo.Turns)
     own_limit = stock.time_limit_of(env)
 
     kind = None if flag("live", live) else stock.unmodified_kind(env)
@@ -68,13 +71,18 @@ def from_gymnasium(
             )
         else:
             has_mask = mask_in(*checked_reset(undisturbed(env), 0)) is not None
-            dynamics = functools.partial(Live, open_env, owns, actions, has_mask if mask else None)
+            stepped = functools.partial(LiveGame, zoo.player_in) if is_game else Live
+            dynamics = functools.partial(
+                stepped, open_env, owns, actions, has_mask if mask else None
+            )
         components = list(components_of(env.observation_space))
         made = Observed(
             "", dynamics, components, actions, DEFAULT_GAMMA, own_limit, encoding_options
         )
         made.live = not has_twin
     made.name = tables.name_of(env)
+    if isinstance(env, zoo.Turns):
+        made.name, made.player = str(env.game), zoo.player_in
     made.time_limit = time_limit or own_limit
     made.original = functools.partial(_rendering, open_env, isinstance(source, str), not made.live)
     if owns:
@@ -98,6 +106,8 @@ def _factory(
     if not isinstance(source, str):
         assert callable(source)
         return registry.Factory(source, with_flags(source, options))
+    if source.startswith(zoo.PREFIX):
+        return registry.Factory(functools.partial(zoo.by_name, source), options)
     spec = registry.spec_of(source)
     make = functools.partial(registry.from_spec, spec)
     options = registry.checked_options(spec, options)
