@@ -34,7 +34,10 @@ class ControlMethod(Method):
 
     def defaults(self, task: Task) -> dict[str, Option]:
         if not task.tabular:
-            return {"alpha": Linear(0.2, 0.0), "epsilon": Linear(0.05, 0.0)}
+            epsilon = Linear(0.5, 0.05) if task.is_game else Linear(0.05, 0.0)
+            return {"alpha": Linear(0.2, 0.0), "epsilon": epsilon}
+        if task.is_game:  # An opponent may lead it anywhere, so it must know bad positions too.
+            return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(1.0, 0.5)}
         is_hopeful = self.epsilon is None or self._wants_centring(task)
         optimism: dict[str, Option] = {"initial": TINY_OPTIMISM} if is_hopeful else {}
         return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(0.5, 0.2)} | optimism
@@ -91,7 +94,8 @@ class OnPolicyMethod(ControlMethod):
     """
 
     def defaults(self, task: Task) -> dict[str, Option]:
-        fading = {"alpha": Visits(power=0.6, scale=10), "epsilon": Linear(0.3, 0.01)}
+        epsilon = Linear(1.0, 0.0) if task.is_game else Linear(0.3, 0.01)
+        fading = {"alpha": Visits(power=0.6, scale=10), "epsilon": epsilon}
         return super().defaults(task) | (fading if task.tabular else {})
 
     def _rate(self, s: int, a: int, r: float, s2: int) -> float:
