@@ -168,7 +168,7 @@ def test_the_linear_store_takes_real_valued_features():
         def write(self, observation, s):
             self.indices[s], self.values[s] = [0, 1, 2], observation[0] ** np.arange(3)
 
-    features = Powers(Encoding([], [Axis(0, 1, 1)], "tiles"), [1])
+    features = Powers(Encoding([], [Axis(0, 1, 1)], "features"), [1])
     features.allocate(3, lookback=1, binary=False)
     task = td.Task(3, 1, 1.0, 9, features=features)
     q, s = task.action_values(), features.encode(np.array([2.0]))

@@ -17,6 +17,9 @@ from .evaluation.games import GameGrade as GameGrade
 from .evaluation.grading import Grade as Grade
 from .evaluation.solution import Solution as Solution
 from .evaluation.solution import solve as solve
+from .features.bases import Fourier as Fourier
+from .features.bases import Lookup as Lookup
+from .features.bases import Radial as Radial
 from .loading import load as load
 from .methods.actor_critic import ActorCritic as ActorCritic
 from .methods.actor_critic import ActorCriticLambda as ActorCriticLambda

@@ -36,6 +36,7 @@ PHRASES = {
     "transitions": "its transitions differ",
     "rewards": "its rewards differ",
     "wrappers": "its wrappers differ",
+    "features": "its features differ",
     "data": "{} differs",
     "code": "the code of {} differs",
     "trajectory": "the same seed and actions give other steps",
@@ -53,7 +54,7 @@ def identity_of(env: Environment) -> Identity:
         return states | actions | env.model.remembered("identity", lambda: _of_model(env.model))
     assert isinstance(env, Observed)
     with _global_generators_kept():
-        return _of_spaces(env) | _of_dynamics(env)
+        return _of_spaces(env) | _of_features(env) | _of_dynamics(env)
 
 
 def unstepped_identity(env: Environment) -> Identity:
@@ -63,7 +64,7 @@ def unstepped_identity(env: Environment) -> Identity:
     with _global_generators_kept(), _opened(env, to_step=False) as (subject, _):
         reach = Reach(subject)
     data = {f"data:{name}": value for name, value in reach.data.items()}
-    return _of_spaces(env) | _of_code(reach) | data
+    return _of_spaces(env) | _of_features(env) | _of_code(reach) | data
 
 
 def change_since(then: Identity, env: Environment) -> str | None:
@@ -92,6 +93,13 @@ def _of_spaces(env: Observed) -> Identity:
     spaces = [plain(list(vars(component).values())) for component in env.encoding.components]
     kind = ("live" if env.live else "compiled") + " game" * env.is_game
     return {"kind": kind, "spaces": digest(spaces), "actions": _of_labels(env.actions)}
+
+
+def _of_features(env: Observed) -> Identity:
+    if env.encoding.function is None:
+        return {}
+    reach = Reach(env.encoding.function.f)
+    return {"features": digest(reach.data), f"features@{PYTHON}": digest(reach.code)}
 
 
 def _of_code(reach: Reach) -> Identity:

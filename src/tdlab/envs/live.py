@@ -15,7 +15,7 @@ from tdlab.envs.observed import Dynamics
 from tdlab.envs.reach import Reach
 from tdlab.errors import TdlabError
 from tdlab.features.encoder import Encoder, misfit
-from tdlab.features.spaces import MASK_KEY, JointActions, flat_mask, writer
+from tdlab.features.spaces import MASK_KEY, JointActions, flat_mask
 from tdlab.jit.parts import Callback
 from tdlab.jit.primitives import call_python
 from tdlab.util.interrupts import interruptible
@@ -122,7 +122,7 @@ class Live(Dynamics):
 
     def attach(self, encoder: Encoder) -> None:
         # These closures run at every step, so they keep what they need in local variables.
-        write = writer(encoder.encoding.components, encoder.observation, encoder.names)
+        write, write_last = (encoder.writer(encoder.observation, last) for last in (False, True))
         outcome, offered, masked = self.outcome.data, self.allowed, self.masked
         actions = list(self.actions.names)
         mutable, expects_no_mask = isinstance(actions[0], np.ndarray), self.expects_no_mask
@@ -142,6 +142,8 @@ class Live(Dynamics):
             observation, info = checked_reset(self.env, None if seed == NO_SEED else seed)
             try:
                 write(observation)
+            except TdlabError:
+                raise
             except (TypeError, ValueError, LookupError) as error:
                 raise TdlabError(misfit(observation, error)) from None
             if masked:
@@ -152,7 +154,9 @@ class Live(Dynamics):
             result = self.env.step(actions[a].copy() if mutable else actions[a])
             try:
                 observation, outcome[0], outcome[1], outcome[2], info = result
-                write(observation)
+                (write_last if outcome[1] else write)(observation)
+            except TdlabError:
+                raise
             except (TypeError, ValueError, LookupError) as error:
                 raise TdlabError(_fault(result, error)) from None
             if masked:

@@ -16,6 +16,7 @@ from tdlab.errors import TdlabError
 from tdlab.features.discretisers import Numbering
 from tdlab.features.encoder import Encoder
 from tdlab.features.encoding import Axis, Encoding, plan_encoding
+from tdlab.features.functions import NO_FUNCTION, Reader, measured
 from tdlab.features.maps import FeatureMap
 from tdlab.features.spaces import Component
 from tdlab.jit.parts import Fixed, lengthened, parts_within
@@ -98,6 +99,8 @@ class ObservedWorld(World):
         observation = self.encoder.observation
         if self.checks and self.encoder.first_outside(observation, terminated) >= 0:
             raise OutsideSpace
+        if self.encoder.discretiser.skips_final and terminated:
+            return self.encoder.discretiser.advance()
         s = self.encoder.discretiser.encode(observation)
         if self.masked and not terminated:
             some = False
@@ -166,7 +169,13 @@ class ObservedWorld(World):
 
 
 class Observed(Environment):
-    """`dynamics` makes a fresh source of observations; `options` say how to encode them."""
+    """`dynamics` makes a fresh source of observations; `options` say how to encode them.
+
+    `example` gives an observation, on which to try a user's feature function.
+    """
+
+    # Set where the dynamics are compiled, so that such a function can be too.
+    read_state: Reader | None = None
 
     def __init__(
         self,
@@ -177,17 +186,20 @@ class Observed(Environment):
         gamma: float,
         time_limit: int | None,
         options: Mapping[str, Option] | Encoding,
+        example: Callable[[], Observation] | None = None,
     ) -> None:
         super().__init__(name, actions, gamma, time_limit)
         self.dynamics = dynamics
         if not isinstance(options, Encoding):
             explore = functools.partial(self._explore, components)
             options = plan_encoding(components, len(actions), explore, **options)
-        self.use(options)
+        self.use(measured(options, example))
 
     def use(self, encoding: Encoding) -> None:
+        if encoding.function and not encoding.function.f:
+            raise TdlabError(NO_FUNCTION)
         self.encoding, self.n_states = encoding, encoding.n_states
-        self.tabular = encoding.kind != "tiles"
+        self.tabular = encoding.basis is None
         check_size(self.n_states or 1, self.n_actions)
 
     @property
@@ -202,7 +214,10 @@ class Observed(Environment):
             raise TdlabError(
                 f"starts='random' needs a model, and {self.name} chooses its own starts."
             )
-        return ObservedWorld(self.dynamics(), Encoder(self.encoding, lookback), self.n_actions, rng)
+        return ObservedWorld(self.dynamics(), self.new_encoder(lookback), self.n_actions, rng)
+
+    def new_encoder(self, lookback: int = 1) -> Encoder:
+        return Encoder(self.encoding, lookback, self.read_state)
 
     def encoder(self, world: World) -> Encoder:
         assert isinstance(world, ObservedWorld)

@@ -66,7 +66,7 @@ class Tables:
 class Learned:
     """`q`, `v`, `policy`, `preferences` and `visits` have a row for each state in `states`.
 
-    With tiles they are None, and `values(observation)` stands in for them. In a game, values are
+    With features they are None, and `values(observation)` stands in for them. In a game, values are
     player 0's, so player 1 prefers the least, and its masked actions are worth +inf.
     """
 
@@ -108,7 +108,7 @@ class Learned:
     def known_v(self) -> Array:
         """`v` as it is shown: NaN in the states where the method never acted."""
         if self.v is None or self.visits is None:
-            raise TdlabError("Tiles have no table of states. Use run.act, or train with bins.")
+            raise TdlabError("Features have no table of states. Use run.act, or train with bins.")
         return np.where(self.visits.any(axis=1), self.v, np.nan)
 
     @property

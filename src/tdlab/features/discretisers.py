@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlab.core.state import State, Stateful
-from tdlab.features.encoding import MAX_TILES, Axis, Encoding
+from tdlab.features.bases import MAX_TILES
+from tdlab.features.encoding import Axis, Encoding
 from tdlab.jit.compiler import kernel
 from tdlab.jit.parts import Fixed, lengthened, shared
 from tdlab.jit.primitives import clamped, multiply_add, scramble
@@ -50,6 +51,8 @@ class Discretiser(Stateful):
         self.has_edges = Fixed(len(self.edges) > 0)
         self.counts_clipping = Fixed(not all(axis.exact for axis in axes))
         self.clipped = np.zeros(len(axes), np.int64)
+        # Whether a terminal state gets its number from `advance`, and is not looked at.
+        self.skips_final = Fixed(False)
 
     def cell(self, observation: Array, d: int) -> int:
         x = observation[self.skipped + d]
@@ -58,10 +61,16 @@ class Discretiser(Stateful):
             for i in range(self.indexing[d, FIRST_EDGE], self.indexing[d, END_EDGE]):
                 below += int(self.edges[i] <= x)
             return below
-        if self.counts_clipping:
-            self.clipped[d] += abs(x - self.scales[d, CENTRE]) > self.scales[d, RADIUS]
+        self.count_clipping(x, d)
         position = multiply_add(x, self.scales[d, SCALE], self.scales[d, SHIFT])
         return clamped(position, self.scales[d, LAST])
+
+    def count_clipping(self, x: float, d: int) -> None:
+        if self.counts_clipping:
+            self.clipped[d] += abs(x - self.scales[d, CENTRE]) > self.scales[d, RADIUS]
+
+    def advance(self) -> int:
+        return 0
 
     def encode(self, observation: Array) -> int:
         raise NotImplementedError

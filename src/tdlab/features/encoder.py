@@ -4,17 +4,19 @@ import copy
 import itertools
 import math
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from tdlab.core.labels import plain
 from tdlab.core.state import State, Stateful
 from tdlab.errors import TdlabError
+from tdlab.features.bases import Basis, Fourier, Function, Lookup, Radial, Tiling
 from tdlab.features.discretisers import Bins, Discretiser, Features, Numbering
 from tdlab.features.encoding import Encoding
-from tdlab.features.maps import FeatureMap, Tiles
-from tdlab.features.spaces import LARGEST_WHOLE, dimensions_of, writer
+from tdlab.features.functions import Given, Reader, checked, computing
+from tdlab.features.maps import Bumps, Cosines, FeatureMap, Tiles
+from tdlab.features.spaces import LARGEST_WHOLE, Component, dimensions_of, writer
 from tdlab.jit.parts import Fixed, shared
 from tdlab.util.checks import suggestion
 from tdlab.util.types import Array, Label, Observation
@@ -22,25 +24,42 @@ from tdlab.util.types import Array, Label, Observation
 LOW, HIGH, WHOLE = range(3)
 # Rounding may put a continuous value just outside its declared bounds.
 SLACK = 1e-5
+MAPS: dict[type[Basis], Callable[..., FeatureMap]] = {
+    Tiling: Tiles,
+    Fourier: Cosines,
+    Radial: Bumps,
+    Function: Given,
+    Lookup: Given,
+}
 
 
 class Encoder(Stateful):
-    """`observation` holds the latest one as numbers. `names` numbers those that are labels."""
+    """`observation` holds the latest one as numbers. `names` numbers those that are labels.
+
+    Compiled dynamics give `read`, so that a user's feature function can be compiled too. Without
+    it, the function sees each raw observation, and its numbers stand for that from there on.
+    """
 
     saved = {"observation": "observation", "states": "discretiser"}
 
-    def __init__(self, encoding: Encoding, lookback: int = 1) -> None:
-        self.encoding = encoding
+    def __init__(self, encoding: Encoding, lookback: int = 1, read: Reader | None = None) -> None:
+        self.encoding, self.read, self.components = encoding, read, encoding.components
+        basis, function = encoding.basis, encoding.function
         self.discretiser: Discretiser
-        if encoding.kind == "tiles":
-            self.discretiser = Tiles(encoding, lookback)
+        if function and function.f and read:
+            self.discretiser = computing(function.f, read)(encoding, function, lookback)
+        elif basis:
+            self.discretiser = MAPS[type(basis)](encoding, basis, lookback)
         else:
             self.discretiser = Bins(encoding) if encoding.kind == "bins" else Numbering(encoding)
-        self.observation = np.zeros(len(encoding.axes))
-        self.size = Fixed(len(encoding.axes))
+        if function and not read:
+            most = [math.inf] * function.width
+            self.components = [Component((), "real", (len(most),), [-x for x in most], most)]
+        self.size = Fixed(len(dimensions_of(self.components)))
+        self.observation = np.zeros(self.size)
         self.names: dict[Label, int] = {}
         limits = []
-        for kind, low, high in dimensions_of(encoding.components):
+        for kind, low, high in dimensions_of(self.components):
             if kind == "real":
                 slack = math.inf if encoding.lenient else SLACK * (1 + min(abs(low), abs(high)))
                 low, high = max(low - slack, -1e300), min(high + slack, 1e300)
@@ -84,7 +103,10 @@ class Encoder(Stateful):
 
     def complaint(self, observation: Array, terminated: bool = False) -> str:
         d = self.first_outside(observation, terminated)
-        kind, low, high = dimensions_of(self.encoding.components)[d]
+        if d < 0 and self.read and self.encoding.function:
+            checked(self.encoding.function, self.read(observation))
+            return "Compiled, the feature function gives other numbers. Pass compiled=False."
+        kind, low, high = dimensions_of(self.components)[d]
         if kind == "whole" and high == LARGEST_WHOLE:
             return (
                 f"Element {d} of a state is {observation[d]:g}, and must be a whole number as "
@@ -97,11 +119,24 @@ class Encoder(Stateful):
             f"and must be {what} from {low:g} to {high:g}.{fix}"
         )
 
-    def flattened(self, raw: Observation) -> Array:
+    def writer(self, vector: Array, final: bool = False) -> Callable[[Observation], None]:
+        """Return a function that writes a raw observation, which may be `final`, as numbers."""
+        function = self.encoding.function
+        if function is None or self.read:
+            return writer(self.components, vector, self.names)
+
+        def write(raw: Observation) -> None:
+            vector[:] = 0.0 if final else checked(function, raw)
+
+        return write
+
+    def flattened(self, raw: Observation, final: bool = False) -> Array:
         """Return a raw observation as numbers. A new label gets the next number."""
         vector = np.zeros(self.size)
         try:
-            writer(self.encoding.components, vector, self.names)(raw)
+            self.writer(vector, final)(raw)
+        except TdlabError:
+            raise
         except (TypeError, ValueError, LookupError) as error:
             raise TdlabError(misfit(raw, error)) from None
         return vector
@@ -116,6 +151,8 @@ class Encoder(Stateful):
             vector = self.flattened(raw)
             if self.first_outside(vector, False) >= 0:
                 raise TdlabError(self.complaint(vector))
+            if self.read and self.encoding.function:
+                checked(self.encoding.function, self.read(vector))
             return self.discretiser.features(vector)
         finally:
             self.discretiser.clipped[:] = clipped

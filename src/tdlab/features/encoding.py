@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from tdlab.errors import TdlabError
-from tdlab.features.spaces import LARGEST_WHOLE, Component, Dimension, dimensions_of, per_dimension
+from tdlab.features.bases import Basis, Function, Tiling, as_basis, check_dense
+from tdlab.features.spaces import Axis as Axis
+from tdlab.features.spaces import Component, Dimension, dimensions_of, per_dimension, sizes_of
 from tdlab.util.checks import number, whole
 from tdlab.util.types import Array, Option
 
 # With more cells than this, states are numbered as they are first seen.
 MAX_LISTED_PAIRS = 2**21
-MAX_TILES = 2**22
-OPTIONS = ("bins", "bounds", "edges", "nearest", "tiles", "tilings")
+OPTIONS = ("bins", "bounds", "edges", "features", "nearest", "tiles", "tilings")
 
 # One value for all dimensions, or one for each.
 Counts = int | Sequence[int | None] | None
@@ -22,56 +23,48 @@ Points = Sequence[float] | Sequence[Sequence[float] | None] | None
 
 
 @dataclass(frozen=True)
-class Axis:
-    """One dimension, in `count` cells: whole values, equal intervals, or between `edges`."""
-
-    low: float
-    high: float
-    count: int
-    exact: bool = False
-    edges: Sequence[float] | None = None
-
-
-@dataclass(frozen=True)
 class Encoding:
-    """`kind` is "bins", "numbered" or "tiles". With `nearest`, a bin is the nearest of `count`
-    evenly spaced points, so the two at the ends are half as wide.
+    """`kind` is "bins", "numbered" or "features", which are those of `basis`. With `nearest`, a bin
+    is the nearest of `count` evenly spaced points, so the two at the ends are half as wide.
     """
 
     components: Sequence[Component]
     axes: Sequence[Axis]
     kind: str
     nearest: bool = False
-    tilings: int = 1
+    basis: Basis | None = None
     # Whether a continuous value outside the declared space is clipped, and not an error.
     lenient: bool = False
 
     @property
-    def tiles_per_axis(self) -> list[int]:
-        """Shifted tilings need one more tile to cover each continuous dimension."""
-        return [axis.count + (not axis.exact and axis.count > 1) for axis in self.axes]
+    def n_states(self) -> int | None:
+        if self.basis:
+            return self.basis.count(self.axes)
+        return math.prod(axis.count for axis in self.axes) if self.kind == "bins" else None
 
     @property
-    def n_states(self) -> int | None:
-        if self.kind == "tiles":
-            return min(self.tilings * math.prod(self.tiles_per_axis), MAX_TILES)
-        return math.prod(axis.count for axis in self.axes) if self.kind == "bins" else None
+    def function(self) -> Function | None:
+        """The basis, if it is a user's function."""
+        return self.basis if isinstance(self.basis, Function) else None
 
     def describe(self) -> str:
         """Say in a few words how many states there are."""
-        counts = [axis.count for axis in self.axes[:12]]
-        sizes = " x ".join("any integer" if n > LARGEST_WHOLE else str(n) for n in counts)
-        if self.kind == "tiles":
-            return f"{self.tilings} tilings of {sizes}"
+        if self.basis:
+            return self.basis.describe(self.axes)
         if self.kind == "numbered":
             return "states numbered as seen"
-        return f"{self.n_states:,} states" if all(a.exact for a in self.axes) else f"{sizes} bins"
+        is_exact = all(axis.exact for axis in self.axes)
+        return f"{self.n_states:,} states" if is_exact else f"{sizes_of(self.axes)} bins"
+
+    def to_json(self) -> dict[str, Option]:
+        return asdict(replace(self, basis=None)) | {"basis": self.basis and self.basis.to_json()}
 
     @classmethod
     def from_json(cls, saved: dict[str, Option]) -> "Encoding":
         parts: dict[str, Option] = {
             "components": [Component(**component) for component in saved["components"]],
             "axes": [Axis(**axis) for axis in saved["axes"]],
+            "basis": saved["basis"] and as_basis(saved["basis"]),
         }
         return cls(**saved | parts)
 
@@ -84,6 +77,7 @@ def plan_encoding(
     bins: Counts = None,
     bounds: Points = None,
     edges: Points = None,
+    features: Option = None,
     nearest: bool = False,
     tiles: Counts = None,
     tilings: int | None = None,
@@ -92,6 +86,10 @@ def plan_encoding(
     dimensions = dimensions_of(components)
     size, reals = len(dimensions), sum(each.kind == "real" for each in dimensions)
     binned = bins is not None or edges is not None
+    if features is not None:
+        if binned or nearest or tiles is not None or tilings is not None:
+            raise TdlabError("Give features, or else bins, edges or tiles, not both.")
+        return _of_basis(as_basis(features), components, bounds, explore)
     if binned and (tiles is not None or tilings is not None):
         raise TdlabError("Give bins or edges, or else tiles, not both.")
     if nearest and (bins is None or edges is not None):
@@ -113,12 +111,40 @@ def plan_encoding(
     axes = _with_finite_bounds(axes, explore)
 
     if tiled:
-        n_tilings = whole("tilings", 16 if tilings is None else tilings, 1, 1024)
-        return Encoding(components, axes, "tiles", tilings=n_tilings, lenient=bounds is not None)
+        tiling = Tiling(whole("tilings", 16 if tilings is None else tilings, 1, 1024))
+        return Encoding(components, axes, "features", basis=tiling, lenient=bounds is not None)
     small = sum(math.log2(axis.count) for axis in axes) <= math.log2(MAX_LISTED_PAIRS / n_actions)
     kind = "bins" if small else "numbered"
     return Encoding(
         components, axes, kind, bool(nearest), lenient=bounds is not None or edges is not None
+    )
+
+
+def _of_basis(
+    basis: Basis,
+    components: Sequence[Component],
+    bounds: Points,
+    explore: Callable[[], tuple[Array, Array]] | None,
+) -> Encoding:
+    dimensions = dimensions_of(components)
+    is_function = isinstance(basis, Function)
+    if not is_function and any(each.kind == "label" for each in dimensions):
+        raise TdlabError(
+            f"{type(basis).__name__} features need states that are numbers. Give a function of "
+            "the state as features."
+        )
+    axes = [Axis(0.0, 1.0, 1)] * len(dimensions)
+    if basis.bounded:
+        ranges = _lists("bounds", bounds, len(dimensions))
+        axes = [_axis(i, each, 2, ranges[i], None) for i, each in enumerate(dimensions)]
+        axes = _with_finite_bounds(axes, explore)
+    elif bounds is not None:
+        raise TdlabError("These features take the state as it is, so leave bounds out.")
+    basis = basis.fitted(axes)
+    if not is_function:
+        check_dense(basis.count(axes))
+    return Encoding(
+        components, axes, "features", basis=basis, lenient=bounds is not None or is_function
     )
 
 

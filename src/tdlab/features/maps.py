@@ -5,19 +5,24 @@ import math
 
 import numpy as np
 
+from tdlab.features.bases import MAX_TILES, Fourier, Radial, Tiling
 from tdlab.features.discretisers import STRIDE, Discretiser, Features
-from tdlab.features.encoding import MAX_TILES, Encoding
+from tdlab.features.encoding import Encoding
 from tdlab.jit.parts import Fixed, shared
 from tdlab.jit.primitives import scramble
 from tdlab.util.checks import check_size
 from tdlab.util.types import Array
+
+# A bump is 0 beyond this squared distance, where it has fallen to 1e-16.
+NEGLIGIBLE = 74.0
 
 
 class FeatureMap(Discretiser):
     """A map has `width` active features at a time, and a subclass says how to `write` them.
 
     A rule knows an observation by its row in `indices` and `values`. Rows are reused in turn,
-    after `lookback` steps. A `binary` map's values are all 1, and it does not write them.
+    after `lookback` steps. A `binary` map's values are all 1, and it does not write them. Any
+    other need not write its indices, if all its features are active.
     """
 
     saved = {"clipped": "clipped", "indices": "indices", "values": "values", "latest": "latest"}
@@ -26,14 +31,20 @@ class FeatureMap(Discretiser):
         check_size(lookback + 2, width)
         self.width, self.binary = Fixed(width), Fixed(binary)
         self.indices = np.zeros((lookback + 2, width), np.int64)
+        if not binary:
+            self.indices[:] = np.arange(width)
         self.values = np.ones((1 if binary else lookback + 2, width))
         self.latest = np.zeros(1, np.int64)  # An array, so that the stores can share it.
 
     def write(self, observation: Array, s: int) -> None:
         raise NotImplementedError
 
-    def encode(self, observation: Array) -> int:
+    def advance(self) -> int:
         s = self.latest[0] = self.latest[0] + 1 if self.latest[0] + 1 < len(self.indices) else 0
+        return s
+
+    def encode(self, observation: Array) -> int:
+        s = self.advance()
         self.write(observation, s)
         return s
 
@@ -50,10 +61,11 @@ class Tiles(FeatureMap):
     Beyond `MAX_TILES`, tiles are hashed into that many.
     """
 
-    def __init__(self, encoding: Encoding, lookback: int) -> None:
-        super().__init__(encoding, encoding.tiles_per_axis, encoding.tilings)
-        self.allocate(encoding.tilings, lookback, binary=True)
-        tiling, per_tiling = np.arange(self.width), math.prod(encoding.tiles_per_axis)
+    def __init__(self, encoding: Encoding, basis: Tiling, lookback: int) -> None:
+        per_axis = basis.per_axis(encoding.axes)
+        super().__init__(encoding, per_axis, basis.tilings)
+        self.allocate(basis.tilings, lookback, binary=True)
+        tiling, per_tiling = np.arange(self.width), math.prod(per_axis)
         shifted = [axis.count > 1 and not axis.exact for axis in self.axes]
         shifts = np.outer((2 * np.cumsum(shifted) - 1) * shifted, tiling) % self.width
         self.shifts = shared(shifts, np.int64)
@@ -72,3 +84,57 @@ class Tiles(FeatureMap):
             for t in range(self.width):
                 tile = (fine + self.shifts[d, t]) // self.width % MAX_TILES
                 self.indices[s, t] = (self.indices[s, t] + tile * stride) % MAX_TILES
+
+
+class Cosines(FeatureMap):
+    """A Fourier basis over the bounds, to which observations are clipped.
+
+    Each cosine is divided by the root of its frequencies' norm. That divides its step size by
+    the norm, as Sutton and Barto suggest in section 9.5.2.
+    """
+
+    def __init__(self, encoding: Encoding, basis: Fourier, lookback: int) -> None:
+        super().__init__(encoding, [])
+        waves = basis.frequencies(len(encoding.axes))
+        self.allocate(len(waves), lookback, binary=False)
+        self.heights = shared(np.maximum(np.linalg.norm(waves, axis=1), 1) ** -0.5)
+        self.low, self.high = map(shared, np.array([(a.low, a.high) for a in self.axes], float).T)
+        spans = np.where(self.high > self.low, self.high - self.low, np.inf)
+        self.frequencies = shared((np.pi * waves[:, self.skipped :] / spans).T)
+
+    def write(self, observation: Array, s: int) -> None:
+        for i in range(self.width):
+            self.values[s, i] = 0.0
+        for d in range(self.n_axes):
+            x = observation[self.skipped + d]
+            self.count_clipping(x, d)
+            x = min(x, self.high[d]) - self.low[d] if x > self.low[d] else 0.0
+            for i in range(self.width):
+                self.values[s, i] += self.frequencies[d, i] * x
+        for i in range(self.width):
+            self.values[s, i] = self.heights[i] * math.cos(self.values[s, i])
+
+
+class Bumps(FeatureMap):
+    """Radial features. As they sum to 1, a state far from all centres reads the nearest."""
+
+    def __init__(self, encoding: Encoding, basis: Radial, lookback: int) -> None:
+        super().__init__(encoding, [])
+        self.centres, self.widths = shared(basis.centres, float), shared(np.array(basis.width))
+        self.allocate(len(self.centres), lookback, binary=False)
+        self.skips_final = Fixed(True)  # It may be infinite.
+
+    def write(self, observation: Array, s: int) -> None:
+        nearest, total = math.inf, 0.0
+        for i in range(self.width):
+            distance = 0.0
+            for d in range(len(self.widths)):
+                gap = (observation[d] - self.centres[i, d]) / self.widths[d]
+                distance += gap * gap
+            self.values[s, i], nearest = distance, min(nearest, distance)
+        for i in range(self.width):
+            excess = self.values[s, i] - nearest
+            self.values[s, i] = math.exp(-excess / 2) if excess < NEGLIGIBLE else 0.0
+            total += self.values[s, i]
+        for i in range(self.width):
+            self.values[s, i] /= total

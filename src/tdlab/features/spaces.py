@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from tdlab.core.labels import Labels, plain
 from tdlab.errors import TdlabError
+from tdlab.jit.stand_ins import NUMBERS
 from tdlab.util.checks import whole
 from tdlab.util.types import Array, Label, Observation, Option
 
@@ -43,6 +44,21 @@ class Dimension(NamedTuple):
     kind: str
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One dimension, in `count` cells: whole values, equal intervals, or between `edges`."""
+
+    low: float
+    high: float
+    count: int
+    exact: bool = False
+    edges: Sequence[float] | None = None
+
+
+def sizes_of(axes: Sequence[Axis]) -> str:
+    return " x ".join("any integer" if a.count > LARGEST_WHOLE else str(a.count) for a in axes[:12])
 
 
 def dimensions_of(components: Iterable[Component]) -> list[Dimension]:
@@ -97,6 +113,21 @@ def components_of(space: "Space[Observation]", path: tuple[Label, ...] = ()) -> 
             yield Component(path, "whole", shape, low.tolist(), high.tolist())
         else:
             yield label_component(path)
+
+
+def components_in(state: Label) -> list[Component] | None:
+    """Describe states like this one, if it is a number, a tuple of numbers or an array."""
+    items = state if isinstance(state, tuple) else (state,)
+    is_array = isinstance(state, np.ndarray) and state.dtype.kind in "biuf" and state.ndim
+    if not (state.size if is_array else items and all(isinstance(x, NUMBERS) for x in items)):
+        return None
+    components = []
+    for i, item in enumerate(items):
+        is_real = isinstance(item.flat[0] if is_array else item, (float, np.floating))
+        kind, limit = ("real", np.inf) if is_real else ("whole", LARGEST_WHOLE)
+        path, size = (i,) if items is state else (), np.size(item)
+        components.append(Component(path, kind, np.shape(item), [-limit] * size, [limit] * size))
+    return components
 
 
 def _limits(space: "Space[Observation]") -> tuple[Array, Array] | None:

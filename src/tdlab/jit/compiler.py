@@ -28,13 +28,14 @@ Function = TypeVar("Function", bound=Callable[..., object])
 # One of Numba's dispatchers, or the plain function where compiling is turned off.
 Compiled: TypeAlias = Any
 
-# Users pass their own lists and arrays to its functions, so those count references.
-RANDOM = "tdlab.core.random"
+# These modules take, give or make users' own lists and arrays, so they count references.
+COUNTING = ("tdlab.core.random", "tdlab.envs.simulators", "tdlab.features.functions")
 GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 HINTS = {
     r"getitem\(\w+#": "A store is read one value at a time: self.q[s, a], or self.q.max(s).",
     re.escape(UNLIKE): UNLIKE,
+    r"unify return type.*Tuple.*Tuple": "A function must return tuples of one length and kind.",
 }
 
 _inlined: dict[str, Compiled] = {}
@@ -115,11 +116,29 @@ def inlined(function: FunctionType) -> Compiled:
             no_cpython_wrapper=True,
             no_cfunc_wrapper=True,
             boundscheck=None if ours else True,
-            _nrt=not ours or function.__module__ == RANDOM,
+            _nrt=not ours or function.__module__.startswith(COUNTING),
             error_model="numpy" if ours else "python",
             pipeline_class=Compiler if ours else UsersPipeline,
         )(copy)
     return _inlined[name]
+
+
+def accepts(function: Callable[[Any], object], argument: object) -> bool:
+    """Say whether a function, with all that it calls, compiles for this argument."""
+    variant = fingerprint.of_function(function)
+    try:
+        tried = inlined(cast(FunctionType, function))
+        entry_point(cast(FunctionType, _try), (argument,), variant, _tried=tried)
+    except CompileError:
+        return False
+    return True
+
+
+_tried: Callable[[object], object] = bool
+
+
+def _try(argument: object) -> object:
+    return _tried(argument)
 
 
 def _frozen_copy(function: FunctionType, name: str, replaced: dict[str, object]) -> FunctionType:

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, imputils
 from numba.core.base import BaseContext
 from numba.core.types import boolean, float64, int64
 from numba.core.typing.templates import AbstractTemplate, Signature, infer_global
@@ -204,7 +204,31 @@ def _not_optional(kind: types.Type) -> Signature:
     return kind(kind)
 
 
-_instructions_for(present, _not_optional)(lambda call, value: value)
+@_instructions_for(present, _not_optional)
+def _present(call: Call, value: ir.Value) -> ir.Value:
+    return imputils.impl_ret_borrowed(call.context, call.builder, call.signature.args[0], value)
+
+
+def indexable(numbers: object) -> Array:
+    """Return a sequence of numbers. Compiled code can only index a tuple whose types agree."""
+    return numbers  # type: ignore[return-value]
+
+
+def _of_one_type(kind: types.Type) -> Signature:
+    if not isinstance(kind, (types.Tuple, types.NamedTuple)):
+        return kind(kind)
+    is_whole = all(isinstance(item, (types.Integer, types.Boolean)) for item in kind)
+    return types.UniTuple(int64 if is_whole else float64, len(kind))(kind)
+
+
+@_instructions_for(indexable, _of_one_type)
+def _indexable(call: Call, numbers: ir.Value) -> ir.Value:
+    context, builder, (source,), target = *call[:2], call.signature.args, call.signature.return_type
+    if source == target:
+        return imputils.impl_ret_borrowed(context, builder, source, numbers)
+    items = zip(cgutils.unpack_tuple(builder, numbers), source, strict=True)
+    cast = [context.cast(builder, item, kind, target.dtype) for item, kind in items]
+    return context.make_tuple(builder, target, cast)
 
 
 def assign(part: Part, index: int, value: float) -> None:

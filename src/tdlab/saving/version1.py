@@ -94,8 +94,11 @@ def _run(header: State, arrays: Mapping[str, Array]) -> State:
     learned = _under("learned/", arrays)
     if "coding" in states:
         encoding = dict(states["coding"])
-        states = {"encoding": {"components": encoding.pop("pieces")} | encoding}
-        if encoding["kind"] == "tiles" and not old["world.mask"].all():
+        tiling, basis = {"kind": "tiling", "tilings": encoding.pop("tilings")}, None
+        if encoding["kind"] == "tiles":
+            encoding["kind"], basis = "features", tiling
+        states = {"encoding": {"components": encoding.pop("pieces"), "basis": basis} | encoding}
+        if basis and not old["world.mask"].all():
             learned["mask"] = old["world.mask"][:0]
     return {
         "settings": settings,

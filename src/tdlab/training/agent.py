@@ -1,7 +1,8 @@
 """An agent for people who own the loop."""
 
+import copy
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from tdlab.errors import TdlabError
 from tdlab.evaluation.learned import Learned, Tables
 from tdlab.features.encoder import Encoder
 from tdlab.features.encoding import plan_encoding
+from tdlab.features.functions import measured
 from tdlab.features.spaces import (
     MASK_KEY,
     Component,
@@ -85,6 +87,7 @@ class Agent:
         n_actions, method = len(self.actions), as_method(method)
         lookback = method.lookback(LONGEST_EPISODE)
         encoding = plan_encoding(_components(observations), n_actions, None, **options)
+        encoding = measured(encoding, _example(observations))
         self._encoder, self._handed = Encoder(encoding, lookback + 2), Handed()
         world = ObservedWorld(self._handed, self._encoder, n_actions, Random(self.seed, WORLD))
         task = world.task(number("gamma", gamma, 0, 1), NEVER)
@@ -175,7 +178,7 @@ class Agent:
         return loop.state
 
     def _hand_over(self, observation: Observation, mask: ArrayLike | None, ended: bool) -> None:
-        vector = self._encoder.flattened(observation)
+        vector = self._encoder.flattened(observation, ended)
         if self._encoder.first_outside(vector, ended) >= 0:
             raise TdlabError(self._encoder.complaint(vector, ended))
         self._handed.shown = vector
@@ -199,6 +202,12 @@ def _actions(actions: "int | Space | Sequence[Label]", levels: Option) -> Labels
     if hasattr(actions, "sample"):
         return actions_of(actions, levels)  # type: ignore[arg-type]
     return Labels(range(whole("actions", actions)), "action")
+
+
+def _example(observations: "int | Space | None") -> Callable[[], Observation] | None:
+    if hasattr(observations, "sample"):
+        return lambda: copy.deepcopy(observations).sample()  # type: ignore[union-attr]
+    return None if observations is None else lambda: 0
 
 
 def _components(observations: "int | Space | None") -> list[Component]:

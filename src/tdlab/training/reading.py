@@ -15,6 +15,7 @@ from tdlab.evaluation.evaluate import as_seen_by, same_labels
 from tdlab.evaluation.learned import Tables
 from tdlab.features.encoder import Encoder
 from tdlab.features.encoding import Encoding
+from tdlab.features.functions import NO_FUNCTION
 from tdlab.features.spaces import JointActions
 from tdlab.methods.base import Method, given_settings, name_of
 from tdlab.methods.catalogue import MethodLike, method_class
@@ -69,6 +70,11 @@ def _place(run: Run, env: Environment, identity: Identity, changed: bool) -> Non
     """Give a run its environment, if that is the problem on which it learned."""
     given, env = env, env.with_settings(run.gamma, run.settings["env_time_limit"])
     if isinstance(env, Observed) and isinstance(run.encoder, Encoder):
+        if function := run.encoder.encoding.function:  # The file has all of it but the code.
+            if env.encoding.function != function:
+                raise TdlabError(f"This run learned on {run.settings['states']}. {NO_FUNCTION}")
+            run.encoder = env.new_encoder()
+            run.encoder.restore(run.snapshot.environment["encoder"])
         env = as_seen_by(run, env)
     elif not (
         isinstance(env, MDP)

@@ -91,7 +91,7 @@ def replay(loop: Relay, tape: Tape) -> None:
     """Make a loop's next steps those of a tape. It numbers labels and states as it meets them."""
     world, live = _sides(loop)
     observation, names = world.encoder.observation, world.encoder.names
-    kinds = [each.kind for each in world.encoder.encoding.components for _ in each.low]
+    kinds = [each.kind for each in world.encoder.components for _ in each.low]
     labelled, row = [d for d, kind in enumerate(kinds) if kind == "label"], -1
 
     def show(_: int) -> None:

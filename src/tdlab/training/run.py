@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -55,7 +55,7 @@ class Run(Learned, TableDisplay):
     """What a method learned, its learning curve, and all that it needs to go on.
 
     `q`, `v`, `policy`, `preferences` and `visits` have a row for each state in `states`. With
-    tiles they are None, and `values(observation)` stands in for them.
+    features they are None, and `values(observation)` stands in for them.
     """
 
     settings: Settings
@@ -238,7 +238,7 @@ class Run(Learned, TableDisplay):
             self.identity = self.trained_on if has_changed else identity_of(self.env)
         if isinstance(self.encoder, Encoder):
             check_distinct_as_text(self.encoder.names)
-            states = {"encoding": asdict(self.encoder.encoding)}
+            states = {"encoding": self.encoder.encoding.to_json()}
         else:
             states = self.encoder.to_json()
         saved = SavedRun(

@@ -70,6 +70,8 @@ class ActionValues(ActionMask):
         super().__init__(n_actions, mask)
         # Users' rules get their indices checked. Ours are tested with checks on instead.
         self.guarded = Fixed(guarded)
+        # Whether every feature is 1.
+        self.binary = Fixed(True)
 
     def row(self, s: int, i: int) -> int:
         raise NotImplementedError

@@ -12,13 +12,13 @@ class LinearValues(ActionValues):
     """Assigning to `q[s, a]` makes the least change of weights that gives it that value.
 
     So a rule and its step size mean here what they mean in a table: alpha is not divided by
-    the number of tilings, or by the size of the features.
+    the number of active features, or by their size. A weight that is active k times moves k times.
     """
 
     def __init__(
         self,
         shape: tuple[int, int],
-        initial: float,
+        initial: Array,
         mask: Array | None,
         guarded: bool,
         features: FeatureMap,
@@ -28,7 +28,7 @@ class LinearValues(ActionValues):
         self.width, self.binary = features.width, features.binary
         self.rows, self.values, self.latest = features.indices, features.values, features.latest
         self.lookback = lookback
-        self.weights = np.full(shape, initial / self.width)
+        self.weights = np.full(shape, initial)
 
     def row(self, s: int, i: int) -> int:
         return self.rows[s, i]

@@ -71,7 +71,7 @@ class Task:
         """Refuse features, for the sake of `what`."""
         if not self.tabular:
             raise TdlabError(
-                f"{what} needs states that can be told apart, and tiles overlap. "
+                f"{what} needs states that can be told apart, and features overlap. "
                 "Make the environment with bins=... instead."
             )
 
@@ -86,23 +86,23 @@ class Task:
         check_size(self.n_states, n_actions)
         values = np.asarray(initial, float)
         if values.ndim:
-            if not self.tabular or self.numbered or not self.signs.of.all():
+            if self.numbered or (self.tabular and not self.signs.of.all()):
                 raise TdlabError("A table of initial values needs a fixed list of states.")
             if values.shape != shape:
                 raise TdlabError(
                     f"initial must be a number or have shape {shape}, not {values.shape}."
                 )
-            values = signed(values.reshape(self.n_states, n_actions), self.signs.of)
-            if mask is not None and not self.changing:
+            values = values.reshape(self.n_states, n_actions)
+            values = signed(values, self.signs.of) if self.tabular else values
+            if mask is not None and self.tabular and not self.changing:
                 values = np.where(mask, values, 0.0)  # Another run's q is -inf where masked.
         if not np.isfinite(values).all():
             raise TdlabError("initial must be finite for every allowed action.")
         if self.features is not None:
-            if values and not self.features.binary:
-                raise TdlabError("These features cannot hold a constant, so initial must be 0.")
+            if not values.ndim and values and not self.features.binary:
+                raise TdlabError("With these features, initial must be 0 or an array of weights.")
+            weights = values if values.ndim else values / self.features.width
             size = self.n_states, n_actions
-            return LinearValues(
-                size, float(values), mask, self.guarded, self.features, self.lookback
-            )
+            return LinearValues(size, weights, mask, self.guarded, self.features, self.lookback)
         table = table_class(n_actions, self.changing or not remembering)
         return table(self.n_states, n_actions, values, mask, self.guarded)

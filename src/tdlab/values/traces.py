@@ -45,6 +45,13 @@ class Traces(Stateful):
 
     def mark(self, store: ActionValues, s: int, a: int, step: float, replacing: bool) -> None:
         store.check(s, a)
+        if replacing and store.binary:
+            for i in range(store.width):  # First all, as a weight may be active twice.
+                j = self.place[store.row(s, i), a] - 1
+                if j >= 0:
+                    self.levels[j, AMOUNT] = 0.0
+        elif replacing:  # Dense features are all active. Only what moves this estimate is renewed.
+            step -= self.at(store, s, a)
         share = step / store.squared_norm(s)
         for i in range(store.width):
             row = store.row(s, i)
@@ -56,8 +63,8 @@ class Traces(Stateful):
                 self.size += 1
                 self.place[row, a] = self.size
                 self.cells[j, ROW], self.cells[j, ACTION], self.levels[j, AMOUNT] = row, a, 0.0
-            kept = 0.0 if replacing else self.levels[j, AMOUNT]
-            self.levels[j, AMOUNT], self.levels[j, FADE] = kept + share * store.feature(s, i), 1.0
+            self.levels[j, AMOUNT] += share * store.feature(s, i)
+            self.levels[j, FADE] = 1.0
 
     def at(self, store: ActionValues, s: int, a: int) -> float:
         """Return how far one estimate moves for an error of 1."""

@@ -18,8 +18,11 @@ from tdlab.envs.gym.twins import TWINS
 from tdlab.envs.live import OLD_API, Live, LiveGame, checked_reset, mask_in, undisturbed
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import Dynamics, Observed
+from tdlab.envs.simulators.packing import state_reader
 from tdlab.errors import TdlabError
 from tdlab.features import encoding
+from tdlab.features.bases import as_basis
+from tdlab.features.functions import compiles
 from tdlab.features.spaces import actions_of, components_of
 from tdlab.jit.fingerprint import digest
 from tdlab.util.types import Option
@@ -63,7 +66,16 @@ def from_gymnasium(
     if made is None:
         actions = actions_of(env.action_space, levels)
         dynamics: Callable[[], Dynamics]
-        if has_twin := _has_twin(env, kind):
+        example = functools.cache(lambda: checked_reset(undisturbed(env), 0)[0])
+        has_twin = _has_twin(env, kind)
+        read = (
+            state_reader(np.zeros(env.observation_space.shape or 1, np.float32))
+            if has_twin
+            else None
+        )
+        if read and given.get("features") is not None:  # What does not compile needs live steps.
+            has_twin = compiles(as_basis(given["features"]), read, example)
+        if has_twin:
             dynamics = functools.partial(TWINS[str(kind)], actions)
         elif own_limit and time_limit and time_limit > own_limit:
             raise TdlabError(
@@ -77,9 +89,9 @@ def from_gymnasium(
             )
         components = list(components_of(env.observation_space))
         made = Observed(
-            "", dynamics, components, actions, DEFAULT_GAMMA, own_limit, encoding_options
+            "", dynamics, components, actions, DEFAULT_GAMMA, own_limit, encoding_options, example
         )
-        made.live = not has_twin
+        made.live, made.read_state = not has_twin, read if has_twin else None
     made.name = tables.name_of(env)
     if isinstance(env, zoo.Turns):
         made.name, made.player = str(env.game), zoo.player_in

@@ -70,7 +70,7 @@ def open_function_env(
         raise TdlabError("A simulator has no picture. Use run.record() to see its episodes.")
     if components is None:
         raise TdlabError("Only a simulator whose states are numbers has a Gymnasium space.")
-    inner, shape = open_env(), (len(components),) if components[0].path else ()
+    inner, shape = open_env(), (len(components),) if components[0].path else components[0].shape
     labelled: Callable[..., Label] = inner.actions.__getitem__
     numbered = TransformAction(inner, labelled, spaces.Discrete(len(inner.actions)))
     vectors = spaces.Box(-np.inf, np.inf, shape, np.float64)

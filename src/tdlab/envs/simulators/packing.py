@@ -20,6 +20,7 @@ NO_TRUTH_VALUE = (
     "An element of the state starts as True or False, and then becomes another number. "
     "Start it as a number, such as 0."
 )
+OUT_OF_TYPE = "An element of the state does not fit the start array's dtype. Use a wider one."
 TOO_LARGE = (
     "An element of the state grew to 2 ** 53, beyond which whole numbers are not told apart. "
     "Start it as a float, or pass compiled=False."
@@ -44,9 +45,24 @@ def picker(values: Sequence[Label]) -> Callable[[int], Label]:
 
 
 def state_reader(example: Label) -> Callable[[Array], Label]:
+    if isinstance(example, np.ndarray):
+        return _array_reader(example.shape, example.size, example.dtype.type)
     if not isinstance(example, tuple):
         return _number_reader(0, example)
     return _joined(example, [_number_reader(i, item) for i, item in enumerate(example)])
+
+
+def _array_reader(shape: tuple[int, ...], size: int, dtype: type) -> Callable[[Array], Array]:
+    """Each call makes a new array, so the user's code may change it."""
+
+    def read(vector: Array) -> Array:
+        state: Array = np.empty(shape, dtype)
+        cells = state.flat
+        for i in range(size):
+            cells[i] = vector[i]
+        return state
+
+    return read
 
 
 def _number_reader(i: int, example: Label) -> Callable[[Array], Label]:
@@ -72,6 +88,8 @@ def _joined(
 
 
 def state_writer(example: Label) -> Callable[[Array, Label], None]:
+    if isinstance(example, np.ndarray):
+        return _array_writer(example.shape, example.dtype)
     if not isinstance(example, tuple):
         return _number_writer(0, example)
     size, write_elements = len(example), _element_writer(example)
@@ -80,6 +98,22 @@ def state_writer(example: Label) -> Callable[[Array, Label], None]:
         if len(state) != size:
             raise TdlabError("step returned a state of another length than the start state.")
         write_elements(vector, state)
+
+    return write
+
+
+def _array_writer(shape: tuple[int, ...], dtype: np.dtype) -> Callable[[Array, Array], None]:
+    low, high = (0.0, 1.0) if dtype.kind == "b" else (-np.inf, np.inf)
+    if dtype.kind in "iu":
+        low, high = max(np.iinfo(dtype).min, 1.0 - EXACT), min(np.iinfo(dtype).max, EXACT - 1.0)
+
+    def write(vector: Array, state: Array) -> None:
+        if state.shape != shape:
+            raise TdlabError("step returned an array of another shape than the start state.")
+        for i, number in enumerate(state.flat):
+            vector[i] = number
+            if vector[i] < low or vector[i] > high:
+                raise TdlabError(OUT_OF_TYPE)
 
     return write
 

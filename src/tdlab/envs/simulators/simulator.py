@@ -25,9 +25,9 @@ from tdlab.envs.simulators.function_env import (
 from tdlab.envs.simulators.packing import picker, state_reader, state_writer
 from tdlab.errors import CompileError, TdlabError
 from tdlab.features import encoding
-from tdlab.features.spaces import LARGEST_WHOLE, Component, label_component
+from tdlab.features.bases import as_basis
+from tdlab.features.spaces import components_in, label_component
 from tdlab.jit.primitives import present
-from tdlab.jit.stand_ins import NUMBERS
 from tdlab.util.checks import one_of
 from tdlab.util.types import Array, Label, Option
 
@@ -50,8 +50,10 @@ def simulator(
     """Make an environment from `step(state, action, rng) -> (next_state, reward, terminated)`.
 
     `start` is a state, a list of equally likely states, or a function of `rng`. Compiled states
-    are numbers or tuples of numbers. Whole numbers are told apart exactly; floats are tiled or
-    binned, by the `options` of `td.make`. With `compiled=False` the functions run as ordinary
+    are numbers, tuples of numbers or small NumPy arrays. Whole numbers are told apart exactly and
+    floats are tiled, unless `options` of `td.make` such as `features` say otherwise.
+
+    With `compiled=False` the functions run as ordinary
     Python, `rng` is a NumPy generator, and a state is any label. A step that terminates may give
     None as its next state.
 
@@ -66,7 +68,7 @@ def simulator(
     starts = start if isinstance(start, (list, range)) else [start]
     begin = start if callable(start) else _drawing_from(starts, compiled)
     example = _probe(step, begin, labels.names, allowed)
-    components = _components(example)
+    components = components_in(example)
     if player is not None:
         sign_of(player(example))
 
@@ -74,9 +76,10 @@ def simulator(
     if compiled:
         if components is None:
             raise CompileError(
-                f"A compiled state is a number or a tuple of them, not {example!r}. {PLAIN_PYTHON}"
+                f"A compiled state is a number, a tuple of numbers or an array, not {example!r}. "
+                + PLAIN_PYTHON
             )
-        for function in filter(None, (step, begin, allowed, player)):
+        for function in filter(None, (step, begin, allowed, player, _feature_function(options))):
             if not isinstance(getattr(function, "py_func", function), FunctionType):
                 raise CompileError(
                     f"Only plain functions compile, not {function!r}. {PLAIN_PYTHON}"
@@ -84,28 +87,44 @@ def simulator(
         alone = _compiled(step, begin, allowed, labels.names, example)
         dynamics: Callable[[], Dynamics] = _as_game(alone, player, example) if player else alone
     else:
-        if components is None or not (options or any(each.kind == "real" for each in components)):
+        is_continuous = any(each.kind == "real" and not each.shape for each in components or ())
+        if components is None or not (options or is_continuous):
             components = [label_component()]
         live = functools.partial(LiveGame, player) if player else Live
         dynamics = functools.partial(live, open_env, True, labels, allowed is not None)
+    first = functools.partial(copy.deepcopy, example)
     name = name or getattr(step, "__name__", "simulator")
-    env = Observed(name, dynamics, components, labels, gamma, time_limit, options)
-    env.live = not compiled
+    env = Observed(name, dynamics, components, labels, gamma, time_limit, options, first)
+    env.live, env.read_state = not compiled, state_reader(example) if compiled else None
     if player is not None:
         env.player = functools.partial(_player_of, player, example)
     if allowed is not None:
         env.allowed_in = functools.partial(_mask_of, allowed, labels, example)
-    env.original = functools.partial(open_function_env, open_env, _components(example), time_limit)
+    env.original = functools.partial(
+        open_function_env, open_env, components_in(example), time_limit
+    )
     return env
 
 
+def _feature_function(options: dict[str, Option]) -> object:
+    features = options.get("features")
+    return None if features is None else getattr(as_basis(features), "f", None)
+
+
 def _mask_of(allowed: Allowed, actions: Labels, example: Label, state: Label) -> Array:
-    state = example._make(state) if hasattr(example, "_make") else state
+    state = _like(example, state)
     return np.array([bool(allowed(state, action)) for action in actions.names])
 
 
 def _player_of(player: Callable[[Label], int], example: Label, state: Label) -> int:
-    return player(example._make(state) if hasattr(example, "_make") else state)
+    return player(_like(example, state))
+
+
+def _like(example: Label, state: Label) -> Label:
+    """Turn a state's label, a plain tuple, into what the user's functions expect."""
+    if isinstance(example, np.ndarray) and np.size(state) == example.size:
+        return np.array(state, example.dtype).reshape(example.shape)
+    return example._make(state) if hasattr(example, "_make") else state
 
 
 def _drawing_from(states: Sequence[Label], compiled: bool) -> Start:
@@ -136,18 +155,6 @@ def _probe(step: Step, begin: Start, actions: Sequence[Label], allowed: Allowed 
     if result[2] not in (0, 1):
         raise TdlabError(f"step must return (next_state, reward, terminated), not {result!r}.")
     return state
-
-
-def _components(state: Label) -> list[Component] | None:
-    items = state if isinstance(state, tuple) else (state,)
-    if not items or not all(isinstance(item, NUMBERS) for item in items):
-        return None
-    components = []
-    for i, item in enumerate(items):
-        is_real = isinstance(item, (float, np.floating))
-        kind, limit = ("real", np.inf) if is_real else ("whole", LARGEST_WHOLE)
-        components.append(Component((i,) if items is state else (), kind, (), [-limit], [limit]))
-    return components
 
 
 def _compiled(
