@@ -29,6 +29,9 @@ class World(Stateful):
         """Return the next state, the reward, and whether it terminated or was truncated."""
         raise NotImplementedError
 
+    def forget_seed(self) -> None:
+        """A world with a generator of its own seeds that from `rng` again at the next reset."""
+
     def is_full(self) -> bool:
         """Say that there is no room for more states."""
         return False
@@ -46,6 +49,9 @@ class World(Stateful):
 
 class Actor(Stateful):
     """What chooses actions: a method that learns, or a policy that is only played."""
+
+    def prepare(self, world: World) -> None:
+        """Comes before each step, and before the reset that it may need."""
 
     def decide(self, s: int) -> int:
         raise NotImplementedError
@@ -161,6 +167,7 @@ class Loop(Part, Generic[SomeActor]):
 
     def act(self) -> None:
         """The first half of a step."""
+        self.actor.prepare(self.world)
         self.begin_episode()
         self.action = self.actor.decide(self.state)
         outcome = self.world.step(self.state, self.action)

@@ -52,6 +52,10 @@ class Random(Stateful):
     def restore(self, state: State) -> None:
         self.counter = int(state)
 
+    def move_to(self, position: int) -> None:
+        """Go on from another place in the generator's cycle."""
+        self.counter = position
+
     def bits(self) -> int:
         """Return 64 random bits, as a signed integer."""
         position, self.counter = self.counter, stride(self.counter)
