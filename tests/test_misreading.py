@@ -261,12 +261,11 @@ def test_typed_columns():
 
 def test_arrays_on_unclear_axes():
     go, back, R = np.array([[0, 1], [0, 1]]), np.array([[1, 0], [1, 0]]), [[0, 0], [1, 0]]
-    with refused(r"np.stack\(P, axis=1\)"):
+    with refused("by_action=True"):
         td.MDP.from_arrays([go, back], R)
-    with refused("hstack"):
-        td.MDP.from_arrays(matrices := [sparse.csr_array(go), sparse.csr_array(back)], R)
+    matrices = [sparse.csr_array(go), sparse.csr_array(back)]
     rows = sparse.csr_matrix(sparse.hstack(matrices).reshape(4, 2))
-    for P in (np.stack([go, back], axis=1), rows, rows.todense()):
+    for P in (np.stack([go, back], axis=1), matrices, rows, rows.todense()):
         assert list(td.solve(td.MDP.from_arrays(P, R, gamma=0.5)).v) == pytest.approx([1, 2])
     with refused("mask must hold only"):
         td.MDP.from_arrays(rows, R, mask=[[0, -np.inf], [0, 0]])

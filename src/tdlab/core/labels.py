@@ -1,8 +1,9 @@
 """Users' own names for states and actions."""
 
 import dataclasses
+from collections import namedtuple
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -27,6 +28,13 @@ class Labels:
         return _copied(self.names[index])
 
     @cached_property
+    def fields(self) -> tuple[str, ...] | None:
+        """The names of the labels' parts, if all are named tuples with the same fields."""
+        fields = getattr(self.names[0], "_fields", None) if self.names else None
+        shared = fields and all(getattr(name, "_fields", None) == fields for name in self.names)
+        return fields if shared else None
+
+    @cached_property
     def _numbers(self) -> dict[Hashable, int]:
         numbers: dict[Hashable, int] = {}
         for index, name in enumerate(self.names):
@@ -37,7 +45,8 @@ class Labels:
 
     @cached_property
     def _spellings(self) -> dict[str, int]:
-        return {_spelling(key): index for key, index in self._numbers.items()}
+        spell = _listing if self.fields else _spelling
+        return {spell(key): index for key, index in self._numbers.items()}
 
     def find(self, name: Label) -> int | None:
         """Return a name's number. Files and command lines hold only text, so 7 matches "7"."""
@@ -47,7 +56,7 @@ class Labels:
             return self.names.index(int(key)) if is_whole and int(key) in self.names else None
         index = self._numbers.get(key)
         if index is None and not isinstance(key, _Printed):
-            return self._spellings.get(_spelling(key))
+            return self._spellings.get(_listing(key) if self.fields else _spelling(key))
         if index == AMBIGUOUS and name not in self.names:
             raise TdlabError(f"Several {self.what}s print as {key}. Give each its own repr.")
         return self.names.index(name) if index == AMBIGUOUS else index
@@ -72,7 +81,8 @@ class Labels:
             return {"range": [self.names.start, self.names.stop, self.names.step]}
         check_distinct_as_text(self.names)
         dtype = self.names[0].dtype.name if isinstance(self.names[0], np.ndarray) else None
-        return {"names": [plain(name) for name in self.names], "dtype": dtype}
+        saved = {"names": [plain(name) for name in self.names], "dtype": dtype}
+        return saved | {"fields": self.fields} if self.fields else saved
 
     @classmethod
     def from_json(cls, saved: dict[str, Label], what: str) -> "Labels":
@@ -81,7 +91,25 @@ class Labels:
             return cls(range(*saved["range"]), what)
         if saved["dtype"]:
             return cls([np.array(name, saved["dtype"]) for name in saved["names"]], what)
+        if fields := tuple(saved.get("fields", ())):
+            return cls([record(fields, plain(name)) for name in saved["names"]], what)
         return cls([plain(name) for name in saved["names"]], what)
+
+
+def record(fields: tuple[str, ...], values: Iterable[Label]) -> Label:
+    """Return a named tuple that prints as a plain one. Its fields may have any names."""
+    return tuple.__new__(_record_type(fields), values)
+
+
+@cache
+def _record_type(fields: tuple[str, ...]) -> type[tuple[Label, ...]]:
+    members = {
+        "__slots__": (),
+        "_fields": fields,
+        "__repr__": tuple.__repr__,
+        "__reduce__": lambda self: (record, (fields, tuple(self))),
+    }
+    return type("Record", (namedtuple("Record", fields, rename=True),), members)
 
 
 class _Printed(str):
@@ -148,3 +176,14 @@ def _copied(name: Label) -> Label:
 
 def _spelling(key: Hashable) -> str:
     return str(key).replace(", ", ",").removesuffix(".0")
+
+
+def parts_of(label: Label) -> list[Label]:
+    """Split a tuple, or its text: (3, 'sun'), or 3,sun as a command line gives it."""
+    if isinstance(label, str):
+        return [part.strip(" '") for part in label.removeprefix("(").removesuffix(")").split(",")]
+    return list(label) if isinstance(label, tuple) else [label]
+
+
+def _listing(key: Hashable) -> str:
+    return ",".join(map(_spelling, parts_of(key)))

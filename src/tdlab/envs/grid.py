@@ -1,16 +1,25 @@
 """Where states lie on a map, and reading maps from text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tdlab.errors import TdlabError
-from tdlab.util.types import Array
+from tdlab.util.checks import one_of
+from tdlab.util.types import Array, Label
 
 FREE, START, GOAL, WALL, CLIFF, HOLE = ".SG#CH"
 SYMBOLS = {symbol: symbol for symbol in ".SG#C"} | {"F": FREE, "H": CLIFF, "-": FREE, "_": FREE}
+MEANINGS = {"free": FREE, "start": START, "goal": GOAL, "wall": WALL, "cliff": CLIFF} | SYMBOLS
+OCCUPANCY = {"0": FREE, "1": WALL}
+# In these maps G is ground and S is swamp. Water cannot be entered from either.
+MOVING_AI = dict.fromkeys("GS", FREE) | dict.fromkeys("@OTW", WALL)
+MOVING_AI_HEADER = re.compile(r"\s*type +\w+\s+height +(\d+)\s+width +(\d+)\s+map[ \r]*\n")
+
+Map = str | Sequence[Sequence[Label]] | Array
+Legend = Mapping[Label, str] | str
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +44,43 @@ class Grid:
         return np.divmod(np.argsort(self.state_at.ravel())[list(states)], self.cells.shape[1])
 
 
-def read_map(text: str | Sequence[str]) -> tuple[Array, list[int] | None]:
+def read_map(drawing: Map, legend: Legend | None = None) -> tuple[Array, list[int] | None]:
     """Return a map's symbols, top row first, and the wind if a last row of numbers gives it."""
-    lines = text.splitlines() if isinstance(text, str) else ["".join(row) for row in text]
+    symbols = _legend(legend or {})
+    if not isinstance(drawing, str):
+        rows = [[_spelled(cell) for cell in row] for row in drawing]
+    elif header := MOVING_AI_HEADER.match(drawing):
+        rows, symbols = list(map(list, drawing[header.end() :].split())), MOVING_AI | symbols
+        height, width = map(int, header.groups())
+        if len(rows) != height or any(len(row) != width for row in rows):
+            raise TdlabError(f"The map does not have its header's {height} rows of {width} cells.")
+    else:
+        rows = list(map(list, drawing.splitlines()))
+    used = {cell for row in rows for cell in row} - {*" \t,;"}
+    if all(cell.lstrip("-").isdigit() for cell in used):  # Then the last row is not the wind.
+        symbols = OCCUPANCY | symbols
+    for cell in (cell for cell in used - symbols.keys() if len(cell) > 1):
+        raise TdlabError(f"The map has a cell {cell[:20]}. Say what it is with legend=.")
+    return _read_lines(["".join(symbols.get(cell, cell) for cell in row) for row in rows])
+
+
+def _legend(legend: Legend) -> dict[str, str]:
+    """A command line gives it as text, such as X=wall,o=free."""
+    if isinstance(legend, str) and re.fullmatch(r"(.=[^,]+,)+", f"{legend},"):
+        legend = dict(re.findall(r"(.)=([^,]+),?", legend))
+    if not isinstance(legend, Mapping):
+        raise TdlabError(f"legend must be like {{'X': 'wall'}} or X=wall,o=free, not {legend!r}.")
+    return {
+        _spelled(cell): MEANINGS[one_of("meaning in the legend:", meaning, MEANINGS)]
+        for cell, meaning in legend.items()
+    }
+
+
+def _spelled(cell: Label) -> str:
+    return f"{cell:g}" if isinstance(cell, (int, float, np.number, np.bool_)) else str(cell)
+
+
+def _read_lines(lines: list[str]) -> tuple[Array, list[int] | None]:
     _check_blanks(lines)
     rows = [
         (number, cells) for number, line in enumerate(lines, start=1) if (cells := _cells(line))
@@ -53,7 +96,8 @@ def read_map(text: str | Sequence[str]) -> tuple[Array, list[int] | None]:
             raise TdlabError(
                 f"Line {number}, column {column + 1} of the map has {cells[column][:20]!r}. "
                 "Use '.' for a free cell, S for a start, G for a goal, # for a wall and C for a "
-                "cliff. If this is a table and not a map, its name must end in .csv or .tsv."
+                "cliff, or say what others are with legend= (-o legend=X=wall). If this is a "
+                "table, name its state column with columns= (--column state=NAME)."
             )
     for number, cells in rows:
         if len(cells) != len(rows[0][1]):
@@ -78,7 +122,7 @@ def _check_blanks(lines: list[str]) -> None:
     if has_holes or (has_blanks and not has_free):
         raise TdlabError(
             "The map's spaces could be free cells, or could only separate cells. Write '.' for "
-            "each free cell, and leave the other spaces out."
+            "each free cell and leave the other spaces out, or pass legend={' ': 'free'}."
         )
 
 

@@ -14,6 +14,7 @@ from tdlab.envs.base import Environment
 from tdlab.envs.builtin.gridworlds import gridworld
 from tdlab.envs.builtin.textbook import BUILT_IN
 from tdlab.envs.flags import flag, with_flags
+from tdlab.envs.models.mdp import MDP
 from tdlab.errors import TdlabError
 from tdlab.util.checks import one_of, whole
 from tdlab.util.types import FilePath, Option
@@ -103,6 +104,8 @@ def _make(source: Source, options: dict[str, Option], time_limit: int | None) ->
     if isinstance(source, str) and source in BUILT_IN:
         env = _build(BUILT_IN[source], source, options)
         env.name, env.spec = source, _spec({"name": source}, options)
+    elif isinstance(source, Mapping):
+        env = _build(functools.partial(MDP.from_arrays, source), "A dict P", options)
     elif is_table(source):
         from tdlab.envs.transitions import read_transitions
 

@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from tdlab.envs.grid import CLIFF, FREE, GOAL, START, WALL, Grid, read_map
+from tdlab.envs.grid import CLIFF, FREE, GOAL, START, WALL, Grid, Legend, Map, read_map
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import TdlabError
 from tdlab.mdp.model import build_model
@@ -22,9 +22,10 @@ KINGS_MOVES = [*MOVES, (1, 1), (-1, 1), (1, -1), (-1, -1)]
 
 
 def gridworld(
-    width: int | str | Sequence[str],
+    width: int | Map,
     height: int | None = None,
     *,
+    legend: Legend | None = None,
     start: Cells | None = None,
     goals: Iterable[Cell] = (),
     walls: Iterable[Cell] = (),
@@ -48,8 +49,10 @@ def gridworld(
     with probability `slip`, half to each side. `wind` blows upward from the column being left.
     A step pays `step_reward`, unless it lands on a goal, a cliff or a cell in `rewards`. A `fall`
     ends the episode, or with "restart" returns to the start. With no start, any free cell is one.
+    A map may be an array with 0 for free and 1 for a wall. `legend` gives other cells a meaning,
+    as in {"X": "wall"}.
     """
-    cells, drawn_wind = _blank_or_drawn(width, height)
+    cells, drawn_wind = _blank_or_drawn(width, height, legend)
     check_size(cells.size, 8 if kings else 4, cells.size * (8 if kings else 4) * (3 if slip else 1))
     if start is not None:
         cells[cells == START] = FREE
@@ -112,14 +115,16 @@ def gridworld(
 
 
 def _blank_or_drawn(
-    width: int | str | Sequence[str], height: int | None
+    width: int | Map, height: int | None, legend: Legend | None
 ) -> tuple[Array, list[int] | None]:
     """Return symbols indexed [y, x], and the map's wind."""
     if isinstance(width, (str, list, tuple, np.ndarray)):
         if height is not None:
             raise TdlabError("A map sets its own height. Give a map, or a width and a height.")
-        cells, wind = read_map(width)
+        cells, wind = read_map(width, legend)
         return cells[::-1].copy(), wind
+    if legend:
+        raise TdlabError("A legend needs a map, in place of the width and height.")
     shape = whole("height", width if height is None else height), whole("width", width)
     check_size(shape[0] * shape[1], len(MOVES))
     return np.full(shape, FREE), None

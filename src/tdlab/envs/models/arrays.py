@@ -1,15 +1,16 @@
-"""Models from dense or sparse arrays."""
+"""Models from dense or sparse arrays, and from Gymnasium's kind of table."""
 
-from collections.abc import Collection, Set
+from collections.abc import Collection, Mapping, Set
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdlab.envs.models.outcomes import expand, in_order, start_weights
 from tdlab.errors import TdlabError
 from tdlab.mdp.model import Model, build_model
 from tdlab.util.checks import check_size
-from tdlab.util.types import Array
+from tdlab.util.types import Array, Label
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
@@ -23,10 +24,12 @@ def model_from_arrays(
     start: ArrayLike | None,
     terminal: ArrayLike | Collection[int] | None,
     mask: ArrayLike | None,
+    by_action: bool | None = None,
 ) -> Model:
     """Return a model that shares no memory with the arrays."""
-    chances, rewards = _numeric("P", P), _numeric("R", R)
+    chances, by_action = _by_state("P", P, by_action)
     n_states, n_actions = _sizes(chances.shape, _is_sparse(chances))
+    rewards, _ = _by_state("R", R, by_action)
     check_size(n_states, n_actions)
     if _is_sparse(chances):
         entries = chances.tocoo(copy=True)
@@ -40,12 +43,17 @@ def model_from_arrays(
         empty = np.setdiff1d(np.flatnonzero(final.repeat(n_actions)), pair[probability != 0])
         pair, next_state = np.append(pair, empty), np.append(next_state, empty // n_actions)
         probability = np.append(probability, np.ones(len(empty)))
+    reward = _rewards(rewards, pair, next_state, n_states, n_actions)
+    if mask is None:  # An empty row, or a reward of -inf, bars an action.
+        mask, possible = np.zeros((n_states, n_actions), bool), probability != 0
+        mask.flat[pair[possible]] = True
+        mask.flat[pair[possible & (reward == -np.inf)]] = False
     return build_model(
         (n_states, n_actions),
         pair,
         next_state,
         probability,
-        _rewards(rewards, pair, next_state, n_states, n_actions),
+        reward,
         np.zeros(len(pair), bool),
         start=start,
         mask=mask,
@@ -53,33 +61,68 @@ def model_from_arrays(
     )
 
 
+def model_from_dict(
+    P: Mapping[Label, Label], start: Label
+) -> tuple[Model, list[Label], list[Label]]:
+    """`P[s][a]` lists outcomes. Return the model, its states and its actions."""
+    if not all(isinstance(row, (Mapping, list, tuple)) for row in P.values()) or not P:
+        raise TdlabError("P[s][a] must list (probability, next_state, reward[, terminated]).")
+    rows = {s: row if isinstance(row, Mapping) else dict(enumerate(row)) for s, row in P.items()}
+    actions = in_order(dict.fromkeys(a for row in rows.values() for a, to in row.items() if to))
+
+    def outcomes(s: Label, a: Label) -> Label:
+        if s not in rows:
+            raise TdlabError(f"P leads to the state {s!r}, but has no entry for it.")
+        return rows[s].get(a) if any(rows[s].values()) else [(1.0, s, 0.0, True)]
+
+    def expanded(start: Label) -> tuple[Model, list[Label], list[Label]]:
+        weights = dict.fromkeys(P, 0.0) | start_weights(start)  # So that no state is left out.
+        return expand(outcomes, weights, actions, lambda s, a: bool(outcomes(s, a)), 2**31)
+
+    if start is None:
+        model, states, _ = expanded(list(P))
+        return expanded([states[s] for s in np.flatnonzero(~model.terminal)] or states)
+    if isinstance(start, (list, np.ndarray)):
+        if len(start) != len(P):
+            raise TdlabError("start must be a state, or a dict or full list of probabilities.")
+        start = dict(zip(in_order(P), start, strict=True))
+    return expanded(start)
+
+
 def _is_sparse(array: object) -> bool:
     return hasattr(array, "tocoo")
 
 
-def _numeric(name: str, given: Matrix) -> "sparray":
-    """Return a sparse matrix as it is, and anything else as a plain array."""
+def _by_state(name: str, given: Matrix, by_action: bool | None) -> tuple["sparray", bool | None]:
+    """Put the states' axis first, and say whether there was a matrix an action."""
     if _is_sparse(given):
-        return given
-    is_list = isinstance(given, (list, tuple))
-    if isinstance(given, (list, tuple)) and any(map(_is_sparse, given)):
-        raise TdlabError(
-            f"{name} must be one sparse matrix, with row s * A + a. For a matrix an action, pass "
-            f"scipy.sparse.hstack({name}).reshape(S * A, S)."
-        )
+        return given, by_action
+    matrices: Label = given
+    is_list = isinstance(given, (list, tuple)) or getattr(given, "dtype", None) == np.dtype(object)
+    if is_list and any(map(_is_sparse, matrices)):
+        from scipy import sparse
+
+        if {np.shape(each) for each in matrices} != {np.shape(matrices[0])[:1] * 2}:
+            raise TdlabError(f"{name} must hold square matrices of one size, one for each action.")
+        side_by_side = sparse.hstack([sparse.coo_array(each) for each in matrices])
+        return side_by_side.reshape(-1, side_by_side.shape[0]), True
     try:
         is_numeric = isinstance(given, np.ndarray) and given.dtype.kind in "biuf"
-        array = np.asarray(given, None if is_numeric else float)
+        array = np.asarray(list(matrices) if is_list else given, None if is_numeric else float)
     except (TypeError, ValueError) as error:
         raise TdlabError(f"{name} must be an array of numbers: {error}") from None
-    is_cube = array.ndim == 3 and len(set(array.shape)) == 1
-    if is_list and is_cube and (array != array.transpose(1, 0, 2)).any():
+    if array.ndim != 3:
+        return array, by_action
+    is_cube = len(set(array.shape)) == 1
+    if by_action is None and is_list and is_cube:
+        if (array == array.transpose(1, 0, 2)).all():
+            return array, None
         raise TdlabError(
             f"{name} is a list of square matrices, with as many actions as states, so its axes are "
-            f"ambiguous. For a matrix an action, pass np.stack({name}, axis=1). For "
-            f"{name}[s][a][s2], pass np.array({name})."
+            f"ambiguous. For a matrix an action, pass by_action=True; for {name}[s][a][s2], False."
         )
-    return array
+    by_action = bool(by_action) if is_cube else array.shape[1] == array.shape[2]
+    return array.transpose(1, 0, 2) if by_action else array, by_action
 
 
 def _sizes(shape: tuple[int, ...], sparse: bool) -> tuple[int, int]:
@@ -88,23 +131,20 @@ def _sizes(shape: tuple[int, ...], sparse: bool) -> tuple[int, int]:
             return shape[0], shape[1]
         if len(shape) == 2 and shape[0] % shape[1] == 0:
             return shape[1], shape[0] // shape[1]
-    swapped = len(shape) == 3 and shape[1] == shape[2]
-    raise TdlabError(
-        f"P must have shape (S, A, S) or (S * A, S), not {shape}."
-        + (" If yours is P[a, s, s2], pass np.transpose(P, (1, 0, 2))." if swapped else "")
-    )
+    raise TdlabError(f"P must have shape (S, A, S), (A, S, S) or (S * A, S), not {shape}.")
 
 
 def _rewards(R: "sparray", pair: Array, next_state: Array, n_states: int, n_actions: int) -> Array:
     n_pairs = n_states * n_actions
     if R.shape in ((n_states, n_actions), (n_pairs,), (n_pairs, 1)):
         return np.asarray(R.toarray() if _is_sparse(R) else R).reshape(-1)[pair]
+    if R.shape in ((n_states,), (n_states, 1)):
+        return np.asarray(R.toarray() if _is_sparse(R) else R).reshape(-1)[pair // n_actions]
     if R.shape in ((n_states, n_actions, n_states), (n_pairs, n_states)):
         rows = R.tocsr() if _is_sparse(R) else R.reshape(n_pairs, n_states)
         return np.asarray(rows[pair, next_state]).reshape(-1)
     raise TdlabError(
-        f"R must have shape {(n_states, n_actions)} or {(n_states, n_actions, n_states)} "
-        f"to go with P, not {R.shape}."
+        f"R must have shape {(n_states,)}, {(n_states, n_actions)} or that of P, not {R.shape}."
     )
 
 

@@ -1,6 +1,6 @@
 """Environments whose transitions are known exactly."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from tdlab.core.signs import Signs, sign_of
 from tdlab.envs.base import DEFAULT_GAMMA, MIN_CAP, Environment, GymEnv
 from tdlab.envs.models import arrays, outcomes
 from tdlab.envs.models.sampling import AliasedWorld, ModelWorld, Starts, sampler
+from tdlab.errors import TdlabError
 from tdlab.jit.parts import shared
 from tdlab.mdp.model import Model
 from tdlab.util.types import Array, Label
@@ -52,24 +53,37 @@ class MDP(Environment):
     @classmethod
     def from_arrays(
         cls,
-        P: ArrayLike,
-        R: ArrayLike,
+        P: ArrayLike | Mapping[Label, Label],
+        R: ArrayLike | None = None,
         start: ArrayLike | None = None,
         *,
         terminal: ArrayLike | set[int] | None = None,
         mask: ArrayLike | None = None,
+        by_action: bool | None = None,
         gamma: float = DEFAULT_GAMMA,
         time_limit: int | None = None,
     ) -> Self:
-        """Make an environment from `P[s, a, s2]` and `R[s, a]` or `R[s, a, s2]`.
+        """Make an environment from `P[s, a, s2]` and `R[s]`, `R[s, a]` or `R[s, a, s2]`.
 
-        P, and R by transition, may be SciPy sparse matrices with row `s * A + a`. `start` is a
-        distribution, by default uniform over the states that are not terminal. `terminal` is a
-        list of states or a flag for each; a state that only returns to itself with reward 0 is
-        terminal anyway. `mask[s, a]` says which actions are allowed.
+        P, and R by transition, may be SciPy sparse with row `s * A + a`, or a matrix an action;
+        `by_action` says so where the shapes cannot. A dict `P[s][a]` of outcomes needs no R.
+        `start` is a distribution, by default uniform over the states that are not terminal.
+        `terminal` is a list of states or a flag for each; a state that only returns to itself with
+        reward 0 is terminal anyway. `mask[s, a]` says which actions are allowed: by default, all
+        but those with an empty row or a reward of -inf.
         """
-        model = arrays.model_from_arrays(P, R, start, terminal, mask)
-        return cls(model, gamma=gamma, time_limit=time_limit)
+        if isinstance(P, Mapping):
+            if any(each is not None for each in (R, terminal, mask, by_action)):
+                raise TdlabError("A dict P holds its own rewards, ends and actions. Give it alone.")
+            model, states, actions = arrays.model_from_dict(P, start)
+            return cls(model, gamma=gamma, time_limit=time_limit, states=states, actions=actions)
+        if R is None:
+            raise TdlabError("from_arrays needs the rewards, R.")
+        model = arrays.model_from_arrays(P, R, start, terminal, mask, by_action)
+        env = cls(model, gamma=gamma, time_limit=time_limit)
+        if mask is None and (barred := (~model.mask).sum()):
+            env.notes = (f"Barred by an empty row or -inf: {barred:,} of the state-action pairs.",)
+        return env
 
     @classmethod
     def from_outcomes(

@@ -69,7 +69,7 @@ def expand(
                 "Bound the states, or raise max_states."
             )
 
-    states, labels = _in_order(state_numbers), list(action_numbers)
+    states, labels = in_order(state_numbers), list(action_numbers)
     rank = np.argsort([state_numbers[state] for state in states])
     s_column, a_column, next_column, ended = np.reshape(whole, (-1, 4)).astype(np.int64).T
     mask = np.zeros((len(states), len(labels)), bool)
@@ -104,7 +104,7 @@ def _unpacked(
     )
 
 
-def _in_order(labels: Iterable[Label]) -> list[Label]:
+def in_order(labels: Iterable[Label]) -> list[Label]:
     try:
         return sorted(labels)
     except TypeError:
