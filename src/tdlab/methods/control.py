@@ -33,14 +33,14 @@ class ControlMethod(Method):
     centring: Setting[bool] = CENTRING
 
     def defaults(self, task: Task) -> dict[str, Option]:
-        if not task.tabular:
-            epsilon = Linear(0.5, 0.05) if task.is_game else Linear(0.05, 0.0)
-            return {"alpha": Linear(0.2, 0.0), "epsilon": epsilon}
+        alpha = Visits(power=0.7, scale=10) if task.tabular else Linear(0.2, 0.0)
         if task.is_game:  # An opponent may lead it anywhere, so it must know bad positions too.
-            return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(1.0, 0.5)}
+            return {"alpha": alpha, "epsilon": Linear(1.0, 0.5)}
+        if not task.tabular:
+            return {"alpha": alpha, "epsilon": Linear(0.05, 0.0)}
         is_hopeful = self.epsilon is None or self._wants_centring(task)
         optimism: dict[str, Option] = {"initial": TINY_OPTIMISM} if is_hopeful else {}
-        return {"alpha": Visits(power=0.7, scale=10), "epsilon": Linear(0.5, 0.2)} | optimism
+        return {"alpha": alpha, "epsilon": Linear(0.5, 0.2)} | optimism
 
     def act(self, s: int) -> int:
         return self._explorer.sample(self.q, s, self._exploration(s), self.rng)
@@ -94,9 +94,9 @@ class OnPolicyMethod(ControlMethod):
     """
 
     def defaults(self, task: Task) -> dict[str, Option]:
-        epsilon = Linear(1.0, 0.0) if task.is_game else Linear(0.3, 0.01)
-        fading = {"alpha": Visits(power=0.6, scale=10), "epsilon": epsilon}
-        return super().defaults(task) | (fading if task.tabular else {})
+        fading = {"alpha": Visits(power=0.6, scale=10), "epsilon": Linear(0.3, 0.01)}
+        chosen = super().defaults(task) | (fading if task.tabular else {})
+        return chosen | ({"epsilon": Linear(1.0, 0.0)} if task.is_game else {})
 
     def _rate(self, s: int, a: int, r: float, s2: int) -> float:
         return r
