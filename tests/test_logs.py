@@ -122,8 +122,7 @@ def test_an_episode_may_close_with_its_last_state_alone(flags):
         fit = td.fit(source, gamma=0.5)
         assert (by_state(fit), fit.steps, fit.open_ended) == ({"A": 4, "B": 4, "C": 0}, 3, 0)
     Path("log.csv").write_text("\n".join(lines).format(*flags).replace("B,go,4", "B,go,"))
-    with pytest.raises(td.TdlabError, match="line 3, column reward: the cell is empty"):
-        td.fit("log.csv")
+    assert "Blank rewards were read as 0: 1 row." in td.fit("log.csv").notes
 
 
 def test_labels_that_look_alike():

@@ -82,10 +82,10 @@ def test_an_end_flag_by_another_name_is_asked_about(name):
     [
         "new_state",
         "action_taken",
-        "count",
+        "frequency",
         "duration",
         "probability",
-        "Weight",
+        "sample_weight",
         "cost",
         "s2",
         "discount",

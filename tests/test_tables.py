@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import tdlab as td
 from tdlab.envs.transitions import KINDS
+from tdlab.sheets.files import opened
 from tdlab.sheets.headers import Wanted
 from tdlab.sheets.reader import read_table
 
@@ -74,7 +75,7 @@ def test_files_as_people_save_them(text):
         ),
         (CLEAN.replace("10", "nan"), "line 5, column reward"),
         (CLEAN.replace(",2,", ",,"), "line 4, column reward: the cell is empty"),
-        (CLEAN.replace("quit", ""), "line 4, column action"),
+        (CLEAN.replace("go", "", 1), "line 2, column action"),
         (CLEAN.replace("1,10,true", "1,10,maybe"), "line 5, column terminated: 'maybe'"),
         (CLEAN.replace("1,2,true", "1,2,true,extra,cells"), "Line: 4"),
         (CLEAN.replace("007,quit,out,1,2,true", "007,quit"), "line 4"),
@@ -83,7 +84,6 @@ def test_files_as_people_save_them(text):
             r"state '007', action 'go' \(from line 2\), the probabilities sum to 0.95",
         ),
         (CLEAN.replace("0.25", "25"), "line 2, column probability"),
-        (CLEAN.replace("10", '"1,000"'), "'1,000' could have a decimal or a thousands comma"),
         (CLEAN.replace("1.5", '"1,5"'), "decimal comma, but other numbers have points"),
         (CLEAN.replace("reward", "rewards"), "no column 'reward'. Did you mean 'rewards'"),
         (CLEAN.replace("terminated", "done"), "--column terminated=done"),
@@ -102,7 +102,8 @@ def test_long_tables_keep_their_rows_in_order():
     frame.to_csv("long.csv", index=False)
     duckdb.sql("COPY (FROM 'long.csv') TO 'long.parquet' (ROW_GROUP_SIZE 50000)")
     for source in (frame, "long.csv", "long.parquet") * 2:
-        assert (read_table(source, Wanted(KINDS)).columns["reward"] == frame.reward).all()
+        with opened(source, wanted := Wanted(KINDS)) as file:
+            assert (read_table(file, wanted).columns["reward"] == frame.reward).all()
 
 
 def test_one_label_written_in_two_ways():

@@ -6,7 +6,7 @@ import inspect
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -16,17 +16,17 @@ from tdlab.envs.builtin.textbook import BUILT_IN
 from tdlab.envs.flags import flag, with_flags
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import TdlabError
-from tdlab.util.checks import one_of, whole
-from tdlab.util.types import FilePath, Option
+from tdlab.util.checks import not_text, one_of, whole
+from tdlab.util.types import Label, Option
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from tdlab.envs.base import GymEnv
+    from tdlab.sheets.files import Source as Table
 
-Source: TypeAlias = "Environment | FilePath | GymEnv | Callable[..., GymEnv] | pd.DataFrame"
+Source: TypeAlias = "Environment | GymEnv | Callable[..., GymEnv] | Table | Mapping[Label, Label]"
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl", ".json", ".gz", ".zip")
+RARE_TABLE_SUFFIXES = (".xlsm", ".ndjson", ".bz2", ".xz")
 MAP_SUFFIXES = (".txt", ".map")
 MAX_MAP_BYTES = 200_000_000
 MAP_ROW = re.compile(rb"[.#SFGCH,;\s]*", re.IGNORECASE)
@@ -34,7 +34,7 @@ MAP_ROW = re.compile(rb"[.#SFGCH,;\s]*", re.IGNORECASE)
 
 def make(source: Source, **options: Option) -> Environment:
     """Make an environment from a built-in name; a Gymnasium id, object or factory; a map file;
-    or a transition table in a file or a DataFrame.
+    a dict `P[s][a]` of outcomes; or a transition table in a file, a frame or a list of records.
 
     Every source takes `gamma` and `time_limit`. The manual lists the other options.
     """
@@ -57,10 +57,13 @@ def make(source: Source, **options: Option) -> Environment:
     return env if unchanged else env.with_settings(gamma, time_limit)
 
 
-def is_table(source: object) -> bool:
+def is_table(source: object, options: Container[str] = ()) -> bool:
     """Say whether a source is a transition table, whose states go by their labels."""
-    is_frame = hasattr(source, "columns") and not hasattr(source, "step")
-    return is_frame or _suffix(source) in TABLE_SUFFIXES
+    if _suffix(source) == ".txt":  # It is a table if its columns are named, and otherwise a map.
+        return "columns" in options or b"state" in _beginning(Path(str(source))).lower()
+    is_frame = hasattr(source, "__arrow_c_stream__") or hasattr(source, "columns")
+    is_held = (is_frame or isinstance(source, (list, tuple))) and not hasattr(source, "step")
+    return is_held or _suffix(source) in TABLE_SUFFIXES + RARE_TABLE_SUFFIXES
 
 
 def from_spec(spec: dict[str, Option]) -> Environment:
@@ -106,12 +109,12 @@ def _make(source: Source, options: dict[str, Option], time_limit: int | None) ->
         env.name, env.spec = source, _spec({"name": source}, options)
     elif isinstance(source, Mapping):
         env = _build(functools.partial(MDP.from_arrays, source), "A dict P", options)
-    elif is_table(source):
+    elif is_table(source, options):
         from tdlab.envs.transitions import read_transitions
 
         env = _build(functools.partial(read_transitions, source), "A transition table", options)
     elif isinstance(source, os.PathLike) or (isinstance(source, str) and _names_a_file(source)):
-        text = _read_map(Path(source))
+        text = _read_map(Path(source), options.pop("encoding", None))
         env = _build(functools.partial(gridworld, text), "A map", options)
         env.name, env.spec = Path(source).name, _spec({"map": text}, options)
     elif isinstance(source, str) or callable(source) or hasattr(source, "step"):
@@ -124,7 +127,7 @@ def _make(source: Source, options: dict[str, Option], time_limit: int | None) ->
     else:
         raise TdlabError(
             f"Cannot make an environment from {source!r}. Give a name, a Gymnasium id or "
-            "environment, a file or a DataFrame."
+            "environment, a file or a frame."
         )
     return env
 
@@ -160,12 +163,19 @@ def _names_a_file(source: str) -> bool:
     return _suffix(source) in MAP_SUFFIXES or (os.path.isfile(source) and not _is_known(source))
 
 
-def _read_map(path: Path) -> str:
+def _beginning(path: Path) -> bytes:
+    """Return a file's first bytes, less the zeros that UTF-16 puts between its letters."""
     try:
-        with path.open("rb") as file:
-            first_line = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0]
-        is_named_so = _suffix(path) in MAP_SUFFIXES and b"state" not in first_line.lower()
-        if not (is_named_so or MAP_ROW.fullmatch(first_line)):
+        with path.expanduser().open("rb") as file:
+            return file.read(2**14).removeprefix(codecs.BOM_UTF8).replace(b"\0", b"")
+    except OSError as error:
+        raise TdlabError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _read_map(path: Path, encoding: str | None) -> str:
+    first_line = _beginning(path).lstrip().partition(b"\n")[0]
+    try:
+        if not (_suffix(path) in MAP_SUFFIXES or MAP_ROW.fullmatch(first_line)):
             raise TdlabError(
                 f"{path} is neither a map nor a table that tdlab knows. The name of a table must "
                 f"end in {', '.join(TABLE_SUFFIXES)}; a Python file is given as FILE.py:NAME on "
@@ -175,8 +185,8 @@ def _read_map(path: Path) -> str:
             raise TdlabError(
                 f"{path} is too large for a map: the limit is {MAX_MAP_BYTES:,} bytes."
             )
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding=encoding or "utf-8-sig")
     except OSError as error:
         raise TdlabError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise TdlabError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except (UnicodeError, LookupError):
+        raise not_text(str(path), encoding) from None

@@ -22,12 +22,30 @@ class LogCounter:
         logged, self.merged = _numbered((pair - pair % width) * 2 * n_states + result)
         pair, result = np.divmod(np.concatenate([logged, own]), 2 * n_states)
         self.blank = Counts.of((n_states, width), pair, result // 2, result % 2 == 1)
-        self.rewards = steps.r
+        self.steps = steps
 
-    def count(self, rows: Array | slice = slice(None)) -> Counts:
-        which, rewards = self.of_step[rows], self.rewards[rows]
-        own = (np.bincount(which, each, len(self.merged)) for each in (None, rewards, rewards**2))
-        return self.blank.filled(*(np.append(np.bincount(self.merged, x), x) for x in own))
+    def count(self, times: Array | None) -> Counts:
+        """Count each row as many times as given, or else once."""
+        masses, rewards = self.steps.masses(times), self.steps.r
+        paid = rewards if masses is None else masses * rewards
+        counts = self.blank.filled(*map(self._sums, (masses, paid, paid * rewards)))
+        if masses is None or self.steps.weight is None:
+            return counts
+        # Unequal weights leave a pair less evidence than it has steps: Kish's effective size.
+        total, squares = self.by_pair(masses), self.by_pair(masses * self.steps.weight)
+        size = np.divide(total**2, squares, where=squares > 0, out=np.zeros_like(total)).round()
+        factor = (size / np.where(size, total, 1)).ravel().repeat(np.diff(counts.offsets))
+        sums = (counts.count, counts.reward, counts.square)
+        return counts.filled(*((each * factor)[counts.places] for each in sums))
+
+    def by_pair(self, amounts: Array | None) -> Array:
+        """Sum an amount for each row, or else 1, by state and action."""
+        sums = self._sums(amounts)
+        return self.blank.by_pair(self.blank.filled(sums, sums, sums).count)
+
+    def _sums(self, amounts: Array | None) -> Array:
+        own = np.bincount(self.of_step, amounts, len(self.merged))
+        return np.append(np.bincount(self.merged, own), own)
 
 
 def log_model(counts: Counts, unknown: Array, min_count: int = 1, as_logged: bool = True) -> Model:

@@ -17,8 +17,10 @@ from tdlab.jit.compiler import kernel
 from tdlab.mdp.optimal import optimum
 from tdlab.offline.empirical import AS_LOGGED, LogCounter, log_model
 from tdlab.offline.improvement import Problem
-from tdlab.offline.steps import Steps, read_steps
-from tdlab.sheets.reader import Source
+from tdlab.offline.steps import KINDS, Steps, read_steps
+from tdlab.sheets.fields import BinnedLabels
+from tdlab.sheets.files import Source, opened
+from tdlab.sheets.headers import Bins, Columns, Wanted
 from tdlab.util.checks import number, whole
 from tdlab.util.columns import action_column, label_column
 from tdlab.util.display import TableDisplay
@@ -59,6 +61,10 @@ class Fit(TableDisplay):
     columns: dict[str, str]
     ignored: list[str]
     notes: list[str]
+    # The logged steps by state and action, as weighted. `counts` has their effective numbers.
+    totals: Array
+    # The lower edges of the bins of each binned field of the state, by its place.
+    edges: dict[int, list[float]]
     best_v: Array | None = None
     best_policy: Array | None = None
     gain: float = 0.0
@@ -79,7 +85,7 @@ class Fit(TableDisplay):
 
     @cached_property
     def _labels(self) -> Labels:
-        return Labels(self.states, "state")
+        return BinnedLabels(self.states, self.edges)
 
     def act(self, state: Label) -> Label:
         """Return the recommended action, or None where the logged behaviour stays."""
@@ -93,7 +99,7 @@ class Fit(TableDisplay):
             return {}
         if self.policy[s] != KEEP:
             return {self.actions[self.policy[s]]: 1.0}
-        counts = self.counts[s]
+        counts = self.totals[s]
         return {self.actions[a]: float(counts[a] / counts.sum()) for a in np.flatnonzero(counts)}
 
     def tabulate(self, spaces: Spaces) -> Array:
@@ -165,31 +171,46 @@ def fit(
     start: Label = None,
     min_count: int = 10,
     unknown_value: float | None = None,
-    columns: Mapping[str, str | None] | None = None,
+    columns: Columns | None = None,
+    bins: Bins | Mapping[str, Bins] | None = None,
+    reward_on: str = "departure",
+    blank_reward: float | None = None,
     exact_labels: bool = False,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
 ) -> Fit:
-    """Learn from a file or DataFrame of logged steps.
+    """Learn from a file, a frame or a list of records of logged steps.
 
     The policy changes a state's behaviour only to an action logged there at least `min_count`
     times, and changes nothing unless held-out steps show a gain. A state that the log never
     leaves gets `unknown_value`: by default the worst logged reward (or 0) for ever. `ends` says
     whether episodes "terminated" or were "truncated", and `terminal` names states that end them.
     Values are from `start`: by default where episodes began or, without episodes, all the rows.
-    `columns` gives the log's name for one of ours, or None for one of its own to ignore.
+    `columns` gives the log's name for one of ours, a list of names for a label in several
+    columns, or None for one of its own to ignore. `bins` is a count or a list of edges for a
+    real-valued state, or a dict of those by column. With `reward_on="arrival"`, a row's reward is
+    for the step into its state. `blank_reward` is what an empty reward cell means.
     `exact_labels` keeps labels apart that differ at all, such as "a" and "A".
+    `sheet`, `encoding` and `decimal` ("." or ",") say how to read a file, where it cannot.
     """
     gamma, min_count = number("gamma", gamma, 0, 1), whole("min_count", min_count)
-    with waiting("Fitting"):
+    wanted = Wanted(
+        KINDS, ("state", "reward"), columns or {}, ("reward",), exact_labels, decimal, bins
+    )
+    with waiting("Fitting"), opened(log, wanted, sheet, encoding) as source:
         steps = read_steps(
-            log,
-            columns,
-            ends,
-            terminal,
-            exact_labels=exact_labels,
+            source,
+            wanted,
+            ends=ends,
+            terminal=terminal,
+            reward_on=reward_on,
+            blank_reward=blank_reward,
             values_unknown=unknown_value is not None,
         )
         counter = LogCounter(steps)
-        counted = counter.count()
+        counted = counter.count(steps.count)
+        totals = counter.by_pair(steps.masses(steps.count))[:, 1:] * ~steps.terminal[:, None]
         counts = counted.visits[:, 1:] * ~steps.terminal[:, None]
         unknown = counted.visits[:, AS_LOGGED] == 0
         unknown &= np.bincount(counted.next_state[~counted.terminated], minlength=len(unknown)) > 0
@@ -205,10 +226,11 @@ def fit(
                 )
             logged, cautious = problem.improve(counted, assumed)
         result = Fit(
-            steps.states, steps.actions, gamma, counts, weights, logged.v,
-            _mean_returns(steps, gamma, logged.v), unknown, worst, len(steps.s), steps.open_ended,
+            steps.states.labels(), steps.actions, gamma, counts, weights, logged.v,
+            _mean_returns(steps, gamma, logged.v), unknown, worst, steps.n_steps, steps.open_ended,
             min_count, policy=np.full(len(unknown), KEEP), policy_v=logged.v,
             columns=steps.used, ignored=steps.ignored, notes=steps.notes,
+            totals=totals, edges=steps.states.edges,
         )  # fmt: skip
         if steps.actions is None:
             return result
@@ -216,7 +238,7 @@ def fit(
             result.best_v, actions, _ = incautious.result()
             result.best_policy = actions - 1
         if (cautious.policy != AS_LOGGED).any():
-            gain = problem.gain(counted, logged, cautious, unknown * max(best - worst, 0), draws)
+            gain = problem.gain(logged, cautious, unknown * max(best - worst, 0), draws)
             if gain.low > 0:
                 result.policy, result.policy_v = cautious.policy - 1, cautious.v
                 result.gain, result.interval = gain.estimate, (gain.low, gain.high)
@@ -241,8 +263,12 @@ def _start(steps: Steps, start: Label) -> tuple[Array, float]:
         if weights.min() < 0 or abs(weights.sum() - 1) > 1e-5:
             raise TdlabError("start's probabilities must sum to 1.")
         return weights, np.inf
-    samples = steps.starts if len(steps.starts) >= MIN_STARTS else steps.s
-    return np.bincount(samples, minlength=len(steps.states)) / len(samples), len(samples)
+    n_starts = steps.starts.sum() if steps.count is None else steps.count[steps.starts].sum()
+    rows = steps.starts if n_starts >= MIN_STARTS else slice(None)
+    masses, weight = steps.masses(steps.count), 1 if steps.weight is None else steps.weight[rows]
+    totals = np.bincount(steps.s[rows], None if masses is None else masses[rows], len(steps.states))
+    draws = totals.sum() if masses is None else totals.sum() ** 2 / (masses[rows] * weight).sum()
+    return totals / totals.sum(), float(draws)
 
 
 def _mean_returns(steps: Steps, gamma: float, v: Array) -> Array:
@@ -253,8 +279,10 @@ def _mean_returns(steps: Steps, gamma: float, v: Array) -> Array:
     cut = np.flatnonzero(steps.last & ~steps.terminated)
     returns[cut] += gamma * v[steps.s2[cut]]
     _accumulate(returns, steps.last, gamma)
+    if (masses := steps.masses(steps.count)) is not None:
+        returns *= masses
     with np.errstate(invalid="ignore"):
-        return np.bincount(steps.s, returns, len(v)) / np.bincount(steps.s, minlength=len(v))
+        return np.bincount(steps.s, returns, len(v)) / np.bincount(steps.s, masses, len(v))
 
 
 @kernel

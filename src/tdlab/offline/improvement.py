@@ -51,7 +51,7 @@ class Problem:
         v, _ = chain.values(self.gamma)
         for s in np.flatnonzero(~np.isfinite(v))[:1]:
             raise NoFiniteAnswerError(
-                f"At gamma = 1 the log never ends from state {self.steps.states[s]!r}. "
+                f"At gamma = 1 the log never ends from state {self.steps.states[int(s)]!r}. "
                 "Use gamma < 1."
             )
         return Valued(policy, v, chain.occupancy(self.gamma, self.start))
@@ -67,38 +67,45 @@ class Problem:
         policy = optimum(dataclasses.replace(model, expected_reward=charged), self.gamma).policy
         return logged, self.valued(model, policy)
 
-    def gain(
-        self, counts: Counts, logged: Valued, final: Valued, doubt: Array, start_draws: float
-    ) -> Gain:
+    def gain(self, logged: Valued, final: Valued, doubt: Array, start_draws: float) -> Gain:
         """Cross-fit: each fold's steps judge a policy that was chosen without them.
 
         A policy's value is its value in the other folds' model, plus the fold's TD errors weighted
         by how often the policy meets them. That removes the noise which the optimiser exploited.
         `doubt` is how far each state's true value may lie above the one assumed for it.
         """
-        unit, support = _units(self.steps), counts.visits
-        n_units = int(unit[-1]) + 1
-        fold = (np.random.default_rng(0).permutation(n_units) % FOLDS).astype(np.int8)[unit]
+        steps, rng = self.steps, np.random.default_rng(0)
+        support = self.counter.by_pair(steps.masses(steps.count))
+        if steps.count is None:
+            unit = _units(steps)
+            fold = (rng.permutation(int(unit[-1]) + 1) % FOLDS).astype(np.int8)
+        else:  # The steps that a row stands for are dealt among the folds, each as its own unit.
+            dealt = rng.multinomial(steps.count, np.full(FOLDS, 1 / FOLDS))
 
-        def judge(k: int) -> tuple[float, Array]:
-            rows = np.flatnonzero(fold == k)
-            before, after = self.improve(self.counter.count(fold != k), logged.v)
-            errors = self._weighted_errors(rows, after, support) - self._weighted_errors(
-                rows, before, support
-            )
-            return self.start @ (after.v - before.v), np.bincount(unit[rows], errors, n_units)
+        def judge(k: int) -> tuple[float, Array, Array]:
+            """Return the gain that the other folds claim, and this one's terms and their counts."""
+            held = (fold == k)[unit] if steps.count is None else dealt[:, k]
+            others = self.counter.count(~held if steps.count is None else steps.count - held)
+            rows, (before, after) = np.flatnonzero(held), self.improve(others, logged.v)
+            errors = self._weighted_errors(rows, after, support)
+            errors -= self._weighted_errors(rows, before, support)
+            claim = self.start @ (after.v - before.v)
+            if steps.count is not None:
+                return claim, errors, held[rows]
+            by_unit = np.bincount(unit[rows], errors, len(fold))[fold == k]
+            return claim, by_unit, np.ones(len(by_unit))
 
         with ThreadPoolExecutor(2) as pool:  # More would take too much memory.
-            claims, corrections = zip(*pool.map(judge, range(FOLDS)), strict=True)
-        influence = np.sum(corrections, axis=0)
-        estimate = np.mean(claims) + influence.sum()
+            claims, terms, repeats = zip(*pool.map(judge, range(FOLDS)), strict=True)
+        influence, times = np.concatenate(terms), np.concatenate(repeats)
+        estimate = np.mean(claims) + times @ influence
 
         by_start = final.v - logged.v
         hoped = self.start @ by_start
         # Each fold also helps to choose the others' policies, which can double the variance. With
         # many actions the tail is that of their luckiest, whose square grows as their logarithm.
         reuse = max(2.0, np.log(self.steps.n_actions))
-        variance = reuse * n_units * influence.var()
+        variance = reuse * (times @ (influence - np.average(influence, weights=times)) ** 2)
         variance += self.start @ (by_start - hoped) ** 2 / start_draws
         shift = (final.occupancy - logged.occupancy) * doubt
         floor, ceiling = (
@@ -106,17 +113,18 @@ class Problem:
             max(estimate, hoped) + shift[shift > 0].sum(),
         )
         # A few large terms make the variance itself uncertain (Satterthwaite).
-        freedom = max(1.0, (influence**2).sum() ** 2 / max((influence**4).sum(), 1e-300))
+        freedom = max(1.0, (times @ influence**2) ** 2 / max(times @ influence**4, 1e-300))
         margin = stdtrit(freedom, 0.975) * np.sqrt(variance)
         return Gain(float(estimate), float(floor - margin), float(ceiling + margin))
 
     def _weighted_errors(self, rows: Array, valued: Valued, support: Array) -> Array:
         steps, (policy, v, occupancy) = self.steps, valued
-        weight = occupancy / np.maximum(support[np.arange(len(v)), policy], 1)
+        total = support[np.arange(len(v)), policy]
+        weight = occupancy / np.where(total, total, 1)
         s = steps.s[rows]
         follows = (policy[s] == AS_LOGGED) | (policy[s] == steps.a[rows] + 1)
         error = steps.r[rows] + self.gamma * v[steps.s2[rows]] * ~steps.terminated[rows] - v[s]
-        return follows * weight[s] * error
+        return follows * weight[s] * error * (1 if steps.weight is None else steps.weight[rows])
 
 
 def _units(steps: Steps) -> Array:

@@ -6,8 +6,9 @@ Clocks (step, date and time columns) say what the order is. Next states and end 
 import numpy as np
 
 from tdlab.errors import TdlabError
-from tdlab.sheets.headers import CLOCKS, Wanted, how_to_ignore
-from tdlab.sheets.sheet import Sheet
+from tdlab.sheets.headers import CLOCKS, Wanted, how_to_ignore, names_an_owner
+from tdlab.sheets.sheet import MISSING, Sheet
+from tdlab.util.layout import counted
 from tdlab.util.types import Array
 
 # Rows count as trajectories if this share of them start where the one before ended.
@@ -19,10 +20,10 @@ FORWARD, BACKWARD = slice(None), slice(None, None, -1)
 Order = slice | Array
 
 
-def put_in_order(table: Sheet, wanted: Wanted, others: Sheet | None) -> str | None:
-    """Sort the rows by episode and then by time. Return a note if that reorders an episode.
+def put_in_order(table: Sheet, wanted: Wanted, others: Sheet | None, is_end: Array) -> None:
+    """Sort the rows by episode and then by time. Note it if that reorders an episode.
 
-    `others` holds the ignored columns, read as clocks.
+    `others` holds the ignored columns, read as clocks. `is_end` flags the terminal states.
     """
     given = table.columns
     given |= others.columns if others is not None else {}
@@ -36,13 +37,41 @@ def put_in_order(table: Sheet, wanted: Wanted, others: Sheet | None) -> str | No
     if order is not FORWARD:
         _check_guess(table, wanted, order, is_unsure)
         table.take(np.arange(len(table))[order])
+    if not given.keys() & {"episode", "next_state"}:
+        _number_episodes(table, is_end)
     if others is not None:
         _check_other_clocks(table, others)
     if "next_state" not in given:
         _check_unlinked(table)
-    if order is FORWARD:
-        return None
-    return f"The rows were put in order of {names}." if names else "The rows run newest first."
+    if order is not FORWARD:
+        said = f"The rows were put in order of {names}." if names else "The rows run newest first."
+        table.notes.append(said)
+
+
+def holds_only_a_state(table: Sheet, places: Array) -> Array:
+    """Flag the rows among `places` that have no action and no reward."""
+    blank = np.isnan(table.columns["reward"])
+    if "action" not in table.columns:  # If rewards are blank elsewhere too, blank means 0.
+        return places & blank & ~(blank & ~places).any()
+    gaps = np.array([*(label in MISSING for label in table.labels["action"]), True])
+    return places & blank & gaps[table.columns["action"]]
+
+
+def _number_episodes(table: Sheet, is_end: Array) -> None:
+    """With neither episodes nor next states, the log is one run, broken at ends and restarts."""
+    for name in filter(names_an_owner, table.unclaimed):
+        raise TdlabError(
+            f"{table.name} has no episode or next_state column, but {name!r} may say which rows "
+            "belong together. If so, pass columns={'episode': ...} or --column episode=NAME. "
+            f"{how_to_ignore(name)}"
+        )
+    flagged = _flagged(table, FORWARD)
+    closing = holds_only_a_state(table, np.append(False, flagged[:-1]))
+    closes = (flagged & ~np.roll(closing, -1)) | closing | is_end[table.columns["state"]]
+    closes[:-1] |= _descents(table, FORWARD)
+    table.columns["episode"] = np.append(0, closes[:-1].cumsum())
+    runs = counted(int(table.columns["episode"][-1]) + 1, "run")
+    table.notes.append(f"With no episode or next_state, each row leads to the next, in {runs}.")
 
 
 def within_episode(table: Sheet, order: Order = FORWARD) -> Array:
@@ -89,6 +118,8 @@ def _by_clocks(table: Sheet) -> Order:
     if not descents and ascents and not _breaks(table, FORWARD):
         return FORWARD
     written: list[Order] = [BACKWARD, FORWARD] if ascents < descents else [FORWARD, BACKWARD]
+    if not given.keys() & {"episode", "next_state"}:
+        return _by_clocks_alone(table, written)
     if "episode" not in given:
         # A clock may start again with each episode, so next states have the last word.
         orders = [*written, _sorted(table, written[0])]
@@ -107,6 +138,21 @@ def _by_clocks(table: Sheet) -> Order:
     is_unclear = (descents and ascents) or (descents == ascents and _runs_down(table))
     if is_unclear and breaks == other_breaks and "next_state" not in given and _ties(table, order):
         raise _doubt(table, clock, "ties within an episode, so the order is not known")
+    return order
+
+
+def _by_clocks_alone(table: Sheet, written: list[Order]) -> Order:
+    """A count of steps may start again with each episode. Any other clock orders the whole log."""
+    given = table.columns
+    firsts = [clock == clock.min() for clock in _clocks(table) if clock.min() in (0, 1)]
+    restarts = np.any([*firsts, np.zeros(len(table), bool)], axis=0)
+    for order in written:
+        if restarts[order][1:][_descents(table, order)].all():
+            return order
+    order = _sorted(table, written[0])
+    if _ties(table, order) or not restarts[order][1:][_descents(table, order)].all():
+        clock = next(table.used[name] for name in CLOCKS if name in given)
+        raise _doubt(table, clock, "repeats out of order. Add an episode or a next_state column")
     return order
 
 
@@ -164,7 +210,7 @@ def _count_days(table: Sheet) -> bool:
 def _check_guess(table: Sheet, wanted: Wanted, order: Order, goes_round: bool) -> None:
     """A column such as `month` reorders a log only if something else agrees with it."""
     name = table.used.get("time", "")
-    is_guess = wanted.is_loose_time(name) or (goes_round and "time" not in wanted.names)
+    is_guess = wanted.is_loose_time(name) or (goes_round and "time" not in wanted.columns)
     if not is_guess or len(_clocks(table)) > 1 or "next_state" in table.columns:
         return
     if table.columns["time"].min() < A_DATE and _breaks(table, order) >= _breaks(table, FORWARD):

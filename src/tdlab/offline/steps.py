@@ -1,7 +1,6 @@
 """A log as arrays of steps, with the ends of its episodes made explicit."""
 
 import itertools
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +8,14 @@ import numpy as np
 from tdlab.core.signs import PLAYER_COLUMN
 from tdlab.envs.transitions import flags_of
 from tdlab.errors import TdlabError
-from tdlab.offline.order import CHAINED, is_left, put_in_order, within_episode
-from tdlab.sheets.cells import CLOCK, FLAG, MISSING, NUMBER
-from tdlab.sheets.headers import CLOCKS, Wanted
-from tdlab.sheets.reader import Source, read_table
+from tdlab.offline.order import CHAINED, holds_only_a_state, is_left, put_in_order, within_episode
+from tdlab.sheets.fields import BinnedLabels
+from tdlab.sheets.files import Opened
+from tdlab.sheets.headers import CLOCK, CLOCKS, FLAG, NUMBER, Wanted, how_to_ignore
+from tdlab.sheets.reader import read_table
 from tdlab.sheets.sheet import BLANK, Sheet
-from tdlab.util.checks import check_size, one_of
+from tdlab.util.checks import check_size, number, one_of
+from tdlab.util.layout import counted
 from tdlab.util.types import Array, Label
 
 KINDS = {
@@ -25,7 +26,10 @@ KINDS = {
     "terminated": FLAG,
     "truncated": FLAG,
     "episode": "episode",
+    "count": NUMBER,
+    "weight": NUMBER,
 } | dict.fromkeys(CLOCKS, CLOCK)
+MAX_COUNT = 1e15
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,16 @@ class Steps:
     s2: Array
     terminated: Array
     last: Array
-    states: list[Label]
+    # How many steps each row stands for, and how much each of them matters. None means 1.
+    count: Array | None
+    weight: Array | None
+    states: BinnedLabels
     actions: list[Label] | None
     # Whether the rows form trajectories, and are not separate samples.
     chained: bool
     # Rows of cut-off episodes whose next state is not logged. They only say where a step led.
     open_ended: int
-    # The first state of each episode, where the log shows that.
+    # Flags the first step of each episode, where the log shows that.
     starts: Array
     # By state: whether the user named it as terminal.
     terminal: Array
@@ -58,36 +65,44 @@ class Steps:
         return len(self.actions) if self.actions else 1
 
     @property
+    def n_steps(self) -> int:
+        """The number of steps that the rows stand for."""
+        return len(self.s) if self.count is None else int(self.count.sum())
+
+    def masses(self, count: Array | None) -> Array | None:
+        """Return the weight of each row in an average, if it stands for `count` steps."""
+        if self.weight is None or count is None:
+            return count if self.weight is None else self.weight
+        return count * self.weight
+
+    @property
     def firsts(self) -> Array:
         """The steps at which an unbroken stretch of the log begins."""
         return np.flatnonzero(np.append(True, self.last[:-1]))
 
 
 def read_steps(
-    source: Source,
-    columns: Mapping[str, str | None] | None,
+    source: Opened,
+    wanted: Wanted,
+    *,
     ends: str | None,
     terminal: Label,
-    *,
-    exact_labels: bool = False,
-    values_unknown: bool = False,
+    reward_on: str,
+    blank_reward: float | None,
+    values_unknown: bool,
 ) -> Steps:
     """Read a log. With `values_unknown`, the user has said what states never left are worth."""
-    wanted = Wanted(KINDS, ("state", "reward"), columns or {}, ("reward",), exact_labels)
     table = read_table(source, wanted)
-    given, states = table.columns, table.labels["state"]
-    if PLAYER_COLUMN in table.ignored:
-        raise TdlabError(
-            f"{table.name} has a {PLAYER_COLUMN} column, and fit cannot learn a game of two "
-            "players. Learn it by self-play, with td.train."
-        )
+    given, states = table.columns, BinnedLabels(table.labels["state"], table.edges)
     _check_columns(table)
+    is_end = flags_of(terminal, states)
     others = None if given.keys() & {"next_state", "step"} else _as_clocks(source, table)
-    notes = [note] if (note := put_in_order(table, wanted, others)) else []
-    _fold_last_states(table)
-    table.refuse(np.isnan(given["reward"]), "reward", "the cell is empty, or marks a gap.")
+    put_in_order(table, wanted, others, is_end)
+    _check_counts(table)
+    _fold_last_states(table, one_of("reward_on", reward_on, ("departure", "arrival")) == "arrival")
+    _fill_rewards(table, blank_reward)
 
-    s, is_end, closes = given["state"], flags_of(terminal, states), _last_rows(table)
+    s, closes, notes = given["state"], _last_rows(table), table.notes
     excused = terminal is not None or (values_unknown and "episode" not in given)
     truncated = given.get("truncated", np.zeros(len(s), np.int8)) == 1
     terminated = _terminations(table, closes, truncated, ends, excused)
@@ -115,9 +130,15 @@ def read_steps(
             "in order, or add a step or a terminated column.",
         )
     known = terminated | (s2 != BLANK)
+    last = closes | jumps | ~np.roll(known, -1)
+    open_ended = ~known & ~is_end[s]
+    starts = _first_rows(table, closes, jumps, chained) & ~is_end[s]
+    for amounts in (given[name] for name in ("count", "weight") if name in given):
+        # Whole episodes may be weighted, but returns mean nothing if their steps differ in weight.
+        chained &= bool((amounts == np.roll(amounts, -1))[~last].all())
+        known &= amounts > 0
     if not known.any():
         raise TdlabError(f"{table.name} has no step whose outcome is known.")
-    last = closes | jumps | ~np.roll(known, -1)
     actions = table.labels.get("action") or None
     check_size(len(states), len(actions or ()) + 1)
     rows = slice(None) if known.all() else known
@@ -128,11 +149,13 @@ def read_steps(
         np.where(s2 == BLANK, s, s2)[rows],
         terminated[rows],
         last[rows],
+        given["count"][rows].astype(np.int64) if "count" in given else None,
+        given["weight"][rows] / given["weight"].max() if "weight" in given else None,
         states,
         actions,
         chained,
-        open_ended=int((~known & ~is_end[s]).sum()),
-        starts=s[_first_rows(table, closes, jumps, chained) & known & ~is_end[s]],
+        open_ended=int(open_ended.sum()),
+        starts=starts[rows],
         terminal=is_end,
         used=table.used,
         ignored=table.ignored,
@@ -140,10 +163,10 @@ def read_steps(
     )
 
 
-def _as_clocks(source: Source, table: Sheet) -> Sheet | None:
+def _as_clocks(source: Opened, table: Sheet) -> Sheet | None:
     """Read the columns that were ignored, and not on the user's word, as times."""
     clocks = {f"clock{i}": name for i, name in enumerate(table.unclaimed)}
-    waived = dict.fromkeys([*table.used.values(), *table.ignored])
+    waived = dict.fromkeys({*table.header} - {*table.unclaimed})
     if not clocks:
         return None
     return read_table(source, Wanted(dict.fromkeys(clocks, CLOCK), [*clocks], waived | clocks))
@@ -151,17 +174,50 @@ def _as_clocks(source: Source, table: Sheet) -> Sheet | None:
 
 def _check_columns(table: Sheet) -> None:
     given = table.columns
+    if PLAYER_COLUMN in table.ignored:
+        raise TdlabError(
+            f"{table.name} has a {PLAYER_COLUMN} column, and fit cannot learn a game of two "
+            "players. Learn it by self-play, with td.train."
+        )
     for name in ("state", "episode"):
         if name in given:
             table.refuse(given[name] == BLANK, name, "the cell is empty.")
-    if "next_state" not in given and "episode" not in given:
-        raise TdlabError(
-            f"{table.name} needs a next_state column, or an episode column with a row for each "
-            "step in order. Map other names with columns= or --column."
-        )
     for name in ("terminated", "truncated"):
         if name in given and (given[name] == BLANK).all():
             table.ignore(name)
+
+
+def _check_counts(table: Sheet) -> None:
+    given = table.columns
+    if "count" in given:
+        count = given["count"]
+        wrong = (count < 0) | (count % 1 != 0) | (count.cumsum() > MAX_COUNT)
+        problem = "counts are whole numbers from 0, up to 1e15 in all. For relative weights, pass"
+        table.refuse(wrong, "count", f"{problem} columns={{'weight': ...}}.")
+        if "next_state" not in given:
+            varies = within_episode(table) & (np.diff(count) != 0)
+            problem = "the count changes within an episode, so add a next_state column."
+            table.refuse(varies, "count", f"{problem} {how_to_ignore(table.used['count'])}")
+        table.notes.append(f"Each row stands for as many steps as {table.used['count']!r} says.")
+    if "weight" in given:
+        table.refuse(given["weight"] < 0, "weight", "a weight cannot be negative.")
+        table.notes.append(
+            f"Rows are weighted by {table.used['weight']!r}. If it counts steps, name it as count."
+        )
+
+
+def _fill_rewards(table: Sheet, blank_reward: float | None) -> None:
+    """A log that never writes a reward of 0 leaves it blank. In any other, a blank is a gap."""
+    reward = table.columns["reward"]
+    blank, value = np.isnan(reward), number("blank_reward", blank_reward or 0)
+    if blank_reward is None and (0 in reward or "reward" in table.marks_gaps or blank.all()):
+        problem = "the cell is empty, or marks a gap. If such steps paid 0, pass blank_reward=0"
+        table.refuse(blank, "reward", f"{problem} (--blank-reward 0).")
+    if blank.any():
+        table.columns["reward"] = np.where(blank, value, reward)
+        table.notes.append(
+            f"Blank rewards were read as {value:g}: {counted(int(blank.sum()), 'row')}."
+        )
 
 
 def _last_rows(table: Sheet) -> Array:
@@ -189,25 +245,32 @@ def _first_rows(table: Sheet, closes: Array, jumps: Array, chained: bool) -> Arr
     return np.zeros(len(closes), bool)
 
 
-def _fold_last_states(table: Sheet) -> None:
+def _fold_last_states(table: Sheet, pays_on_arrival: bool) -> None:
     """An episode may close with a row that has no action or reward, only its last state."""
     given = table.columns
     if "next_state" in given:
+        if pays_on_arrival:
+            raise TdlabError(f"reward_on is for logs with no next_state; {table.name} has one.")
         return
     closes = _last_rows(table)
-    only_state = closes & ~np.roll(closes, 1) & np.isnan(given["reward"])
-    if "action" in given:
-        gaps = np.array([*(label in MISSING for label in table.labels["action"]), True])
-        only_state &= gaps[given["action"]]
+    if pays_on_arrival:
+        only_state, firsts = closes, np.roll(closes, 1)
+        if unearned := int((np.abs(given["reward"][firsts]) > 0).sum()):
+            table.notes.append(f"Left out: {counted(unearned, 'reward')} before the first action.")
+        if closes.all():
+            raise TdlabError(f"{table.name} has no step whose outcome is known.")
+        given["reward"] = np.roll(given["reward"], -1)
+    else:
+        only_state = holds_only_a_state(table, closes & ~np.roll(closes, 1))
     if not only_state.any():
         return
     given["next_state"] = np.where(closes, BLANK, np.roll(given["state"], -1))
-    rows = np.flatnonzero(only_state)
+    rows = np.flatnonzero(only_state & ~np.roll(closes, 1))
     for flags in (given[name] for name in ("terminated", "truncated") if name in given):
         flags[rows - 1] = np.maximum(flags[rows - 1], flags[rows])
     table.take(np.flatnonzero(~only_state))
     if "action" in given:  # A gap that was written as NA is no action.
-        taken = np.isin(np.arange(len(gaps) - 1), given["action"])
+        taken = np.isin(np.arange(len(table.labels["action"])), given["action"])
         given["action"] = np.append(taken.cumsum() - 1, BLANK)[given["action"]]
         table.labels["action"] = list(itertools.compress(table.labels["action"], taken))
 

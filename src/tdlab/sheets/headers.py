@@ -1,15 +1,23 @@
 """Which of a table's columns are used, which are ignored, and which must be asked about."""
 
 import difflib
+import itertools
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tdlab.errors import TdlabError
 from tdlab.util.checks import one_of
+from tdlab.util.layout import counted
+
+Columns = Mapping[str, str | Sequence[str] | None]
+Bins = int | Sequence[float]
 
 MAX_NAMES, MAX_NAME = 20, 40
+# A column of any other kind holds labels. Those of one kind share a numbering.
+NUMBER, FLAG, CLOCK = "number", "flag", "clock"
 
 # Each pattern is searched for in a column's name, written as lower-case words with spaces between.
 # These columns only order the rows, and the order is checked, so they are used without asking.
@@ -28,7 +36,9 @@ SYNONYMS = {
     r"|^(s|state|obs\w*) ?(2|'|p|prime|next|new|after|to|t ?\+? ?1)$"
     r"|^(next|to|successor|destination)$",
     "action": r"\b(actions?|decisions?|choice|treatment)\b|^(a|act|move|arm|control)$",
-    "probability": r"^(p|prob|chance)$",
+    "probability": r"^(p|pr|prob|chance|likelihood)$",
+    "count": r"\b(counts?|freq|frequency|occurrences)$|^(transition )?(n|times|repeats)$",
+    "weight": r"\bweights?$|^(transition )?(p|prob|probability|chance)$",
     "reward": r"^(r|profit|payoff|revenue)$",
     "terminated": r"\b(dones?|terminals?|terminat\w+|absorb\w+|finished|ended|game ?over)\b"
     r"|^(is ?)?(episode )?(ends?|last|final|over|term|stop|completed?)"
@@ -37,15 +47,13 @@ SYNONYMS = {
     "episode": r"\b(episodes?|trajector\w+|traj|rollout)\b(?! (reward|return|length))"
     r"|^(ep|eps|game|session|journey|run|trial)( ?(id|idx|index|no|number))?$",
 }
+OWNERS = (
+    r"(?<!row)(?<!event)(?<!record) (id|no|number|code|name)$|^(id|name|customer|client|user|"
+    r"account|patient|subject|player|agent|machine|unit|device|vehicle|store|site|product|item|sku)$"
+)
 # What a column may hold that tdlab cannot use, and the column of ours that makes it harmless.
 COSTS = r"\b(costs?|loss(es)?|penalt(y|ies)|expenses?)\b"
 UNUSABLE = [
-    (
-        "how much each row counts, but tdlab counts each row of a log once",
-        r"\b(counts?|weights?|freq|frequency|occurrences)$"
-        r"|^(transition )?(n|p|prob|probability|chance|times|repeats)$",
-        "probability",
-    ),
     (
         "how long each step takes, but tdlab takes all steps to be equally long",
         r"\b(durations?|sojourn|elapsed|holding time|time (taken|spent|delta))\b"
@@ -63,31 +71,99 @@ UNUSABLE = [
 
 @dataclass(frozen=True)
 class Wanted:
-    """`kinds` gives each column's kind. Number columns in `may_be_blank` read blanks as NaN.
+    """`roles` gives the kind of each of our columns. Numbers in `may_be_blank` read blanks as NaN.
 
-    `names` is the user's `columns=`: their name for one of ours, or None for one to ignore.
+    `columns` is the user's: their names for one of ours, or None for one of theirs to ignore.
+    A role that is spread over columns, or binned, is read as parts: state__0, state__1 and so on.
     """
 
-    kinds: Mapping[str, str]
+    roles: Mapping[str, str]
     required: Sequence[str] = ()
-    names: Mapping[str, str | None] = field(default_factory=dict)
+    columns: Columns = field(default_factory=dict)
     may_be_blank: Sequence[str] = ()
     exact_labels: bool = False
+    decimal: str | None = None
+    bins: Bins | Mapping[str, Bins] | None = None
+    # The roles in which a blank means the label above it.
+    merged: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for column, name in self.renamed.items():
-            if name in self.kinds and column not in self.kinds:
-                raise TdlabError(f"Put tdlab's name first: columns={{{name!r}: {column!r}}}.")
-            one_of("column", column, self.kinds)
+        if self.decimal is not None:
+            one_of("decimal mark", self.decimal, ".,")
+        for role, names in self.given.items():
+            if names[0] in self.roles and role not in self.roles:
+                raise TdlabError(f"Put tdlab's name first: columns={{{names[0]!r}: {role!r}}}.")
+            kind = self.roles[one_of("column", role, self.roles)]
+            if len(names) != (width := len(self.given.get(kind, [kind]))):
+                raise TdlabError(f"{role} takes {counted(width, 'column')}, not {listed(names)}.")
+        theirs = [_letters(name) for name in self.renamed.values()]
+        for name in (name for name in self.renamed.values() if theirs.count(_letters(name)) > 1):
+            raise TdlabError(f"columns= names {name!r} twice.")
+        fields = self.given.get("state", ["state"])
+        if isinstance(self.bins, Mapping):
+            for name in self.bins:
+                if _letters(name) not in map(_letters, fields):
+                    one_of("column of the state to bin:", name, fields)
+        elif self.bins is not None and len(fields) > 1:
+            raise TdlabError(f"Say which column to bin, as in bins={{{fields[0]!r}: 10}}.")
 
-    @property
+    @cached_property
+    def given(self) -> dict[str, list[str]]:
+        """The user's names for our roles."""
+        return {
+            role: list(map(str, names)) if isinstance(names, (list, tuple)) else [str(names)]
+            for role, names in self.columns.items()
+            if names not in (None, "", [], ())
+        }
+
+    def parts(self, role: str) -> list[str]:
+        """Return the columns that a role is read as."""
+        kind = self.roles[role]
+        width = len(self.given.get(kind, ()))
+        is_split = width > 1 or (kind == "state" and self.bins is not None)
+        return [f"{role}__{i}" for i in range(width or 1)] if is_split else [role]
+
+    def bins_of(self, column: str) -> Bins | None:
+        """Return the bins that the user asked for in one of the columns that are read."""
+        if self.roles[role_of(column)] != "state" or self.bins is None:
+            return None
+        if not isinstance(self.bins, Mapping):
+            return self.bins
+        name = self.renamed.get(column.removeprefix("next_"), "state")
+        return {_letters(key): bins for key, bins in self.bins.items()}.get(_letters(name))
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """The kind of each column that is read."""
+        return {
+            part: kind + part.removeprefix(role) if self.bins_of(part) is None else NUMBER
+            for role, kind in self.roles.items()
+            for part in self.parts(role)
+        }
+
+    @cached_property
+    def needed(self) -> list[str]:
+        """The columns that the required roles are read as."""
+        return [part for role in self.required for part in self.parts(role)]
+
+    @cached_property
     def renamed(self) -> dict[str, str]:
-        """The user's names for our columns."""
-        return {ours: str(name) for ours, name in self.names.items() if name not in (None, "")}
+        """The user's names for the columns that are read."""
+        named = (zip(self.parts(role), names, strict=True) for role, names in self.given.items())
+        return dict(itertools.chain(*named))
+
+    def usual_name(self, column: str) -> str:
+        """Return what a column is called unless the user says. After stock comes next_stock."""
+        if role_of(column) == "next_state" and len(self.parts("state")) > 1:
+            return f"next_{self.renamed[column.removeprefix('next_')]}"
+        return role_of(column)
 
     def matches(self, header: Sequence[object]) -> dict[str, list[int]]:
         """Return where each of our columns is named in a header."""
-        ours = {_letters(column): column for column in self.kinds if column not in self.names}
+        ours = {
+            _letters(self.usual_name(c)): c for c in self.kinds if role_of(c) not in self.columns
+        }
+        ours = {name: column for name, column in ours.items() if name not in self._waived}
         ours |= {_letters(name): column for column, name in self.renamed.items()}
         found: dict[str, list[int]] = {}
         for place, name in enumerate(map(_letters, header)):
@@ -95,23 +171,33 @@ class Wanted:
                 found.setdefault(ours[name], []).append(place)
         return found
 
+    def is_header(self, row: Sequence[object]) -> bool:
+        """Say whether a row names all the required columns."""
+        return self.matches([cell for cell in row if cell]).keys() >= {*self.needed}
+
+    @cached_property
+    def _waived(self) -> set[str]:
+        return {_letters(name) for name in self.columns.keys() - self.given.keys()}
+
     def places(self, header: Sequence[object], source: str) -> dict[str, int]:
         """Return where our columns are. Ask about any other that could change the answer."""
         found = self.matches(header)
-        for column, places in found.items():
+        for places in found.values():
             if len(places) > 1:
-                raise TdlabError(f"{source} has {len(places)} columns called {column!r}.")
+                raise TdlabError(
+                    f"{source} has {len(places)} columns called {header[places[0]]!r}."
+                )
         used = {column: places[0] for column, places in found.items()}
-        waived = {_letters(name) for name in self.names.keys() - self.renamed.keys()}
         others = {
             place: str(name)
             for place, name in enumerate(header)
-            if place not in used.values() and _letters(name) not in waived
+            if place not in used.values() and _letters(name) not in self._waived
         }
-        for column in (*self.required, *self.renamed):
+        begun = [part for column in used for part in self.parts(role_of(column))]
+        for column in (*self.needed, *self.renamed, *begun):
             if column not in used:
                 raise TdlabError(f"{source} {self._lack(column, header, [*others.values()])}")
-        missing = [column for column in self.kinds if column not in {*used, *self.names}]
+        missing = [role for role in self.roles if role not in {*map(role_of, used), *self.columns}]
         for clock, pattern in (*CLOCKS.items(), ("time", LOOSE_TIME)):
             fitting = [place for place, name in others.items() if re.search(pattern, _words(name))]
             if fitting and clock in missing and clock not in used:
@@ -124,16 +210,16 @@ class Wanted:
 
     def unclaimed(self, header: Sequence[object], used: Mapping[str, int]) -> list[str]:
         """Return the names, where distinct, of columns that are neither used nor waived."""
-        taken = ["", *map(_letters, [*self.names, *header])]
+        taken = ["", *map(_letters, [*self.columns, *header])]
         spare = (str(name) for place, name in enumerate(header) if place not in used.values())
         return [name for name in spare if taken.count(_letters(name)) == 1]
 
     def is_loose_time(self, name: str) -> bool:
         """Say whether a column was taken for the time only on a guess."""
-        return "time" not in self.names and bool(re.search(LOOSE_TIME, _words(name)))
+        return "time" not in self.columns and bool(re.search(LOOSE_TIME, _words(name)))
 
     def _lack(self, column: str, header: Sequence[object], others: list[str]) -> str:
-        name = self.renamed.get(column, column)
+        name, column = self.renamed.get(column) or self.usual_name(column), role_of(column)
         costs = [other for other in others if re.search(COSTS, _words(other))]
         close = [other for other in others if other not in costs and _resembles(other, name)]
         hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -150,6 +236,13 @@ class Wanted:
                 return f", which may say {meaning}."
         if re.search(COSTS, _words(name)) and "reward" not in self.renamed:
             return ". tdlab uses only the reward, so subtract from that any cost that it lacks."
+        fields = "|".join(re.escape(_letters(each)) for each in self.given.get("state", ()))
+        later = rf"(next|new|to|end)({fields})|({fields})(next|new|after|2|')"
+        if fields and "next_state" in missing and re.fullmatch(later, _letters(name)):
+            return (
+                ", which may hold the next state. If so, list the next state's columns as you do "
+                "the state's: columns={'next_state': ...} or --column next_state=NAMES."
+            )
         for column in missing:
             if column not in CLOCKS and _resembles(name, column):
                 word = shlex.quote(f"{column}={name}")
@@ -158,6 +251,21 @@ class Wanted:
                     f"columns={{{column!r}: {name!r}}} or --column {word}."
                 )
         return None
+
+
+def role_of(column: str) -> str:
+    """Return the role, or the kind, that a column is a part of."""
+    return column.partition("__")[0]
+
+
+def is_label(kind: str) -> bool:
+    """Say whether columns of a kind hold labels."""
+    return kind not in (NUMBER, FLAG, CLOCK)
+
+
+def names_an_owner(name: str) -> bool:
+    """Say whether a column may tell whose row it is, as `customer_id` does."""
+    return bool(re.search(OWNERS, _words(name)))
 
 
 def how_to_ignore(name: str) -> str:

@@ -8,6 +8,8 @@ from tdlab.sheets.headers import listed
 from tdlab.util.types import Array, Label
 
 BLANK = -1
+# What R, pandas, spreadsheets and databases write for a gap.
+MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", r"\N"}
 
 
 @dataclass
@@ -28,6 +30,13 @@ class Sheet:
     unclaimed: list[str] = field(default_factory=list)
     # The clocks that start again at midnight.
     times_of_day: set[str] = field(default_factory=set)
+    # The number columns in which a gap is written out, as NA is, and not just left empty.
+    marks_gaps: set[str] = field(default_factory=set)
+    # The lower edges of the bins of each binned field of the state, by its place.
+    edges: dict[int, list[float]] = field(default_factory=dict)
+    header: list[str] = field(default_factory=list)
+    # What was made of the cells, for the user to see.
+    notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.columns["state"])

@@ -8,8 +8,9 @@ import numpy as np
 
 from tdlab.core.labels import plain
 from tdlab.errors import TdlabError
-from tdlab.sheets.cells import MISSING, SPACES
-from tdlab.sheets.sheet import BLANK, Sheet
+from tdlab.sheets.cells import SPACES
+from tdlab.sheets.headers import role_of
+from tdlab.sheets.sheet import BLANK, MISSING, Sheet
 from tdlab.util.output import unescaped
 from tdlab.util.types import Array, Label
 
@@ -22,8 +23,8 @@ def unify_labels(table: Sheet, kind: str, columns: Sequence[str], exact: bool) -
     if not exact:
         _check_padding(table, labels)
         labels = [x.strip(SPACES) if isinstance(x, str) else x for x in labels]
-        if "next_state" in columns:
-            labels = _as_states(labels, table.columns["state"], table.columns["next_state"])
+        if len(columns) == 2:  # A state and a next state.
+            labels = _as_states(labels, *(table.columns[column] for column in columns))
     firsts: dict[Label, tuple[int, Label]] = {}
     codes = [
         BLANK
@@ -93,8 +94,8 @@ def _check_near_misses(table: Sheet, kind: str, columns: Sequence[str]) -> None:
         earlier = seen.setdefault(rough, label)
         if earlier != label and not _are_cells(str(earlier), str(label)):
             problem = (
-                f"{label!r} is much like {earlier!r}. If they are one {kind}, write them alike. "
-                f"{KEEP_APART}"
+                f"{label!r} is much like {earlier!r}. If they are one {role_of(kind)}, write "
+                f"them alike. {KEEP_APART}"
             )
             for column in columns:
                 table.refuse(table.columns[column] == code, column, problem)

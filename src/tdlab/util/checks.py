@@ -49,6 +49,14 @@ def whole(setting: str, value: object, low: int = 1, high: int = 2**62) -> int:
     return int(value)
 
 
+def not_text(name: str, encoding: str | None = None) -> TdlabError:
+    """Return the error for a file that does not decode."""
+    return TdlabError(
+        f"{name} is not {encoding or 'UTF-8'} text. Save it again as UTF-8, or pass encoding= "
+        "(--encoding): Windows often writes cp1252, and its 'Unicode text' is utf-16."
+    )
+
+
 def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
     """Refuse a table that would not fit in memory, before any of it is allocated."""
     if n_states * n_actions > MAX_PAIRS:
