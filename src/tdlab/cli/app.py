@@ -32,6 +32,8 @@ SOURCE = typer.Argument(
     show_default=False,
 )
 METHODS_HELP = f"{METHOD_HELP} Repeat it; settings may follow, as in sarsa,alpha=0.5."
+POLICY_HELP = "A fixed policy: FILE.py:NAME, a saved run, 'random' or 'optimal'."
+Horizon = Annotated[int | None, typer.Option(help="Count this many steps of a fixed policy.")]
 SavedFile = Annotated[Path, typer.Argument(help="A file that --save wrote.", show_default=False)]
 
 app = typer.Typer(
@@ -124,14 +126,22 @@ def solve(
     """Find the exact optimal values and policy."""
 
 
-@_command(*STUDY, *STOPPING, *EXPORTS, *SAVING)
+@_command(*STUDY, "average", *STOPPING, *EXPORTS, *SAVING)
 def compare(
     source: Annotated[str, SOURCE],
     methods: Annotated[
-        list[str], typer.Option("--method", "-m", help=METHODS_HELP, rich_help_panel=METHOD)
-    ],
+        list[str] | None, typer.Option("--method", "-m", help=METHODS_HELP, rich_help_panel=METHOD)
+    ] = None,
+    policies: Annotated[
+        list[str] | None,
+        typer.Option("--policy", "-p", help=f"{POLICY_HELP} Repeat it; LABEL= may come first."),
+    ] = None,
+    horizon: Horizon = None,
+    roll_outs: Annotated[
+        int | None, typer.Option(help="The episodes that each run plays, if there is no model.")
+    ] = None,
 ) -> None:
-    """Compare methods over many seeds."""
+    """Compare methods and fixed policies over many seeds."""
 
 
 @_command("method", *STUDY, *EXPORTS)
@@ -161,14 +171,18 @@ def fit(
     """Find a cautious policy from a log of past decisions."""
 
 
-@_command(*SAVED_ENVIRONMENT, "seed", *EXPORTS)
+@_command(*SAVED_ENVIRONMENT, "gamma", "average", "seed", *EXPORTS)
 def evaluate(
-    file: SavedFile,
+    file: Annotated[
+        str, typer.Argument(help="A file that --save wrote or, with --policy, an environment.")
+    ],
+    policy: Annotated[str | None, typer.Option("--policy", "-p", help=POLICY_HELP)] = None,
+    horizon: Horizon = None,
     episodes: Annotated[
         int | None, typer.Option(help="Roll-outs, if there is no model. By default, enough.")
     ] = None,
 ) -> None:
-    """Grade a saved run, or show a saved study."""
+    """Measure a policy, grade a saved run, or show a saved study."""
 
 
 @_command(*SAVED_ENVIRONMENT, "seed", "json", "gif")

@@ -106,15 +106,25 @@ def solve(given: Given, horizon: int | None) -> Shown:
     )
 
 
-def compare(given: Given) -> Shown:
+def compare(given: Given, policies: list[str] | None, **options: Option) -> Shown:
     """Run a study, or go on with one."""
+    from tdlab.studies.comparison import labelled_entries
+
     given = replace(given, save=given.save or given.resume)
     if given.resume and (given.save != given.resume or not given.resume.exists()):
         raise TdlabError("--resume needs the file that the same command saved, and updates it.")
-    parsing.check_outputs(given, csv_holds=RUNS)
+    words = parsing.labelled_policies(policies or ())
+    parsing.check_outputs(given, *map(parsing.file_of, words.values()), csv_holds=RUNS)
     env = parsing.environment(str(given.source), given)
     methods = parsing.methods(given.methods or (), given)
-    return Shown.of(td.compare(env, methods, save=given.save, **_studying(given)))
+    entries = labelled_entries(methods) if methods else {}
+    if given.average and given.gamma is not None:
+        raise TdlabError("The average reward has no gamma and no horizon.")
+    if twice := entries.keys() & words.keys():
+        raise TdlabError(f"A method is called {min(twice)} too. Give that policy another LABEL=.")
+    goal = {"average": given.average, "horizon": options["horizon"]}
+    entries |= {label: parsing.policy(word, env, **goal) for label, word in words.items()}
+    return Shown.of(td.compare(env, entries, save=given.save, **options | goal, **_studying(given)))
 
 
 def tune(given: Given, space: list[str] | None, **search: Option) -> Shown:
@@ -141,8 +151,26 @@ def fit(given: Given, log: Path, **options: Option) -> Shown:
     return Shown.of(td.fit(log, **options))
 
 
-def evaluate(given: Given, file: Path) -> Shown:
-    """Grade a saved run, or show a saved study."""
+def evaluate(given: Given, file: str, policy: str | None, horizon: int | None) -> Shown:
+    """Measure a policy, grade a saved run, or show a saved study."""
+    if policy is not None:
+        if flags := given.flags("env", "changed", "plot", "csv"):
+            raise TdlabError(f"{flags[0]} is for a saved file, and does not go with --policy.")
+        env = parsing.environment(file, given)
+        options: dict[str, Option] = {"average": given.average, "horizon": horizon}
+        chosen = parsing.policy(policy, env, **options)
+        options |= {name: getattr(given, name) for name in ("gamma", "episodes", "seed")}
+        options = {name: value for name, value in options.items() if value is not None}
+        return Shown.of(td.evaluate(env, chosen, **options))
+    if horizon is not None or given.flags("gamma", "average"):
+        raise TdlabError(
+            "A saved run is graded as it was trained. For another objective, use "
+            f"`tdlab evaluate ENVIRONMENT --policy {file}`."
+        )
+    return _evaluate_saved(given, Path(file))
+
+
+def _evaluate_saved(given: Given, file: Path) -> Shown:
     parsing.check_outputs(given, file, csv_holds=None)
     result = parsing.saved(file, given)
     if _is_run(result):

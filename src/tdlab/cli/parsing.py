@@ -69,11 +69,40 @@ def methods(words: Iterable[str], given: Given) -> list[td.Method]:
         unused -= taken
         texts = {name: flags[name] for name in taken} | own
         made.append(
-            td.Method.replace(base, **{name: parse_setting(text) for name, text in texts.items()})
+            td.Method.replace(base, **{name: _setting(name, text) for name, text in texts.items()})
         )
     if unused:
         raise TdlabError(f"{min(unused)} is given twice: after each method, and on its own.")
     return made
+
+
+def _setting(name: str, text: str) -> Option:
+    return from_script(text) if name == "policy" and ".py:" in text else parse_setting(text)
+
+
+def policy(word: str, env: Environment, **goal: Option) -> Option:
+    """Read FILE.py:NAME, a saved run's path, "random" or "optimal"."""
+    if word == "optimal":
+        return td.solve(env, **goal)
+    if word == "random" or ".py:" in word:
+        return from_script(word)
+    if not Path(word).is_file() or not hasattr(run := td.load(word), "act"):
+        raise TdlabError(f"A policy is FILE.py:NAME, a saved run, random or optimal, not {word!r}.")
+    return run
+
+
+def labelled_policies(words: Iterable[str]) -> dict[str, str]:
+    """Read [LABEL=]POLICY. A function's label is its name."""
+    found: dict[str, str] = {}
+    for word in words:
+        label, _, text = word.rpartition("=")
+        found = _joined(found, {label or text.rpartition(".py:")[2]: text})
+    return found
+
+
+def file_of(word: str) -> Path:
+    """Return the file that a word may name."""
+    return Path(word.partition(".py:")[0] + ".py" * (".py:" in word))
 
 
 def training(given: Given) -> dict[str, Option]:
@@ -126,7 +155,7 @@ def saved(path: Path, given: Given) -> "Run | Study":
 def check_outputs(given: Given, *files: Path, csv_holds: str | None = POLICY) -> None:
     """Before any work, refuse a bad output path, or one that would overwrite a file in use."""
     words = filter(None, [given.source, given.env, given.method, *(given.methods or ())])
-    used = [*files, *(Path(w.partition(".py:")[0] + ".py" * (".py:" in w)) for w in words)]
+    used = [*files, *map(file_of, words)]
     for name, suffixes in OUTPUTS.items():
         if (output := getattr(given, name)) is not None:
             path = writable(output, suffixes)

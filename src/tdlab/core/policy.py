@@ -1,5 +1,8 @@
 """The policy protocol, and policies as arrays."""
 
+import inspect
+import itertools
+import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias, runtime_checkable
@@ -66,29 +69,112 @@ class Policy(Protocol):
 
 
 class FunctionPolicy:
-    """A function from states to actions."""
+    """A function from a state to an action, or to a dict of actions' probabilities.
 
-    def __init__(self, choose: Callable[[Observation], Label]) -> None:
-        self.act = choose
+    With `by_step`, a horizon, it also takes the step. One that `is_table` always answers alike,
+    and may give an empty dict where it has no opinion. Any other must be asked each time.
+    """
 
-    def tabulate(self, spaces: Spaces) -> Array:
-        actions = np.full(len(spaces.states), -1)
-        for s in np.flatnonzero(~spaces.terminal).tolist():
-            if (action := self.act(spaces.states[s])) is not None:
-                actions[s] = spaces.actions.index(action)
-        return spaces.completed(actions)
+    def __init__(
+        self, choose: Callable[..., Label], by_step: int | None = None, is_table: bool = False
+    ) -> None:
+        self.choose, self.by_step, self.is_table = choose, by_step, is_table
+
+    def act(self, observation: Observation, step: int = 0) -> Label:
+        return self.choose(observation, step) if self.by_step else self.choose(observation)
+
+    def answer(self, state: Observation, step: int, actions: Labels, allowed: Array) -> Label:
+        return self.act(state, step)
+
+    def shares(
+        self, state: Observation, step: int, actions: Labels, allowed: Array
+    ) -> dict[int, float]:
+        """Return the probabilities of the actions that it takes, by their numbers, checked."""
+        answer = self.answer(state, step, actions, allowed)
+        if type(answer) is not dict or actions.find(answer) is not None:
+            return {_number(answer, state, actions, allowed): 1.0}
+        is_silent = self.is_table and not answer
+        if not is_silent and not (
+            abs(sum(answer.values()) - 1) <= 1e-5 and min(answer.values()) >= 0
+        ):
+            raise TdlabError(
+                f"The policy's probabilities in {state!r} are no distribution: {answer}."
+            )
+        return {_number(name, state, actions, allowed): p for name, p in answer.items() if p}
+
+    def tabulate(self, spaces: Spaces, backward: bool = False) -> Array:
+        """Ask about every state, in either order."""
+        steps, acting = range(self.by_step or 1), np.flatnonzero(~spaces.terminal).tolist()
+        table = np.tile(spaces.mask.argmax(axis=1), (len(steps), 1))
+        mixed = {}
+        for t, s in itertools.product(steps, acting[:: -1 if backward else 1]):
+            shares = self.shares(spaces.states[s], t, spaces.actions, spaces.mask[s])
+            if len(shares) == 1:
+                (table[t, s],) = shares
+            else:
+                mixed[t, s] = shares
+        if mixed:
+            table = (table[..., None] == np.arange(len(spaces.actions))).astype(float)
+            for place, shares in mixed.items():
+                table[place] = [shares.get(a, 0.0) for a in range(len(spaces.actions))]
+        return table if self.by_step else table[0]
 
 
-PolicyLike: TypeAlias = Policy | Callable[[Observation], Label] | Mapping[Label, Label] | ArrayLike
+def _number(action: Label, state: Observation, actions: Labels, allowed: Array) -> int:
+    if (a := actions.find(action)) is not None and allowed[a]:
+        return a
+    if a is None and action is None:
+        raise TdlabError(f"The policy has no action for state {state!r}.")
+    offered = reprlib.repr([plain(actions[i]) for i in np.flatnonzero(allowed).tolist()])
+    raise TdlabError(
+        f"In state {state!r} the policy takes the action {plain(action)!r}, which "
+        f"{'does not exist' if a is None else 'is not allowed'}. That state offers {offered}."
+    )
+
+
+PolicyLike: TypeAlias = Policy | Callable[..., Label] | Mapping[Label, Label] | ArrayLike
+
+
+def as_function(policy: PolicyLike, horizon: int | None) -> FunctionPolicy | None:
+    """Take a function, a dict or an object with `act`. Leave an array or a `Policy`."""
+    if isinstance(policy, Policy):
+        return policy if isinstance(policy, FunctionPolicy) else None
+    if {"state", "action"} <= set(getattr(policy, "columns", ())):
+        rows = policy.dropna(subset="action")  # type: ignore[union-attr]
+        if rows["state"].duplicated().any():
+            raise TdlabError("A policy's frame must have one row for each state.")
+        policy = dict(zip(rows["state"], rows["action"], strict=True))
+    if isinstance(policy, Mapping):
+        states, actions = Labels(list(policy), "state"), list(policy.values())
+        return FunctionPolicy(
+            lambda state: None if (i := states.find(state)) is None else actions[i], is_table=True
+        )
+    if not callable(choose := getattr(policy, "act", policy)):
+        return None
+    if _needs_two_arguments(choose) and horizon is None:
+        raise TdlabError(
+            "A policy is a function of the observation alone or, with horizon=, of the "
+            "observation and the step."
+        )
+    return FunctionPolicy(choose, horizon if _needs_two_arguments(choose) else None)
+
+
+def _needs_two_arguments(function: Callable[..., Label]) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return True
+    except ValueError:  # Some built-in functions have no signature.
+        pass
+    return False
 
 
 def policy_table(policy: PolicyLike, spaces: Spaces, horizon: int | None = None) -> Array:
     """Return any policy as `Policy.tabulate` does, checked. Only a `horizon` can use steps."""
     if isinstance(policy, Mapping):
-        given = {spaces.states.index(state): action for state, action in policy.items()}
-        policy = FunctionPolicy(lambda state: given.get(spaces.states.index(state)))
-    elif not isinstance(policy, Policy) and callable(choose := getattr(policy, "act", policy)):
-        policy = FunctionPolicy(choose)
+        policy = {plain(spaces.states[spaces.states.index(s)]): a for s, a in policy.items()}
+    if function := as_function(policy, horizon):
+        return function.tabulate(spaces)
     table = policy.tabulate(spaces) if isinstance(policy, Policy) else policy
     if isinstance(table, np.ndarray) and table.ndim == 2:
         if isinstance(policy, Policy):

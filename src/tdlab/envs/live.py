@@ -93,6 +93,7 @@ class Live(Dynamics):
         self.env: Any = None
         self.seeded = False
         self.outcome = np.zeros(3)
+        self.latest: list[Observation] = [None]
         self.allowed = np.ones(len(actions), bool)
 
     def open(self) -> None:
@@ -109,6 +110,9 @@ class Live(Dynamics):
             if self.owns:
                 env.close()
 
+    def forget_seed(self) -> None:
+        self.seeded = False
+
     def reset(self, observation: Array, rng: Random) -> None:
         call_python(self.on_reset, NO_SEED if self.seeded else rng.halves()[0])
         self.seeded = True
@@ -124,7 +128,7 @@ class Live(Dynamics):
         # These closures run at every step, so they keep what they need in local variables.
         write, write_last = (encoder.writer(encoder.observation, last) for last in (False, True))
         outcome, offered, masked = self.outcome.data, self.allowed, self.masked
-        actions = list(self.actions.names)
+        actions, latest = list(self.actions.names), self.latest
         mutable, expects_no_mask = isinstance(actions[0], np.ndarray), self.expects_no_mask
 
         labels, is_flat = self.actions, not isinstance(self.actions, JointActions)
@@ -146,6 +150,7 @@ class Live(Dynamics):
                 raise
             except (TypeError, ValueError, LookupError) as error:
                 raise TdlabError(misfit(observation, error)) from None
+            latest[0] = observation
             if masked:
                 read_mask(observation, info, seed == NO_SEED)
 
@@ -159,6 +164,7 @@ class Live(Dynamics):
                 raise
             except (TypeError, ValueError, LookupError) as error:
                 raise TdlabError(_fault(result, error)) from None
+            latest[0] = observation
             if masked:
                 read_mask(observation, info, True)
             elif info and expects_no_mask and info.get(MASK_KEY) is not None:

@@ -44,6 +44,9 @@ class Dynamics(Stateful):
     def close(self) -> None:
         pass
 
+    def forget_seed(self) -> None:
+        pass
+
     def reset(self, observation: Array, rng: Random) -> None:
         raise NotImplementedError
 
@@ -115,6 +118,9 @@ class ObservedWorld(World):
                 raise TdlabError(BOTH_PLAYERS)
             self.signs.of[s] = sign
         return s
+
+    def forget_seed(self) -> None:
+        self.dynamics.forget_seed()
 
     def is_full(self) -> bool:
         return self.encoder.discretiser.is_full()

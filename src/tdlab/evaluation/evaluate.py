@@ -1,37 +1,68 @@
 """`evaluate`: what a given policy earns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 
 import numpy as np
 
-from tdlab.core.labels import Labels, plain
-from tdlab.core.policy import PolicyLike, policy_table, uniform
-from tdlab.core.random import checked_seed
+from tdlab.core.policy import FunctionPolicy, PolicyLike, uniform
+from tdlab.core.random import checked_seed, seeds_for_runs
+from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
-from tdlab.envs.observed import Observed
 from tdlab.envs.sources import Source, make
-from tdlab.errors import TdlabError
-from tdlab.evaluation.learned import Learned
-from tdlab.evaluation.playing import MAX_ROLL_OUTS, ROLL_OUTS, FixedPolicy, roll_out
+from tdlab.errors import NoFiniteAnswerError, TdlabError
+from tdlab.evaluation.matching import playable
+from tdlab.evaluation.playing import MAX_ROLL_OUTS, ROLL_OUTS, FixedPolicy, RollOuts, roll_out
 from tdlab.evaluation.solution import look_ahead
-from tdlab.features.encoder import Encoder
+from tdlab.evaluation.steady_state import Drift
+from tdlab.mdp.average import rate_and_bias, require_endless
 from tdlab.mdp.chains import Chain
 from tdlab.mdp.horizon import backward_induction
+from tdlab.util import progress
 from tdlab.util.checks import MAX_PAIRS, whole
+from tdlab.util.display import Display
 from tdlab.util.statistics import Interval
 from tdlab.util.types import Array
 
+CLOCK = (
+    "The state has no steady state: it keeps drifting, as a clock or a growing queue does. "
+    "The reward per step had stopped changing."
+)
 
-@dataclass(frozen=True)
-class Evaluation:
-    """With a model, all is exact. Without, `value` is a mean of roll-outs with a 95% `interval`."""
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Display):
+    """With a model, all is exact. Without, `value` is a mean of `episodes`, with a 95% `interval`.
+
+    For the `average`, `value` is the reward per step after a `warm_up`, and `v` holds relative
+    values. `notes` say what else bears on the figure.
+    """
 
     value: float
     gamma: float
     ends: float | None = None
     interval: Interval | None = None
-    v: Array | None = field(default=None, repr=False)
-    q: Array | None = field(default=None, repr=False)
+    v: Array | None = None
+    q: Array | None = None
+    horizon: int | None = None
+    average: bool = False
+    episodes: int | None = None
+    warm_up: int | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def exact(self) -> bool:
+        """Whether the figures come from a model."""
+        return self.episodes is None
+
+    def to_dict(self) -> dict[str, object]:
+        """Return what `--json` prints."""
+        names = [each.name for each in fields(self) if each.name != "q"]
+        return {name: getattr(self, name) for name in (*names, "exact")}
+
+    def __repr__(self) -> str:
+        from tdlab.views.evaluation_text import evaluation_text
+
+        return evaluation_text(self)
 
 
 def evaluate(
@@ -40,36 +71,61 @@ def evaluate(
     *,
     gamma: float | None = None,
     horizon: int | None = None,
+    average: bool = False,
     episodes: int = ROLL_OUTS,
     seed: int | None = 0,
 ) -> Evaluation:
-    """Return the discounted return of a policy from the start, within `horizon` steps if given.
+    """Return a policy's discounted return, within a `horizon` if given, or its long-run `average`.
 
-    `policy` is an action array, a table of probabilities, a run, or "random". With a model it may
-    also be any `td.Policy`, or a dict or function from states to actions; and with a horizon, an
-    action array for each step. Without a model, `episodes` are rolled out.
+    `policy` is a function of the observation (with a horizon, also of the step), a dict, an array
+    of actions or probabilities, a run, a solution, a fit, any object with `act`, or "random".
+    States and actions are matched by label. Without a model, or if the function draws random
+    numbers or has a memory, `episodes` are rolled out.
     """
-    made = make(env, gamma=gamma)
-    horizon = None if horizon is None else whole("horizon", horizon, 1, MAX_PAIRS)
-    given = None if isinstance(policy, str) and policy == "random" else policy
-    if isinstance(made, MDP):
-        return _exactly(made, given, horizon)
-    assert isinstance(made, Observed)
-    if isinstance(given, Learned):
-        made, played = as_seen_by(given, made), given.to_play()
-    else:
-        played = FixedPolicy(policy=None if given is None else np.asarray(given))
-    count = whole("episodes", episodes, 2, MAX_ROLL_OUTS)
-    result = roll_out(made, played, count, checked_seed(seed), horizon=horizon)
-    mean = float(result.values.mean())
-    return Evaluation(mean, made.gamma, result.ends, result.interval)
+    horizon = checked_horizon(horizon, average, gamma)
+    count, seed = whole("episodes", episodes, 2, MAX_ROLL_OUTS), checked_seed(seed)
+    made, played = playable(policy, make(env, gamma=gamma), horizon)
+    if average:
+        made.require_one_player("The average reward", "Use a gamma.")
+    with progress.waiting("Evaluating"):
+        if (exact := exactly(made, played, horizon, average)) is not None:
+            return exact
+        warm_up, notes = warm_up_for(made, played, seed) if average else (None, ())
+        result = roll_out(
+            made, played, count, seed, horizon=horizon, average=average, warm_up=warm_up
+        )
+    _require_steady(result, made)
+    return Evaluation(
+        float(result.values.mean()),
+        1.0 if average else made.gamma,
+        result.ends,
+        result.interval,
+        horizon=horizon,
+        average=average,
+        episodes=count,
+        warm_up=result.warm_up or None,
+        notes=(*notes, *notes_on(result, made, horizon)),
+    )
 
 
-def _exactly(mdp: MDP, policy: PolicyLike | None, horizon: int | None) -> Evaluation:
-    model, gamma, ends = mdp.model, mdp.gamma, None
-    spaces = mdp.spaces
-    table = uniform(spaces.mask) if policy is None else policy_table(policy, spaces, horizon)
-    if table.ndim == 2 and table.dtype.kind != "f":
+def checked_horizon(horizon: int | None, average: bool, gamma: float | None) -> int | None:
+    if average and (horizon is not None or gamma is not None):
+        raise TdlabError("The average reward has no gamma and no horizon.")
+    return None if horizon is None else whole("horizon", horizon, 1, MAX_PAIRS)
+
+
+def exactly(
+    mdp: Environment, policy: FixedPolicy, horizon: int | None, average: bool
+) -> Evaluation | None:
+    """Return None unless there is a model, and the policy is a table."""
+    if not isinstance(mdp, MDP) or isinstance(policy.policy, FunctionPolicy):
+        return None
+    model, gamma, ends = mdp.model, 1.0 if average else mdp.gamma, None
+    table = uniform(mdp.spaces.mask) if policy.policy is None else policy.policy
+    if average:
+        require_endless(model)
+        rate, v = rate_and_bias(model, mdp.lifted(table))
+    elif table.ndim > 1 + (table.dtype.kind == "f"):
         v = np.zeros(model.n_states)
         for actions in table[::-1]:
             v = Chain.of(model, mdp.lifted(actions)).compact().backups.q(gamma, v).ravel()
@@ -79,28 +135,48 @@ def _exactly(mdp: MDP, policy: PolicyLike | None, horizon: int | None) -> Evalua
     else:
         backups = Chain.of(model, mdp.lifted(table)).compact().backups
         v, _ = backward_induction(backups, model.n_states, gamma, horizon)
-    q = look_ahead(mdp, gamma, v) if horizon is None else None
-    return Evaluation(float(model.from_start(v)), gamma, ends, v=v[: mdp.n_states], q=q)
+    q = None if horizon or average else look_ahead(mdp, gamma, v)
+    value = float(model.from_start(rate if average else v))
+    return Evaluation(value, gamma, ends, None, v[: mdp.n_states], q, horizon, average)
 
 
-def as_seen_by(run: Learned, env: Observed) -> Observed:
-    """A run's tables mean something only in its own encoding of observations."""
-    encoding = env.encoding
-    if isinstance(run.encoder, Encoder):
-        ours, theirs = run.encoder.encoding.components, encoding.components
-        fits = [plain((c.kind, c.low, c.high)) for c in ours] == [
-            plain((c.kind, c.low, c.high)) for c in theirs
-        ]
-        encoding = run.encoder.encoding
-    else:
-        is_listed = encoding.kind == "bins" and all(axis.exact for axis in encoding.axes)
-        fits = is_listed and same_labels(Labels(Encoder(encoding).labels(), "state"), run.encoder)
-    if not fits or not same_labels(env.actions, run.actions):
-        raise TdlabError(f"This run's observations or actions differ from those of {env!r}.")
-    env = env.with_settings()
-    env.use(encoding)
-    return env
+def warm_up_for(env: Environment, policy: FixedPolicy, seed: int) -> tuple[int, tuple[str, ...]]:
+    """Return twice the steps after which a pilot no longer shows its start, and any note."""
+    pilot_seed = int(seeds_for_runs(seed, 1)[0])
+    pilot = roll_out(env, policy, ROLL_OUTS, pilot_seed, average=True, patient=True)
+    _require_steady(pilot, env)
+    # To wait for a state that never settles would gain nothing.
+    return (pilot.warm_up // 16, (CLOCK,)) if pilot.drift else (2 * pilot.warm_up, ())
 
 
-def same_labels(one: Labels, other: Labels) -> bool:
-    return list(map(plain, one.names)) == list(map(plain, other.names))
+def _require_steady(result: RollOuts, env: Environment) -> None:
+    if result.steps < 2 * result.warm_up * len(result.values):
+        raise TdlabError(
+            f"The average reward is for tasks that never end, and {env.name} ends or cuts off "
+            "its episodes. Use a horizon or a discount."
+        )
+    if result.drift is Drift.REWARD:
+        raise NoFiniteAnswerError(
+            f"There is no steady state under this policy: after {2 * result.warm_up:,} steps the "
+            "reward per step still drifts, as in a queue that grows without bound. If it only "
+            "settles slowly, start nearer to where it settles. Or use a horizon or a discount."
+        )
+
+
+def notes_on(result: RollOuts, env: Environment, horizon: int | None) -> tuple[str, ...]:
+    """Say what bears on the mean of some roll-outs."""
+    if result.guesses == result.steps:
+        raise TdlabError(f"The policy knows none of this environment's states, in {env.name}.")
+    notes = []
+    if isinstance(env, MDP):
+        notes.append("The policy draws random numbers or has a memory, so it was simulated.")
+    if result.guesses:
+        share = result.guesses / result.steps
+        notes.append(f"In {100 * share:.2g}% of steps the policy had no action, and one was drawn.")
+    if result.time_limit and (horizon is None or (env.live and horizon > result.time_limit)):
+        notes.append(
+            f"The value counts no reward after the time limit, {result.time_limit:,} steps."
+        )
+    if result.given_up and result.gamma == 1:
+        notes.append(f"Some episodes had not ended in {result.given_up:,} steps. Give a horizon.")
+    return tuple(notes)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from tdlab.core.policy import policy_table, uniform
+from tdlab.core.policy import PolicyLike, policy_table, uniform
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import NoFiniteAnswerError
 from tdlab.evaluation.verdict import SURE, Standard
@@ -88,7 +88,7 @@ class ExactEvaluator:
             return math.nan if solved is None else float(model.from_start(solved[0]))
         return model.remembered(("score", limit), lambda: self._within(Backups.of(model), limit))
 
-    def true_values(self, policy: Array | None) -> tuple[Array, Array]:
+    def true_values(self, policy: PolicyLike | None) -> tuple[Array, Array]:
         """Return the states in which a policy (or the random one) acts, and their values."""
         mdp, model = self.mdp, self.mdp.model
         policy = (

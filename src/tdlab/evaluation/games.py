@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tdlab.core.loop import World
 from tdlab.core.random import Random
 from tdlab.core.signs import Signs
+from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import NoFiniteAnswerError
 from tdlab.evaluation.grading import Grade
@@ -98,8 +100,9 @@ class AgainstRandom(FixedPolicy):
 
     sign: int
 
-    def behaviour(self, task: Task) -> Behaviour:
-        return Versus(super().behaviour(task), RandomPolicy(task), task.signs, float(self.sign))
+    def behaviour(self, env: Environment, world: World, task: Task, steps: int = 0) -> Behaviour:
+        own = super().behaviour(env, world, task, steps)
+        return Versus(own, RandomPolicy(task), task.signs, float(self.sign))
 
 
 def exact_game_grade(mdp: MDP, policy: Array) -> GameGrade:

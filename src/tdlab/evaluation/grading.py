@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tdlab.core.policy import PolicyLike
 from tdlab.evaluation.exact import ExactEvaluator
 from tdlab.evaluation.playing import RollOuts
 from tdlab.mdp.estimated import Outlook
@@ -82,7 +83,11 @@ class Grade(Display):
 
 
 def exact_grade(
-    evaluator: ExactEvaluator, policy: Array, visits: Array, v: Array | None, followed: Array | None
+    evaluator: ExactEvaluator,
+    policy: Array,
+    visits: Array,
+    v: Array | None,
+    followed: PolicyLike | None,
 ) -> Grade:
     """A prediction method gives `v`, its values of the policy `followed` (None: the random one)."""
     value, ends = map(float, evaluator.worth(policy))

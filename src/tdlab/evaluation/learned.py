@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from tdlab.core.labels import Labels, plain
 from tdlab.core.loop import Loop
-from tdlab.core.policy import Spaces, greedy
+from tdlab.core.policy import FunctionPolicy, Spaces, greedy
 from tdlab.core.signs import sign_of, signed
 from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
@@ -76,7 +76,7 @@ class Learned:
     # None if it is the user's own, and was not passed to `load`.
     env: Environment | None
     # For a prediction method, the policy whose values these are. None is the random one.
-    followed: Array | None
+    followed: Array | FunctionPolicy | None
 
     @property
     def tabular(self) -> bool:

@@ -1,16 +1,19 @@
 """Playing a fixed policy, in the same loop that learns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tdlab.core.curve import Curve
-from tdlab.core.driver import Driver, column
+from tdlab.core.driver import Driver
 from tdlab.core.loop import NEVER, Actor, Loop, World
+from tdlab.core.policy import FunctionPolicy
 from tdlab.core.random import PLAYED_WORLD, PLAYER, Random
 from tdlab.envs.base import Environment
 from tdlab.envs.observed import ObservedWorld
+from tdlab.evaluation.asking import GUESSES, Asked, asking
+from tdlab.evaluation.steady_state import LATE, REWARD, Drift, Windows, rates
 from tdlab.features.encoder import Encoder
 from tdlab.methods.support.behaviours import Behaviour, Greedy, following
 from tdlab.util.statistics import Interval, mean_interval
@@ -20,19 +23,21 @@ from tdlab.values.task import Task
 ROLL_OUTS, MAX_ROLL_OUTS = 100, 2**21
 # An episode with no time limit is played until this share of a reward is left by discounting.
 NEGLIGIBLE, LONGEST_EPISODE = 1e-5, 10**6
-WARM_UP, LONGEST_WARM_UP = 1000, 64_000
-DISCOUNTED, SCORE, EARLY, LATE, LENGTH = range(5)
+WARM_UP, LONGEST_WARM_UP, LONGEST_COMPILED_WARM_UP = 1000, 64_000, 1_000_000
+# So many episodes are enough to show a strong drift.
+FIRST_LOOK = 8
+DISCOUNTED, SCORE, LENGTH, ENDED = range(4)
 
 
 @dataclass(frozen=True)
 class FixedPolicy:
-    """Greedy by `ranking`, or else the table `policy`, or else random.
+    """Greedy by `ranking`, or else `policy`, or else random.
 
     `encoder` is that of the run whose numbering of states they follow.
     """
 
     ranking: Array | None = None
-    policy: Array | None = None
+    policy: Array | FunctionPolicy | None = None
     encoder: Encoder | None = None
     epsilon: float = 0.0
 
@@ -42,10 +47,13 @@ class FixedPolicy:
             world.number_states_as(self.encoder)
         return world
 
-    def behaviour(self, task: Task) -> Behaviour:
-        if self.ranking is None:
-            return following(self.policy, task)
-        return Greedy(self.ranking, task, self.epsilon)
+    def behaviour(self, env: Environment, world: World, task: Task, steps: int = 0) -> Behaviour:
+        """`steps` is the most that compiled code will take."""
+        if self.ranking is not None:
+            return Greedy(self.ranking, task, self.epsilon)
+        if isinstance(self.policy, FunctionPolicy):
+            return asking(self.policy, env, world, task, steps)
+        return following(self.policy, task)
 
 
 @dataclass(frozen=True)
@@ -63,41 +71,54 @@ class RollOuts:
     time_limit: int | None = None
     # The step at which any episode was given up, short of a time limit.
     given_up: int | None = None
+    # For an average: the steps that each episode left out.
+    warm_up: int = 0
+    # The steps in which the policy had no opinion, and the action was random.
+    guesses: int = 0
+    drift: Drift = Drift.NONE
 
     @property
     def interval(self) -> Interval:
         """Undiscounted, the rest of an episode that was given up could be worth anything."""
-        is_open = self.given_up and self.gamma == 1
+        is_open = (self.given_up and self.gamma == 1) or self.drift is Drift.REWARD
         return (-math.inf, math.inf) if is_open else mean_interval(self.values)
 
 
 class Player(Actor):
-    """Learns nothing, and sums each episode's rewards.
+    """Learns nothing, and sums each episode's rewards. Its score counts the first `scored` steps.
 
-    Its score counts the first `scored` steps. A reward per step is measured after `warm_up`
-    steps (LATE), and over the later half of those (EARLY) to see whether they were enough.
+    Step t of episode k gets the same random numbers under every policy.
     """
 
     def __init__(
-        self, behaviour: Behaviour, task: Task, episodes: int, seed: int, scored: int, warm_up: int
+        self, behaviour: Behaviour, gamma: float, seed: int, scored: int, windows: Windows
     ) -> None:
-        self.behaviour, self.rng, self.gamma = behaviour, Random(seed, PLAYER), task.gamma
-        self.scored, self.warm_up = scored, warm_up
-        self.sums = np.zeros((episodes, 5))
+        self.behaviour, self.gamma, self.scored, self.windows = behaviour, gamma, scored, windows
+        self.episode_streams = Random(seed, PLAYED_WORLD)
+        self.step_streams, self.rng = Random(seed, PLAYER), Random(seed, PLAYER)
+        self.sums = np.zeros((len(windows.sums), 4))
         self.episode, self.t, self.weight = 0, 0, 1.0
 
+    def prepare(self, world: World) -> None:
+        if self.t == 0:
+            self.step_streams.move_to(self.episode_streams.bits())
+            self.windows.place(self.step_streams)
+            world.forget_seed()
+        world.rng.move_to(self.step_streams.bits())
+        self.rng.move_to(self.step_streams.bits())
+
     def decide(self, s: int) -> int:
+        self.behaviour.at_step(self.t)
         return self.behaviour.sample(s, self.rng)
 
     def observe(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
         self.sums[self.episode, DISCOUNTED] += self.weight * r
         self.sums[self.episode, SCORE] += r * (self.t < self.scored)
-        if self.warm_up and 2 * self.t >= self.warm_up:
-            self.sums[self.episode, EARLY if self.t < self.warm_up else LATE] += r
+        self.windows.add(self.episode, self.t, r, 1.0)
         self.t, self.weight = self.t + 1, self.weight * self.gamma
 
     def end_episode(self, s: int, terminated: bool) -> None:
-        self.sums[self.episode, LENGTH] = self.t
+        self.sums[self.episode, LENGTH], self.sums[self.episode, ENDED] = self.t, terminated
         self.episode, self.t, self.weight = self.episode + 1, 0, 1.0
 
 
@@ -109,12 +130,16 @@ def playing_loop(
     *,
     horizon: int | None = None,
     warm_up: int = 0,
+    compiled: bool = True,
 ) -> Loop[Player]:
     """With a `warm_up`, each episode measures the reward per step for as long again."""
     world, length = policy.world(env, seed), horizon or 2 * warm_up or episode_length(env)
     task = env.task(world, length)
     scored = min(env.cap, warm_up) if warm_up else length
-    player = Player(policy.behaviour(task), task, episodes, seed, scored, warm_up)
+    behaviour = policy.behaviour(env, world, task, compiled * episodes * length)
+    is_watched = warm_up and isinstance(world, ObservedWorld)
+    windows = Windows(episodes, warm_up, world.encoder.observation if is_watched else np.zeros(0))  # type: ignore[attr-defined]
+    player = Player(behaviour, task.gamma, seed, scored, windows)
     loop = Loop(world, player, Curve(1, episodes), length)
     loop.aim(episodes, None)
     return loop
@@ -129,10 +154,10 @@ def measured(driver: Driver[Player]) -> tuple[Array, Array, Array]:
     runs, player = driver.runs(), driver.loop.actor
     sums = runs.actor.sums
     values, scores, steps = sums[..., DISCOUNTED], sums[..., SCORE], sums[..., LENGTH]
-    if player.warm_up:  # An environment that cuts its own episodes off has no steady state.
-        late = sums[..., LATE] / np.maximum(steps - player.warm_up, 1)
-        values = np.where(steps > player.warm_up, late, scores / np.minimum(steps, player.scored))
-    return values, scores, 1 - column(runs.cut_offs) / len(player.sums)
+    if player.windows.warm_up:  # An environment that cuts its own episodes off has no steady state.
+        late = rates(runs.actor.windows.sums)[..., LATE, REWARD]
+        values = np.where(np.isnan(late), scores / np.minimum(steps, player.scored), late)
+    return values, scores, sums[..., ENDED].mean(axis=-1)
 
 
 def roll_out(
@@ -149,30 +174,52 @@ def roll_out(
     warm_up: int | None = None,
     compiled: bool = True,
     checked: bool = False,
+    patient: bool = False,
 ) -> RollOuts:
     """Play episodes. For an `average`, they grow longer until their start no longer shows.
 
     One ends at a `horizon`, and is given up at `length`. Beyond the `fewest` episodes, none
-    begins once `steps` are taken.
+    begins once `steps` are taken. If `patient`, the state must settle as well as the reward.
     """
     warm_up = (warm_up or first_warm_up(env)) if average else 0
     length = None if average else horizon or length or episode_length(env)
     while True:
-        loop = playing_loop(env, policy, episodes, seed, horizon=length, warm_up=warm_up)
+        loop = playing_loop(
+            env, policy, episodes, seed, horizon=length, warm_up=warm_up, compiled=compiled
+        )
+        player, drift = loop.actor, Drift.NONE
+        is_slow = env.live or (type(player.behaviour) is Asked and not player.behaviour.remembers)
+        is_last = warm_up >= (
+            LONGEST_COMPILED_WARM_UP if patient and not is_slow else LONGEST_WARM_UP
+        )
         with Driver(loop, compiled, checked) as driver:
-            driver.aim(episodes, steps)
-            driver.finish()
-            driver.aim(max(loop.episodes + (loop.steps > loop.episode_start), fewest), None)
-            driver.finish()
-        loop.actor.sums = loop.actor.sums[: loop.episodes]
-        if not average or warm_up >= LONGEST_WARM_UP or not _drifts(loop.actor):
-            break
-        warm_up *= 4
+            for goal in (min(FIRST_LOOK, episodes), episodes) if patient else (episodes,):
+                driver.aim(goal, steps)
+                driver.finish()
+                driver.aim(
+                    max(loop.episodes + (loop.steps > loop.episode_start), min(fewest, goal)), None
+                )
+                driver.finish()
+                if drift := player.windows.drift(of_state=patient):
+                    break
+        if not drift or is_last:
+            return replace(rolled_out(env, driver, horizon), drift=drift)
+        warm_up *= 2
+
+
+def rolled_out(env: Environment, driver: Driver[Player], horizon: int | None) -> RollOuts:
+    """Sum up the episodes that a player has finished."""
+    loop, player = driver.loop, driver.loop.actor
+    windows, behaviour, length = player.windows, player.behaviour, loop.time_limit
+    player.sums, windows.sums = player.sums[: loop.episodes], windows.sums[: loop.episodes]
     (values,), (scores,), (ends,) = measured(driver)
-    is_cut = ends < 1 and loop.actor.sums[:, LENGTH].max() == length
+    average = windows.warm_up > 0
+    is_cut = ends < 1 and player.sums[:, LENGTH].max() == length and not average
     given_up = length if is_cut and length not in (horizon, env.time_limit) else None
     limit = env.time_limit if loop.cut_offs and not (average or given_up) else None
-    return RollOuts(env.gamma, average, values, scores, float(ends), loop.steps, limit, given_up)
+    guesses = int(behaviour.exchange[GUESSES]) if isinstance(behaviour, Asked) else 0
+    found = float(ends), loop.steps, limit, given_up, windows.warm_up, guesses
+    return RollOuts(env.gamma, average, values, scores, *found)
 
 
 def discounted_away(gamma: float, share: float) -> int:
@@ -184,10 +231,3 @@ def episode_length(env: Environment) -> int:
     if env.time_limit or env.gamma == 1:
         return env.cap
     return max(env.cap, min(discounted_away(env.gamma, NEGLIGIBLE), LONGEST_EPISODE))
-
-
-def _drifts(player: Player) -> bool:
-    whole = player.sums[player.sums[:, LENGTH] == 2 * player.warm_up]
-    change = whole[:, LATE] / player.warm_up - whole[:, EARLY] / (player.warm_up // 2)
-    rounding = 1e-9 * np.abs(whole[:, LATE]).max(initial=0) / player.warm_up
-    return len(whole) > 4 and abs(change.mean()) > 3 * change.std() / len(whole) ** 0.5 + rounding

@@ -59,7 +59,9 @@ def recording_loop(
 ) -> Loop[Recorder]:
     world = policy.world(env, seed)
     task = env.task(world, env.cap)
-    loop = Loop(world, Recorder(policy.behaviour(task), task, seed), Curve(1, episodes), env.cap)
+    loop = Loop(
+        world, Recorder(policy.behaviour(env, world, task), task, seed), Curve(1, episodes), env.cap
+    )
     loop.aim(episodes, None)
     return loop
 

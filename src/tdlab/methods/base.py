@@ -81,10 +81,7 @@ class Method(Part):
         return hash(type(self))
 
     def __repr__(self) -> str:
-        shown = (
-            f"{name}={'<table>' if isinstance(value, np.ndarray) else repr(value)}"
-            for name, value in given_settings(self).items()
-        )
+        shown = (f"{name}={_brief(value)}" for name, value in given_settings(self).items())
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def replace(self, **changes: Option) -> Self:
@@ -205,6 +202,14 @@ class Method(Part):
 
 
 SomeMethod = TypeVar("SomeMethod", bound=Method)
+
+
+def _brief(setting: object) -> str:
+    if inspect.isfunction(setting):
+        return setting.__name__
+    if isinstance(setting, np.ndarray) or (isinstance(setting, dict) and len(setting) > 5):
+        return "<table>"
+    return f"<{type(setting).__name__}>" if "\n" in repr(setting) else repr(setting)
 
 
 def name_of(cls: type[Method]) -> str:

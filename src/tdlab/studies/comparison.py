@@ -12,6 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tdlab.core.driver import LANES, Batch, Driver
+from tdlab.core.policy import PolicyLike
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.core.stopping import StopRule
 from tdlab.envs.base import Environment
@@ -19,6 +20,8 @@ from tdlab.envs.identity import Identity, difference, identity_of
 from tdlab.envs.observed import Observed
 from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
+from tdlab.evaluation.evaluate import checked_horizon, warm_up_for
+from tdlab.evaluation.playing import MAX_ROLL_OUTS, WARM_UP, FixedPolicy, first_warm_up
 from tdlab.jit.fingerprint import digest
 from tdlab.jit.frames import has_users_code
 from tdlab.methods.base import Method
@@ -26,22 +29,26 @@ from tdlab.methods.catalogue import MethodLike, as_method
 from tdlab.saving.archive import read_archive
 from tdlab.saving.checkpoints import Checkpoints, attach
 from tdlab.studies import workers as pool
+from tdlab.studies.fixed import FixedEntry, is_policy
 from tdlab.studies.study import Arm, Study
 from tdlab.studies.trials import FINISHED, PENDING, Trial
 from tdlab.training.parcels import rule_identity
-from tdlab.training.plan import plan_run
+from tdlab.training.plan import Plan, plan_run
 from tdlab.training.replay import check_against_python
 from tdlab.training.workers import Workers
 from tdlab.util import progress
 from tdlab.util.checks import whole
-from tdlab.util.types import Array, FilePath, Label
+from tdlab.util.types import Array, FilePath, Label, Option
 
 MAX_RUNS = 10_000_000
 MAX_CURVE_CELLS, DEFAULT_CURVE_CELLS = 500_000_000, 10_000_000
 # With no budget given, a study's runs get this share of what `train` would use.
 DEFAULT_SHARE = 0.01
 STEPS_PER_TASK, ASSUMED_EPISODE = 20_000_000, 50
-Methods: TypeAlias = MethodLike | Iterable[MethodLike] | Mapping[Label, MethodLike]
+# Without a model, an entry plays about so many episodes in all; or the fewest, where they are slow.
+PLAYED_EPISODES, FEWEST_PLAYED = 2000, 200
+Entry: TypeAlias = MethodLike | PolicyLike
+Methods: TypeAlias = Entry | Iterable[Entry] | Mapping[Label, Entry]
 
 
 def compare(
@@ -52,6 +59,8 @@ def compare(
     episodes: int | None = None,
     steps: int | None = None,
     gamma: float | None = None,
+    average: bool = False,
+    horizon: int | None = None,
     starts: str | None = None,
     time_limit: int | None = None,
     stop: StopRule | None = None,
@@ -64,9 +73,13 @@ def compare(
     save: FilePath | None = None,
     compiled: bool = True,
 ) -> Study:
-    """Train and grade each method on the same `runs` seeds.
+    """Train and grade each method on the same `runs` seeds, beside any fixed policies.
 
-    `methods` is a list, or a dict whose keys label them. Curves have at most `points` points.
+    `methods` is a list, or a dict whose keys label them. An entry may be any policy that
+    `td.evaluate` takes, and all are played on common random numbers. Among policies alone,
+    `episodes` is the number that each plays in all, and there may be a `horizon`.
+
+    Curves have at most `points` points.
     Without a model, each final policy is graded over `roll_outs` episodes (by default 20, and
     fewer beyond 100 runs). The work goes to all cores, to any `executor`, or to the Dask
     `scheduler` at an address; the results are the same. With `save`, it is written there as it
@@ -76,28 +89,65 @@ def compare(
     earlier = checkpoints and _earlier(checkpoints)
     if seed is None and earlier and earlier.interrupted:
         seed = earlier.seed
-    seed, env, labelled = checked_seed(seed), make(env, gamma=gamma), _labelled(methods)
+    seed, env, labelled = checked_seed(seed), make(env, gamma=gamma), labelled_entries(methods)
     env.require_one_player("A study", "Train each method, and compare the runs' grades.")
     runs = whole("runs", runs, 1, MAX_RUNS // len(labelled))
-    training = {"episodes": episodes, "steps": steps, "starts": starts, "time_limit": time_limit}
-    plans = [
-        plan_run(env, method, **training, stop=stop, compiled=compiled, share=DEFAULT_SHARE)  # type: ignore[arg-type]
-        for method in labelled.values()
-    ]
-    budget = plans[0].budget
-    marks = _marks(budget.episodes, budget.steps, points, runs * len(plans))
-    if roll_outs is None:
-        roll_outs = min(20, -(-2000 // runs))
-    trials = [Trial(plan, marks, whole("roll_outs", roll_outs, 1, 100_000)) for plan in plans]
-    with progress.waiting("Solving"):
-        arms = {
-            label: Arm.planned(trial, runs) for label, trial in zip(labelled, trials, strict=True)
+    methods_of = {label: each for label, each in labelled.items() if isinstance(each, Method)}
+    if methods_of.keys() != labelled.keys():  # All must be measured alike.
+        average = average or any(method._average for method in methods_of.values())
+    training: dict[str, Option] = {
+        "steps": steps,
+        "starts": starts,
+        "time_limit": time_limit,
+        "stop": stop,
+    }
+    _check_options(
+        bool(methods_of), checked_horizon(horizon, average, gamma), training | {"points": points}
+    )
+    training |= {"episodes": episodes, "average": average, "compiled": compiled}
+    plans = {
+        label: plan_run(env, method, **training, share=DEFAULT_SHARE)
+        for label, method in methods_of.items()
+    }
+    with progress.waiting("Evaluating"):
+        fixed = {
+            label: FixedEntry(env, each, horizon, average, seed)
+            for label, each in labelled.items()
+            if not isinstance(each, Method)
         }
-    study = Study(seed, seeds_for_runs(seed, runs), marks, arms)
+        needed = [_warm_up(plan, seed) for plan in plans.values()]
+        warm_up = max(needed + [entry.warm_up for entry in fixed.values()])
+    marks = np.zeros(0, np.int64)
+    if plans:
+        budget = next(iter(plans.values())).budget
+        marks = _marks(budget.episodes, budget.steps, points, runs * len(labelled))
+    elif all(entry.exact for entry in fixed.values()):
+        runs = 1
+    elif episodes is not None:
+        if roll_outs is not None:
+            raise TdlabError(
+                "For fixed policies, give episodes in all or roll_outs a run, not both."
+            )
+        runs = min(runs, episodes := whole("episodes", episodes, 1, MAX_ROLL_OUTS))
+        roll_outs = -(-episodes // runs)
+    if roll_outs is None:
+        total = PLAYED_EPISODES * WARM_UP // max(warm_up, WARM_UP) if plans or not env.live else 0
+        roll_outs = min(20, -(-max(total, FEWEST_PLAYED) // runs))
+    roll_outs, seeds = whole("roll_outs", roll_outs, 1, 100_000), seeds_for_runs(seed, runs)
+    trials = {label: Trial(plan, marks, roll_outs, warm_up) for label, plan in plans.items()}
+    with progress.waiting("Evaluating"):
+        arms = {
+            label: Arm.planned(trials[label], runs)
+            if label in trials
+            else fixed[label].arm(seeds, len(marks), roll_outs, warm_up, compiled)
+            for label in labelled
+        }
+    study = Study(seed, seeds, marks, arms)
     if checkpoints:
-        study.identity = _identity(trials, study)
+        study.identity = _identity(env, list(trials.values()))
     if checkpoints and earlier:
-        if not (why := _why_not_the_same(earlier, study, trials)):
+        if not (why := _why_not_the_same(earlier, study, list(trials.values()))):
+            earlier.arms |= {label: arms[label] for label in fixed}  # They may have been edited.
             earlier.identity, study = study.identity, earlier
         elif earlier.interrupted:
             raise TdlabError(
@@ -109,9 +159,36 @@ def compare(
                 f"{checkpoints.path} holds a finished study of another problem: {why}. Choose "
                 "another path, or delete it."
             )
-    with Workers(workers, executor, scheduler).connected() as where:
-        _fill(study, trials, *where, checkpoints)
+    if study.interrupted:
+        with Workers(workers, executor, scheduler).connected() as where:
+            _fill(study, list(trials.values()), *where, checkpoints)
+    elif checkpoints and fixed:
+        checkpoints.finally_save(study, "study")
     return study
+
+
+def _check_options(has_methods: bool, horizon: int | None, training: dict[str, Option]) -> None:
+    if has_methods and horizon is not None:
+        raise TdlabError("A horizon is for fixed policies alone. Train first, and enter the run.")
+    for name in (name for name in training if training[name] is not None and not has_methods):
+        raise TdlabError(
+            f"{name} is for training, and these are all fixed policies. To set how much they "
+            "play, give episodes or horizon."
+        )
+
+
+def _warm_up(plan: Plan, seed: int) -> int:
+    """Find it for a method on the policy that one more run learns."""
+    if not plan.method._average or not isinstance(plan.env, Observed):
+        return 0
+    try:
+        with Driver(plan.loop(seed), plan.compiled) as driver:
+            driver.finish()
+        loop = driver.loop
+        learned = FixedPolicy(loop.actor.estimates().ranking, None, plan.env.encoder(loop.world))
+        return warm_up_for(plan.env, learned, seed)[0]
+    except Exception:  # The study's own runs report what goes wrong.
+        return first_warm_up(plan.env)
 
 
 def _earlier(checkpoints: Checkpoints) -> Study | None:
@@ -131,18 +208,27 @@ def _other_problem(earlier: Study, env: Environment) -> str | None:
     return difference(earlier.identity, identity_of(env))
 
 
-def _labelled(methods: Methods) -> dict[str, Method]:
+def labelled_entries(methods: Methods) -> dict[str, Method | PolicyLike]:
+    """Return the methods and policies of a study by their labels."""
+
+    def entry(given: Option) -> Method | PolicyLike:
+        return given if is_policy(given) else as_method(given)
+
+    def name(each: Option) -> str:
+        return each if isinstance(each, str) else getattr(each, "__name__", type(each).__name__)
+
     if isinstance(methods, Mapping):
-        labelled = {str(label): as_method(method) for label, method in methods.items()}
+        labelled = {str(label): entry(method) for label, method in methods.items()}
         if len(labelled) < len(methods):
             raise TdlabError(f"Two of the labels {list(methods)} read the same.")
     else:
-        is_one = isinstance(methods, str) or not isinstance(methods, Iterable)
-        listed = [as_method(method) for method in ([methods] if is_one else methods)]  # type: ignore[union-attr, arg-type]
-        names, labelled = Counter(type(method).__name__ for method in listed), {}
-        for method in listed:
-            label = type(method).__name__ if names[type(method).__name__] == 1 else repr(method)
-            labelled[f"{label} #{len(labelled) + 1}" if label in labelled else label] = method
+        is_one = isinstance(methods, (str, np.ndarray)) or not isinstance(methods, Iterable)
+        listed = [entry(method) for method in ([methods] if is_one else methods)]  # type: ignore[union-attr]
+        names, labelled = Counter(map(name, listed)), {}
+        for each in listed:
+            is_twin = names[name(each)] > 1 and isinstance(each, Method)
+            label = repr(each) if is_twin else name(each)
+            labelled[f"{label} #{len(labelled) + 1}" if label in labelled else label] = each
     if not labelled:
         raise TdlabError("Give at least one method to compare.")
     return labelled
@@ -156,13 +242,16 @@ def _marks(episodes: int | None, steps: int | None, points: int | None, runs: in
     return np.minimum(np.arange(width, total + width, width), total)
 
 
-def _identity(trials: Sequence[Trial], study: Study) -> Identity:
-    identity = identity_of(trials[0].plan.env)
+def _identity(env: Environment, trials: Sequence[Trial]) -> Identity:
+    identity = identity_of(env)
+    if not trials:
+        return identity
     for trial in trials:
         identity |= rule_identity(trial.plan)
     tables = [vars(trial.plan.method).values() for trial in trials]
     contents = [x.tobytes() for each in tables for x in each if isinstance(x, np.ndarray)]
-    env = trials[0].plan.env
+    if trials[0].warm_up:
+        identity["data:the warm-up"] = digest(trials[0].warm_up)
     encoding = env.encoding if isinstance(env, Observed) else None
     return identity | {"data:a setting": digest(contents, trials[0].roll_outs, encoding)}
 
@@ -201,7 +290,7 @@ def _fill(
     checkpoints: Checkpoints | None,
 ) -> None:
     """Do the runs that are still pending."""
-    arms, plan = list(study.arms.values()), trials[0].plan
+    arms, plan = [study.arms[label] for label in study.learners], trials[0].plan
     todo = [np.flatnonzero(arm.results["status"] == PENDING) for arm in arms]
     total = sum(map(len, todo))
     batched = trials[0].can_batch
@@ -212,8 +301,6 @@ def _fill(
     pieces = [
         (m, rows[i : i + size]) for m, rows in enumerate(todo) for i in range(0, len(rows), size)
     ]
-    if not total:
-        return
     for trial in trials if batched else ():
         if has_users_code(prototype := trial.prototype()):
             check_against_python(trial.plan, int(study.seeds[0]), Driver(trial.plan.loop(0)))

@@ -66,6 +66,23 @@ def paired(first: str, second: str, measure: str, one: Array, other: Array) -> D
     )
 
 
+def exact(first: str, second: str, one: float, other: float) -> Difference:
+    """Compare two values that are known."""
+    gap = 0.0 if np.isclose(one, other, rtol=ROUNDING, atol=0) else float(one - other)
+    return Difference(
+        first=first,
+        second=second,
+        measure="value",
+        difference=gap,
+        low=gap,
+        high=gap,
+        verdict=f"{first if gap > 0 else second} is better" if gap else "they are equal",
+        by="exact",
+        wins=int(gap > 0),
+        losses=int(gap < 0),
+    )
+
+
 def _side(low: float, high: float) -> int:
     """Return the side of 0 on which an interval lies, or 0 if it holds 0."""
     return (low > 0) - (high < 0)

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tdlab.envs.identity import Identity
+from tdlab.errors import TdlabError
+from tdlab.evaluation.exact import ExactEvaluator
 from tdlab.evaluation.verdict import Standard
 from tdlab.saving.archive import earlier_header, write_archive
 from tdlab.saving.checkpoints import protect_unfinished
 from tdlab.saving.schema import SavedArm, SavedStudy, Settings
-from tdlab.studies.differences import Difference, paired
+from tdlab.studies.differences import Difference, exact, paired
 from tdlab.studies.trials import DIVERGED, FAILED, FINISHED, PENDING, Results, Trial
 from tdlab.util.checks import one_of
 from tdlab.util.display import TableDisplay
@@ -26,12 +28,24 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 STATUSES = np.array(["pending", "ok", "diverged", "failed", "loops"])
+OF_LEARNING = ("steps", "episodes", "cut_offs", "stopped_early", "mean_return")
+OF_CONTROL = ("mean_return", "value", "optimal")
 CURVES = {"return": "returns", "length": "lengths", "error": "errors"}
+
+
+def known_of(evaluator: ExactEvaluator) -> dict[str, Option]:
+    """Return what a model says, for `Arm.known`."""
+    known = asdict(evaluator.standard) | {"time_limit": evaluator.mdp.time_limit}
+    known |= {"random_value": evaluator.random, "loop_value": evaluator.loop_value}
+    return {name: fact for name, fact in known.items() if fact is not None and fact == fact}
 
 
 @dataclass
 class Arm:
-    """One method's runs. `known` holds what the model says: the optimum, and so on."""
+    """One method's runs. `known` holds what the model says: the optimum, and so on.
+
+    For a fixed policy it also says "fixed", and "exact" or else how it was played.
+    """
 
     settings: Settings
     known: dict[str, Option]
@@ -41,12 +55,7 @@ class Arm:
     @classmethod
     def planned(cls, trial: Trial, runs: int) -> "Arm":
         """Return an arm whose runs are all still to be done."""
-        known = {}
-        if (evaluator := trial.evaluator) is not None:
-            known = asdict(evaluator.standard)
-            known |= {"random_value": evaluator.random, "loop_value": evaluator.loop_value}
-            known |= {"time_limit": evaluator.mdp.time_limit}
-        known = {name: fact for name, fact in known.items() if fact is not None and fact == fact}
+        known = {} if trial.evaluator is None else known_of(trial.evaluator)
         return cls(trial.plan.settings, known, trial.blank(runs))
 
     def enter(self, rows: Array, results: Results, messages: dict[int, str]) -> None:
@@ -54,6 +63,11 @@ class Arm:
         for name in sorted(results, key=lambda name: name == "status"):  # Ctrl-C may come between.
             self.results[name][rows] = results[name]
         self.messages |= {int(rows[i]): text for i, text in messages.items()}
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether this is a given policy, and not a method."""
+        return "fixed" in self.known
 
     @property
     def loops(self) -> Array:
@@ -87,7 +101,7 @@ class Arm:
                 row |= dict(zip(columns, self._estimate(name), strict=True))
         if "good_enough" in self.known and runs:
             reached = int(np.nansum(self.measure("optimal")))
-            low, high = share_interval(reached, runs)
+            low, high = (reached / runs,) * 2 if self.is_fixed else share_interval(reached, runs)
             row |= {"optimal": reached / runs, "optimal_low": low, "optimal_high": high}
         row |= {
             name: self.known[name] for name in ("best_value", "random_value") if name in self.known
@@ -100,6 +114,8 @@ class Arm:
 
     def _estimate(self, name: str) -> tuple[float, float, float, float]:
         figures, known = self.measure(name), self.known if name == "value" else {}
+        if "exact" in self.known:
+            return (float(figures[0]),) * 3 + (0.0,)
         if not np.isfinite(figures).any():
             return float(np.nanmin(figures)), -math.inf, math.inf, 0.0
         # The next run may loop though none of these did, and none can beat the optimum.
@@ -128,7 +144,17 @@ class Study(TableDisplay):
     @property
     def settings(self) -> Settings:
         """The first method's settings, of which all share the environment and the budget."""
-        return next(iter(self.arms.values())).settings
+        return min(self.arms.values(), key=lambda arm: arm.is_fixed).settings
+
+    @property
+    def learners(self) -> list[str]:
+        """The labels of the methods, which have curves. The others are of fixed policies."""
+        return [label for label, arm in self.arms.items() if not arm.is_fixed]
+
+    @property
+    def known(self) -> dict[str, Option]:
+        """What the model says, if there is one."""
+        return max(self.arms.values(), key=lambda arm: "best_value" in arm.known).known
 
     @property
     def interrupted(self) -> bool:
@@ -157,7 +183,8 @@ class Study(TableDisplay):
             )
             frames.append(frame[arm.results["status"] != PENDING])
         frame = pd.concat(frames, ignore_index=True)
-        return frame.drop(columns=[name for name in ("score", "error") if frame[name].isna().all()])
+        unused = [name for name in ("score", "error") if frame[name].isna().all()]
+        return frame.drop(columns=unused if self.learners else [*unused, *OF_LEARNING])
 
     def summary(self) -> "pd.DataFrame":
         """Return a row for each method: means with 95% intervals, and counts of what went wrong.
@@ -173,7 +200,8 @@ class Study(TableDisplay):
         """Return each pair of methods' differences, paired by seed, with 95% intervals.
 
         `by` is "mean" for a difference of means. Where a run looped, diverged or failed it is
-        "wins": the share of seeds that the first method won, less the share that it lost.
+        "wins": the share of seeds that the first method won, less the share that it lost. Between
+        fixed policies on a model it is "exact".
         """
         import pandas as pd
 
@@ -184,14 +212,18 @@ class Study(TableDisplay):
         rows = []
         for (first, one), (second, other) in itertools.combinations(self.arms.items(), 2):
             predicts = one.settings["predicts"] or other.settings["predicts"]
-            for name in ("error",) if predicts else ("mean_return", "value", "optimal"):
+            if "exact" in one.known and "exact" in other.known:
+                rows.append(exact(first, second, *(a.results["value"][0] for a in (one, other))))
+                continue
+            of_control = ("value",) if one.is_fixed or other.is_fixed else OF_CONTROL
+            for name in ("error",) if predicts else of_control:
                 if row := paired(first, second, name, one.merit(name), other.merit(name)):
                     rows.append(row)
         return rows
 
     def curve(self, method: str, measure: str = "return") -> Array:
         """Return one method's curves, with a row a run: of "return", "length" or "error"."""
-        results = self.arms[one_of("method", method, self.arms)].results
+        results = self.arms[one_of("method", method, self.learners)].results
         return results[
             CURVES[one_of("measure", measure, [m for m in CURVES if CURVES[m] in results])]
         ]
@@ -200,8 +232,10 @@ class Study(TableDisplay):
         """Return the mean curves, with 95% intervals and the standard deviation between runs."""
         import pandas as pd
 
+        if not self.learners:
+            raise TdlabError("Fixed policies have no learning curves. See summary().")
         frames = []
-        for label in self.arms:
+        for label in self.learners:
             columns = estimate(self.curve(label, measure))._asdict()
             frames.append(pd.DataFrame({"method": label, self.unit: self.marks, **columns}))
         return pd.concat(frames, ignore_index=True)
@@ -214,7 +248,9 @@ class Study(TableDisplay):
 
     def to_dict(self) -> dict[str, object]:
         """Return the settings, the summary and the differences."""
-        shared = {k: v for k, v in self.settings.items() if k in ("env", "gamma", "budget")}
+        shared = {
+            k: v for k, v in self.settings.items() if k in ("env", "gamma", "average", "budget")
+        }
         return shared | {
             "seed": self.seed,
             "seconds": self.seconds,

@@ -9,13 +9,13 @@ import numpy as np
 from tdlab.core.curve import EPISODES, LENGTH, RETURN, Curve
 from tdlab.core.driver import LANES, Batch, Driver, column
 from tdlab.core.loop import Loop, NeedsRoom
-from tdlab.core.policy import greedy, greedy_stack
+from tdlab.core.policy import FunctionPolicy, greedy, greedy_stack
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import ObservedWorld
 from tdlab.errors import CompileError, DivergenceError
 from tdlab.evaluation.exact import ExactEvaluator
 from tdlab.evaluation.grading import root_mean_square
-from tdlab.evaluation.playing import FixedPolicy, Player, first_warm_up, measured, playing_loop
+from tdlab.evaluation.playing import FixedPolicy, Player, measured, playing_loop
 from tdlab.evaluation.solution import look_ahead
 from tdlab.features.discretisers import Discretiser, Numbering
 from tdlab.jit.frames import can_compile
@@ -55,6 +55,8 @@ class Trial:
     plan: Plan
     marks: Array
     roll_outs: int
+    # For an average without a model: the steps that each roll-out leaves out.
+    warm_up: int = 0
 
     @functools.cached_property
     def evaluator(self) -> ExactEvaluator | None:
@@ -69,7 +71,8 @@ class Trial:
 
     @property
     def can_batch(self) -> bool:
-        return self.plan.compiled and can_compile() and not self.plan.env.live
+        is_asked = isinstance(self.plan.followed, FunctionPolicy)  # It reads one run's world.
+        return self.plan.compiled and can_compile() and not (self.plan.env.live or is_asked)
 
     def loop(self, seed: int) -> Loop[Learner]:
         by_steps = not self.plan.budget.episodes
@@ -174,8 +177,10 @@ class Trial:
         rankings = _estimates(trained).ranking
         first = None if rankings is None else rankings[0]
         policy = FixedPolicy(first, self.plan.followed, world.encoder)
-        warm_up = first_warm_up(env) if self.plan.method._average else 0
-        loop = playing_loop(env, policy, self.roll_outs, int(seeds[0]), warm_up=warm_up)
+        warm_up = self.warm_up * self.plan.method._average
+        loop = playing_loop(
+            env, policy, self.roll_outs, int(seeds[0]), warm_up=warm_up, compiled=self.plan.compiled
+        )
         if not isinstance(trained, Batch):
             return Driver(loop, self.plan.compiled)
         players = Batch(loop, seeds)

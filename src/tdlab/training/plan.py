@@ -6,12 +6,14 @@ from functools import cached_property
 
 from tdlab.core.curve import Curve
 from tdlab.core.loop import NEVER, Loop, Snapshot
-from tdlab.core.policy import policy_table
+from tdlab.core.policy import FunctionPolicy
 from tdlab.core.random import WORLD, Random
 from tdlab.core.stopping import EarlyStopping, StopRule
 from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import TdlabError
+from tdlab.evaluation.asking import asking
+from tdlab.evaluation.matching import matched
 from tdlab.jit import fingerprint
 from tdlab.mdp.average import require_endless
 from tdlab.methods.base import Method, name_of, with_defaults
@@ -55,7 +57,12 @@ class Plan:
             world.restore(snapshot.environment)
         task = self.env.task(world, self.time_limit if restarts else NEVER)
         task = dataclasses.replace(task, lookback=lookback, guarded=guarded, live=self.env.live)
-        learner = Learner(self.method, task, self.budget, seed)
+        method = self.method
+        if isinstance(self.followed, FunctionPolicy):
+            steps = self.compiled * (self.budget.steps or NEVER)
+            behaviour = asking(self.followed, self.env, world, task, steps)
+            method = Method.replace(method, policy=behaviour)
+        learner = Learner(method, task, self.budget, seed)
         curve = curve or Curve(min(self.budget.episodes or 1024, 2**16))
         loop = Loop(world, learner, curve, self.time_limit, self.stop, restarts)
         loop.step_cap = self.until_settled * (self.budget.steps or 0)
@@ -64,10 +71,11 @@ class Plan:
             loop.restore(snapshot)
         return loop
 
-    @property
-    def followed(self) -> Array | None:
+    @cached_property
+    def followed(self) -> Array | FunctionPolicy | None:
         """The policy that a prediction method was given."""
-        return self.method.policy if isinstance(self.method, PredictionMethod) else None
+        policy = self.method.policy if isinstance(self.method, PredictionMethod) else None
+        return matched(policy, self.env)
 
     @cached_property
     def settings(self) -> Settings:
@@ -123,11 +131,16 @@ def plan_run(
     chosen = default_method(env, average) if method is None else as_method(method)
     if average and not chosen._average:
         chosen = for_average(chosen)
-    if isinstance(env, MDP):
-        if chosen._average:
-            require_endless(env.model)
-        if isinstance(chosen, PredictionMethod) and chosen.policy is not None:
-            chosen = Method.replace(chosen, policy=policy_table(chosen.policy, env.spaces))
+    if isinstance(env, MDP) and chosen._average:
+        require_endless(env.model)
+    if isinstance(chosen, PredictionMethod):
+        if not isinstance(followed := matched(chosen.policy, env), FunctionPolicy):
+            chosen = Method.replace(chosen, policy=followed)
+        elif isinstance(env, MDP):
+            raise TdlabError(
+                "This policy draws random numbers or has a memory, so it has no exact values to "
+                "learn. Let it return a dict of probabilities, as in {0: 0.9, 1: 0.1}."
+            )
     chosen = with_defaults(chosen, task)
     effort = chosen._effort() if share == 1 else 1.0  # A study gives all methods the same steps.
     given = Budget(episodes, steps, seconds)

@@ -1,9 +1,11 @@
 """From a saved file back to a run."""
 
 import contextlib
+from typing import NoReturn
 
 from tdlab.core.labels import Labels
 from tdlab.core.loop import Snapshot
+from tdlab.core.policy import FunctionPolicy
 from tdlab.core.stopping import MeanReturn, Streak
 from tdlab.envs.base import Environment
 from tdlab.envs.identity import Identity, difference, identity_of, unstepped_identity
@@ -11,8 +13,8 @@ from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import Observed
 from tdlab.envs.sources import Source, from_spec, make
 from tdlab.errors import TdlabError
-from tdlab.evaluation.evaluate import as_seen_by, same_labels
 from tdlab.evaluation.learned import Tables
+from tdlab.evaluation.matching import as_seen_by, same_labels
 from tdlab.features.encoder import Encoder
 from tdlab.features.encoding import Encoding
 from tdlab.features.functions import NO_FUNCTION
@@ -39,12 +41,13 @@ def read_run(
     else:
         encoder = Labels.from_json(saved["states"], "state")
     actions = Labels.from_json(saved["actions"], "action")
+    followed = settings["method_settings"].get("policy") if settings["predicts"] else None
     run = Run(
         encoder,
         JointActions(actions.names, sizes) if (sizes := saved["actions"].get("sizes")) else actions,
         Tables(**saved["learned"]),
         None,
-        settings["method_settings"].get("policy") if settings["predicts"] else None,
+        FunctionPolicy(_lost) if isinstance(followed, dict) else followed,
         settings,
         saved["seed"],
         saved["seconds"],
@@ -63,7 +66,15 @@ def read_run(
         training = settings["random_starts"], settings["time_limit"], stop, settings["compiled"]
         manner = settings["copies"], settings["until_settled"]
         run.plan = Plan(run.env, rule, Budget(**settings["budget"]), *training, *manner)
+        run.followed = run.plan.followed
     return run
+
+
+def _lost(observation: object) -> NoReturn:
+    raise TdlabError(
+        "The policy that this run followed is your own, and so is not in the file. Pass it "
+        "again, as in td.load(path, method=td.TD0(policy=...))."
+    )
 
 
 def _place(run: Run, env: Environment, identity: Identity, changed: bool) -> None:
@@ -109,7 +120,10 @@ def _method(settings: Settings, given: MethodLike | None) -> Method | None:
     if name_of(cls) != settings["method_name"]:
         raise TdlabError(f"This run learned with {settings['method']}, not {cls.__name__}.")
     own = given_settings(given) if isinstance(given, Method) else {}
-    method = cls(**own | read_settings(settings["method_settings"]))
+    known = own | read_settings(settings["method_settings"])
+    if settings["predicts"] and "policy" in settings["method_settings"].keys() - known:
+        return None
+    method = cls(**known)
     if Method.replace(method, **own) != method:
         raise TdlabError(
             f"This run learned with {settings['method']}, and goes on with those settings, not "

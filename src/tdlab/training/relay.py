@@ -8,7 +8,8 @@ import numpy as np
 from tdlab.core.loop import Loop
 from tdlab.envs.live import TRUNCATED, Live
 from tdlab.envs.observed import ObservedWorld
-from tdlab.jit.parts import Callback
+from tdlab.evaluation.asking import Asked
+from tdlab.jit.parts import Callback, parts_within
 from tdlab.jit.primitives import call_python
 from tdlab.methods.base import UNDECIDED
 from tdlab.methods.learner import Learner
@@ -106,6 +107,9 @@ def replay(loop: Relay, tape: Tape) -> None:
     def overrule(_: int) -> None:
         loop.choice[:] = tape.choices[row]
 
+    for part in parts_within(loop.actor):
+        if isinstance(part, Asked):  # The tape has its answers, and no raw observations.
+            part.ask = Callback(lambda _: None)
     live.on_reset = live.on_step = Callback(show)
     loop.on_choice, loop.replays = Callback(overrule), True
 

@@ -10,9 +10,11 @@ from matplotlib.figure import Figure
 from tdlab.studies.search import is_logarithmic
 from tdlab.studies.study import Study
 from tdlab.studies.tuning import Tuning
+from tdlab.util.layout import counted
 from tdlab.util.statistics import estimate
 from tdlab.util.types import FilePath
 from tdlab.views.figures import finished, literal, new_figure, zoom_past_the_start
+from tdlab.views.text import objective
 
 # The spread between runs is drawn from this many of them.
 SPREAD_RUNS = 2000
@@ -22,28 +24,38 @@ AXIS_NAMES = {"return": "return", "length": "steps per episode", "error": "root-
 def plot_study(study: Study, path: FilePath | None) -> Figure:
     """Draw the learning curves and, for control, the final policies' values."""
     predicts = all("errors" in arm.results for arm in study.arms.values())
-    figure, axes = new_figure(1 if predicts else 2, path, [7] if predicts else [6.5, 4.5])
-    draw_curves(axes[0], study, "error" if predicts else "return")
-    axes[0].set_title("Mean with 95% interval; pale: middle 80% of runs", fontsize="medium")
+    has_fixed = len(study.learners) < len(study.arms) > 1
+    widths = [7.0] if predicts else [*[6.5] * bool(study.learners), 4.5, *[5.5] * has_fixed]
+    figure, panels = new_figure(len(widths), path, widths)
+    axes = iter(panels)
+    if study.learners:
+        draw_curves(first := next(axes), study, "error" if predicts else "return")
+        first.set_title("Mean with 95% interval; pale: middle 80% of runs", fontsize="medium")
     if not predicts:
-        _draw_final_values(axes[1], study)
+        _draw_final_values(next(axes), study)
+    if has_fixed:
+        _draw_differences(next(axes), study)
     settings = study.settings
-    figure.suptitle(
-        literal(f"{settings['env']}, gamma {settings['gamma']:g}, {len(study.seeds):,} runs")
-    )
+    goal = objective(settings["average"], settings["gamma"])
+    figure.suptitle(literal(f"{settings['env']}, {goal}, {counted(len(study.seeds), 'run')}"))
     return finished(figure, path)
 
 
 def draw_curves(axes: Axes, study: Study, measure: str, spread: bool = True) -> None:
     """Draw each method's mean curve with its interval and, if `spread`, the middle 80% of runs."""
     means = []
-    for label in study.arms:
+    for label in study.learners:
         curves = study.curve(label, measure)
         mean, low, high, _ = estimate(curves)
         known = np.isfinite(mean)
         x = study.marks[known]
         (line,) = axes.plot(
-            x, mean[known], label=literal(label), linewidth=1.3, marker="." * (len(x) < 30)
+            x,
+            mean[known],
+            color=f"C{list(study.arms).index(label)}",
+            label=literal(label),
+            linewidth=1.3,
+            marker="." * (len(x) < 30),
         )
         band = functools.partial(axes.fill_between, x, color=line.get_color(), linewidth=0)
         band(low[known], high[known], alpha=0.35)  # It has gaps where the interval is unknown.
@@ -71,12 +83,24 @@ def _draw_final_values(axes: Axes, study: Study) -> None:
             f"\n{row[fault]:,} {fault}" for fault in ("looping", "diverged", "failed") if row[fault]
         )
         names.append(literal(label[:40]) + "".join(faults))
-    if "best_value" in arm.known:
-        axes.axvline(arm.known["best_value"], color="grey", linestyle="--", label="optimum")
+    if "best_value" in study.known:
+        axes.axvline(study.known["best_value"], color="grey", linestyle="--", label="optimum")
         axes.legend(frameon=False, fontsize="small")
     axes.set_yticks(range(len(names)), names, fontsize="small")
     axes.set(ylim=(len(names) - 0.5, -0.5), xlabel="value")
-    axes.set_title("Final greedy policies", fontsize="medium")
+    axes.set_title("Final greedy policies" if study.learners else "Policies", fontsize="medium")
+
+
+def _draw_differences(axes: Axes, study: Study) -> None:
+    rows = [row for row in study.compared() if row["measure"] == "value" and row["by"] != "wins"]
+    for i, row in enumerate(rows):
+        axes.plot([row["low"], row["high"]], [i, i], "|-", color="black", markersize=8)
+        axes.plot(row["difference"], i, "D", color="black", markersize=4)
+    axes.axvline(0, color="grey", linestyle="--")
+    names = [literal(f"{row['first'][:20]} - {row['second'][:20]}") for row in rows]
+    axes.set_yticks(range(len(rows)), names, fontsize="small")
+    axes.set(ylim=(max(len(rows), 1) - 0.5, -0.5), xlabel="difference in value")
+    axes.set_title("Paired differences, with 95% intervals", fontsize="medium")
 
 
 def plot_sensitivity(tuning: Tuning, path: FilePath | None) -> Figure:

@@ -26,28 +26,42 @@ def study_text(study: Study) -> str:
     settings = study.settings
     goal = objective(settings["average"], settings["gamma"])
     budget = " or ".join(counted(n, unit[:-1]) for unit, n in settings["budget"].items() if n)
+    work = f"{counted(len(study.seeds), 'run')} a method of {budget}"
+    if not study.learners:
+        work = "fixed policies"
+    if horizon := study.known.get("horizon"):
+        goal += f" over {counted(horizon, 'step')}"
+    how = (
+        f", seed {study.seed}, {study.seconds:.2f} s" if study.learners else f", seed {study.seed}"
+    )
     heading = [
-        f"{settings['env']}: {counted(len(study.seeds), 'run')} a method of {budget}, "
-        f"{goal}, seed {study.seed}, {study.seconds:.2f} s"
-        + (", interrupted" if study.interrupted else ""),
-        *(_settings(label, arm.settings["method"]) for label, arm in study.arms.items()),
+        f"{settings['env']}: {work}, {goal}{how}" + (", interrupted" if study.interrupted else ""),
+        *(_settings(label, study.arms[label].settings["method"]) for label in study.learners),
     ]
     summaries = {label: arm.summary() for label, arm in study.arms.items()}
     predicts = all(arm.settings["predicts"] for arm in study.arms.values())
-    wanted = ("mean_return", "error") if predicts else MEASURES
+    wanted = ("mean_return", "error") if predicts else MEASURES if study.learners else ("value",)
     shown = [name for name in wanted if any(name in row for row in summaries.values())]
-    counts = ["runs", *([] if predicts else ["looping"]), "diverged", "failed"]
+    counts = [
+        *["runs"] * bool(study.learners),
+        *([] if predicts else ["looping"]),
+        "diverged",
+        "failed",
+    ]
     counts = [name for name in counts if any(row[name] for row in summaries.values())]
-    rows = [["", *(MEASURES[name] for name in shown), *counts]]
+    rows = [["", *(_measure(study, name) for name in shown), *counts]]
     for label, row in summaries.items():
         estimates = (_estimate(study.arms[label], row, name) for name in shown)
         rows.append([label, *estimates, *(f"{row[name]:,}" for name in counts)])
-    known = next(iter(study.arms.values())).known
+    known = study.known
     for label, name in (("optimal policy", "best_value"), ("random policy", "random_value")):
         if name in known and "value" in shown:
             cells = (figure(known[name], 5) if measure == "value" else "" for measure in shown)
             rows.append([label, *cells, *[""] * len(counts)])
     notes = "In brackets: 95% intervals. ? marks what few runs, or equal ones, cannot tell."
+    if all("exact" in arm.known for arm in study.arms.values()):
+        notes = "All values are exact."
+    notes += _how_played(study)
     if "optimal" in shown and "time_limit" in known:
         notes += (
             "\nValues and the share optimal ignore the time limit; a run's grade has its score."
@@ -85,6 +99,23 @@ def tuning_text(tuning: Tuning) -> str:
     return f"{found}\n\n{measured}\n\n{advice}\n{printable(tuning.command)}"
 
 
+def _measure(study: Study, name: str) -> str:
+    if study.learners:
+        return MEASURES[name]
+    return "reward per step" if study.settings["average"] else "value"
+
+
+def _how_played(study: Study) -> str:
+    played = {label: arm.known for label, arm in study.arms.items() if "roll_outs" in arm.known}
+    if not played:
+        return ""
+    known = next(iter(played.values()))
+    episodes = f"{counted(len(study.seeds), 'run')} of {counted(known['roll_outs'], 'episode')}"
+    warm_up = f", after a warm-up of {known['warm_up']:,} steps" * bool(known["warm_up"])
+    notes = [printable(f"{label}: {note}") for label in played for note in played[label]["notes"]]
+    return "\n".join(["", f"Played on common random numbers: {episodes}{warm_up}.", *notes])
+
+
 def _settings(label: str, method: str) -> str:
     return method if method.partition("(")[0] == label.partition("(")[0] else f"{label}: {method}"
 
@@ -93,6 +124,8 @@ def _estimate(arm: Arm, row: dict[str, float], name: str) -> str:
     if name not in row:
         return "-"
     mean, low, high = row[name], row[f"{name}_low"], row[f"{name}_high"]
+    if "exact" in arm.known:
+        return f"{mean:.0%}" if name == "optimal" else figure(mean, 5)
     if name == "optimal":
         return f"{_percent(mean)}% ({math.floor(100 * low)}-{math.ceil(100 * high)}%)"
     if math.isinf(mean):
@@ -112,9 +145,11 @@ def _differences(study: Study) -> str:
     shown = compared[:MAX_DIFFERENCES]
     rows = [("", "", "", "difference", "95% interval", "won", "lost")]
     for row in shown:
-        measure = MEASURES[row["measure"]] + " *" * (row["by"] == "wins")
+        measure = _measure(study, row["measure"]) + " *" * (row["by"] == "wins")
         difference = estimate_text(row["difference"], row["low"], row["high"])
         counts = f"{row['wins']:,}", f"{row['losses']:,}"
+        if row["by"] == "exact":
+            difference, counts = (figure(row["difference"], 5), "exact"), ("", "")
         pair = f"{row['first']} - {row['second']}"
         rows.append((pair, measure, row["verdict"], *difference, *counts))
     lines = [table(rows, left=3)] if shown else []

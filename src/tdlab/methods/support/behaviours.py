@@ -13,6 +13,9 @@ from tdlab.values.task import Task
 
 
 class Behaviour(Part):
+    def at_step(self, t: int) -> None:
+        """Take note of the step within the episode."""
+
     def sample(self, s: int, rng: Random) -> int:
         raise NotImplementedError
 
@@ -29,8 +32,8 @@ class GivenPolicy(Behaviour):
     def __init__(self, policy: Array, task: Task) -> None:
         if not task.tabular or task.numbered:
             raise TdlabError(
-                "A policy table needs a fixed list of states. Use bins=..., or leave policy "
-                "unset to evaluate the random policy."
+                "A policy table needs a fixed list of states. Use bins=..., or give the policy "
+                "as a function or a dict."
             )
         everything = np.ones((task.n_states, task.n_actions), bool)
         policy = checked_policy(policy, everything if task.mask is None else task.mask)
@@ -64,6 +67,8 @@ class Greedy(Behaviour):
         return self.store.ranking(s)[2]
 
 
-def following(policy: Array | None, task: Task) -> Behaviour:
+def following(policy: Behaviour | Array | None, task: Task) -> Behaviour:
     """Follow a table, or else act at random."""
+    if isinstance(policy, Behaviour):
+        return policy
     return RandomPolicy(task) if policy is None else GivenPolicy(policy, task)
