@@ -2,9 +2,11 @@
 
 An interval that tdlab prints as unknown claims nothing, so it is counted apart: "Covers" is over
 those that are given. The exit status is 1 if a row that gives 100 or more covers under 92%.
+Arguments: the number of seeds, and then the names of any tables to run alone.
 (This file cannot be called coverage.py: Numba imports a module of that name.)
 """
 
+import contextlib
 import sys
 
 from common import header, row, use_one_core
@@ -13,6 +15,7 @@ use_one_core()
 
 import numpy as np
 import pandas as pd
+from scipy.stats import poisson
 
 import tdlab as td
 
@@ -93,6 +96,86 @@ def sized_roll_outs():
             grades = [run.grade(seed=seed) for seed in range(REPEATS)]
             episodes = round(np.median([grade.episodes for grade in grades]))
             report(name, steps, episodes, intervals=[g.interval for g in grades], truth=truth)
+
+
+def queue(load, start, pays_for_work=False):
+    """Each step is an arrival or a service. It costs 1 for each who waits, or pays 1 if any does."""
+    arrival = load / (1 + load)
+
+    def event(waiting, action, rng):
+        reward = min(waiting, 1) if pays_for_work else -waiting
+        return max(waiting + (1 if rng.random() < arrival else -1), 0), reward, False
+
+    return td.simulator(event, start=start, actions=[0])
+
+
+def fork(branch, action, rng):
+    """In time it settles for good on a branch: one in ten pays 10 a step, and the others 1."""
+    if branch == 0 and rng.random() < 0.001:
+        branch = 10 if rng.random() < 0.1 else 1
+    return branch, branch * rng.exponential(1.0), False
+
+
+def wheel(hour, action, rng):
+    """It pays 16 at every 16th step, and nothing is random."""
+    return (hour + 1) % 16, 16.0 * (hour == 0), False
+
+
+def averages():
+    """`evaluate` finds each warm-up itself. With no steady state, it should refuse every time."""
+    header("Long-run average of", "Median warm-up", "Refused", "Given", "Covers")
+    cases = {
+        "a queue at load 0.9, from 500": (queue(0.9, 500), -9),
+        "the same, paid for work": (queue(0.9, 500, pays_for_work=True), 0.9),
+        "a queue at load 0.9, from empty": (queue(0.9, 0), -9),
+        "two recurrent classes": (td.simulator(fork, start=0, actions=[0]), 1.9),
+        "a period of 16": (td.simulator(wheel, start=0, actions=[0]), 1),
+        "a queue at load 1.1": (queue(1.1, 0), -np.inf),
+        "a queue at load 1": (queue(1.0, 0), -np.inf),
+    }
+    for name, (env, truth) in cases.items():
+        found, repeats = [], REPEATS if np.isfinite(truth) else REPEATS // 25
+        for seed in range(repeats):
+            with contextlib.suppress(td.NoFiniteAnswerError):
+                found.append(td.evaluate(env, "random", average=True, seed=seed))
+        warm_up = f"{np.median([each.warm_up for each in found]):,.0f}" if found else "-"
+        intervals = [each.interval for each in found] or [(-np.inf, np.inf)]
+        refused = f"{repeats - len(found)} of {repeats}"
+        report(name, warm_up, refused, intervals=intervals, truth=truth)
+
+
+def paired_policies():
+    """Two base-stock rules for lost sales. The truth is from the same problem as a model."""
+
+    def after(state, order, demand):
+        left = max(state[0] - demand, 0)
+        return (min(left + state[1], 40), order), -(left + 4.0 * max(demand - state[0], 0))
+
+    def step(state, order, rng):
+        following, reward = after(state, order, rng.poisson(5.0))
+        return following, reward, False
+
+    def outcomes(state, order):
+        return [(p, *after(state, order, demand)) for demand, p in enumerate(chances)]
+
+    chances = poisson.pmf(range(36), 5.0)
+    env = td.simulator(step, start=(0, 0), actions=range(18), gamma=0.9, time_limit=200)
+    model = td.MDP.from_outcomes(outcomes, start=(0, 0), actions=range(18), gamma=0.9)
+    rules = {
+        level: {state: max(level - sum(state), 0) for state in model.states.names}
+        for level in (16, 17)
+    }
+    header("Base stock 16 less 17", "Half-width, paired", "Unpaired", "Given", "Covers")
+    for name, average in (("discounted", False), ("on average", True)):
+        (truth,) = td.compare(model, rules, average=average).compared()
+        intervals, unpaired = [], []
+        for seed in range(REPEATS):
+            study = td.compare(env, rules, average=average, runs=30, roll_outs=2, seed=seed)
+            intervals += [(each["low"], each["high"]) for each in study.compared()]
+            each_alone = study.summary()
+            unpaired.append(np.hypot(*(each_alone.value_high - each_alone.value_low)) / 2)
+        widths = (f"{np.median(half):.3f}" for half in (np.diff(intervals) / 2, unpaired))
+        report(name, *widths, intervals=intervals, truth=truth["difference"])
 
 
 PAIR = {"a": td.QLearning(alpha=0.5, epsilon=0.1), "b": td.Sarsa(alpha=0.5, epsilon=0.1)}
@@ -205,7 +288,8 @@ def logs_of_noise():
 
 
 if __name__ == "__main__":
-    tables = roll_outs, sized_roll_outs, studies, false_betters, false_optimals, logs_of_noise
-    for table in tables:
-        table()
+    tables = roll_outs, sized_roll_outs, averages, paired_policies, studies, false_betters
+    for table in (*tables, false_optimals, logs_of_noise):
+        if table.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            table()
     sys.exit(f"\nUnder 92%: {short_rows}" if short_rows else 0)

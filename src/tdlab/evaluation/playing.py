@@ -179,7 +179,7 @@ def roll_out(
     """Play episodes. For an `average`, they grow longer until their start no longer shows.
 
     One ends at a `horizon`, and is given up at `length`. Beyond the `fewest` episodes, none
-    begins once `steps` are taken. If `patient`, the state must settle as well as the reward.
+    begins once `steps` are taken. One that is `patient` waits longer, and for the state too.
     """
     warm_up = (warm_up or first_warm_up(env)) if average else 0
     length = None if average else horizon or length or episode_length(env)
@@ -189,9 +189,9 @@ def roll_out(
         )
         player, drift = loop.actor, Drift.NONE
         is_slow = env.live or (type(player.behaviour) is Asked and not player.behaviour.remembers)
-        is_last = warm_up >= (
-            LONGEST_COMPILED_WARM_UP if patient and not is_slow else LONGEST_WARM_UP
-        )
+        longest = LONGEST_COMPILED_WARM_UP if patient and not is_slow else LONGEST_WARM_UP
+        # Rewards may look steady while the state is still on its way.
+        of_state = patient or (compiled and not is_slow and 4 * warm_up < LONGEST_WARM_UP)
         with Driver(loop, compiled, checked) as driver:
             for goal in (min(FIRST_LOOK, episodes), episodes) if patient else (episodes,):
                 driver.aim(goal, steps)
@@ -200,9 +200,9 @@ def roll_out(
                     max(loop.episodes + (loop.steps > loop.episode_start), min(fewest, goal)), None
                 )
                 driver.finish()
-                if drift := player.windows.drift(of_state=patient):
+                if drift := player.windows.drift(of_state):
                     break
-        if not drift or is_last:
+        if not drift or warm_up >= longest:
             return replace(rolled_out(env, driver, horizon), drift=drift)
         warm_up *= 2
 
