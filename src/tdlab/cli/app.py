@@ -17,7 +17,7 @@ from tdlab.cli.strict import Strict
 if TYPE_CHECKING:
     from tdlab.util.types import Option
 
-TABLE = ("start", "terminal", "columns", "exact_labels")
+TABLE = ("start", "terminal", "columns", "exact_labels", "sheet", "encoding", "decimal")
 ENVIRONMENT = ("options", "gamma", *TABLE)
 SAVED_ENVIRONMENT = ("env", "options", *TABLE, "changed")
 SETTINGS = ("alpha", "epsilon", "beta", "temperature", "lam", "n", "planning", "settings")
@@ -158,7 +158,7 @@ def tune(
 
 @_command(*TABLE, "json", "csv")
 def fit(
-    log: Annotated[Path, typer.Argument(help="A CSV, TSV or Parquet file of logged steps.")],
+    log: Annotated[Path, typer.Argument(help="Logged steps: CSV, .xlsx, JSON Lines or Parquet.")],
     gamma: Annotated[float, typer.Option(help="The discount.")] = 0.99,
     ends: Annotated[
         str | None, typer.Option(help="How episodes end: terminated or truncated.")
@@ -167,6 +167,14 @@ def fit(
     unknown_value: Annotated[
         float | None, typer.Option(help="The value of a state that the log never leaves.")
     ] = None,
+    bins: Annotated[
+        list[str] | None,
+        typer.Option(help="Bin a state's column by a count or edges: age=10, or age=18,40,65."),
+    ] = None,
+    reward_on: Annotated[
+        str, typer.Option(help="The row that holds a step's reward: departure or arrival.")
+    ] = "departure",
+    blank_reward: Annotated[float | None, typer.Option(help="What a blank reward means.")] = None,
 ) -> None:
     """Find a cautious policy from a log of past decisions."""
 

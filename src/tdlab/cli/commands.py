@@ -135,8 +135,9 @@ def tune(given: Given, space: list[str] | None, **search: Option) -> Shown:
     (method,) = parsing.methods([name], given)
     tuning = td.tune(env, method, space=parsing.space(space), **search, **_studying(given))
     tuning.source = [str(given.source)]
-    for option in ("options", "start", "terminal", "columns"):
-        for value in getattr(given, option) or ():
+    for option in ("options", *parsing.TABLE_OPTIONS):
+        values = getattr(given, option) or ()
+        for value in [values] if isinstance(values, str) else values:
             tuning.source += [*given.flags(option), value]
     tuning.source += given.flags("exact_labels")
     tuning.method_name = name.partition(",")[0]
@@ -147,7 +148,7 @@ def fit(given: Given, log: Path, **options: Option) -> Shown:
     """Fit a policy to a log."""
     parsing.check_outputs(given, log)
     options |= parsing.table_options(given)
-    options["gamma"] = given.gamma
+    options |= {"gamma": given.gamma, "bins": parsing.bins(options["bins"])}
     return Shown.of(td.fit(log, **options))
 
 

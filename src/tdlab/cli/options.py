@@ -45,11 +45,17 @@ class Given:
         "A table's terminal state. Repeat for more.", ENV, metavar="LABEL"
     )
     columns: list[str] | None = _option(
-        "Your name for a column, as in reward=profit.", ENV, "--column", metavar="OURS=YOURS"
+        "Your name for a column: reward=profit, or state=stock,sky.",
+        ENV,
+        "--column",
+        metavar="OURS=YOURS",
     )
     exact_labels: bool = _option(
         "Keep labels apart that differ at all, as a and A do.", ENV, "--exact-labels", default=False
     )
+    sheet: str | None = _option("The sheet of an .xlsx file.", ENV, metavar="NAME")
+    encoding: str | None = _option("A text file's encoding, such as cp1252, if not UTF-8.", ENV)
+    decimal: str | None = _option("The decimal mark, . or , where a table is unclear.", ENV)
     changed: bool = _option(
         "The environment has changed on purpose.", ENV, "--changed", default=False
     )

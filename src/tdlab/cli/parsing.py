@@ -1,5 +1,6 @@
 """From the words of a command line to the library's objects."""
 
+import csv
 import runpy
 import sys
 from collections.abc import Iterable, Mapping
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from tdlab.studies.study import Study
     from tdlab.training.run import Run
 
+TABLE_OPTIONS = ("start", "terminal", "columns", "sheet", "encoding", "decimal")
+SPREAD = ("state", "next_state", "action", "episode")
 OUTPUTS = {"plot": PICTURES, "gif": (".gif",), "csv": (), "save": ()}
 
 
@@ -37,15 +40,25 @@ def pairs(words: Iterable[str] | None, flag: str) -> dict[str, str]:
 
 def table_options(given: Given) -> dict[str, Option]:
     """Return those of the options for a table that were given."""
-    options = {name: getattr(given, name) for name in ("start", "terminal", "exact_labels")}
-    options["columns"] = pairs(given.columns, "--column")
+    options = {name: getattr(given, name) for name in (*TABLE_OPTIONS, "exact_labels")}
+    options["columns"] = {
+        ours: next(csv.reader([text], skipinitialspace=True)) if ours in SPREAD and text else text
+        for ours, text in pairs(given.columns, "--column").items()
+    }
     return {name: value for name, value in options.items() if value}
+
+
+def bins(words: list[str] | None) -> Option:
+    """Read a count or edges for each named column, or one of those alone."""
+    if words and len(words) == 1 and "=" not in words[0]:
+        return parse_value(words[0])
+    return {name: parse_value(text) for name, text in pairs(words, "--bins").items()} or None
 
 
 def environment(word: str, given: Given) -> Environment:
     """Make the environment that a word and the options describe."""
     source, flags = from_script(word), table_options(given)
-    if given.start and not is_table(source):
+    if given.start and not is_table(source, flags):
         cells = list(map(parse_value, given.start))
         flags["start"] = cells[0] if len(cells) == 1 else cells
     if given.gamma is not None:
@@ -145,7 +158,7 @@ def source_of(given: Given) -> str | None:
 def saved(path: Path, given: Given) -> "Run | Study":
     """Load a file, with the environment and method that the command line names, if any."""
     source = source_of(given)
-    if not source and (flags := given.flags("options", "start", "terminal", "columns")):
+    if not source and (flags := given.flags("options", *TABLE_OPTIONS)):
         raise TdlabError(f"{flags[0]} describes an environment, so name that with --env.")
     env = environment(source, given) if source else None
     method = methods([given.method], Given())[0] if given.method else None

@@ -198,10 +198,11 @@ def _sheet_for(book: "Workbook", wanted: Wanted) -> str:
         or any(map(wanted.is_header, itertools.islice(_rows(book, name), MAX_TITLE_LINES)))
     ]
     if len(fitting) != 1:
+        problem = "Several sheets have the columns"
+        if not fitting:
+            problem = f"No sheet has {listed(wanted.required)}, or your names for them (--column)"
         raise TdlabError(
-            f"{'Several sheets have' if fitting else 'No sheet has'} the columns "
-            f"{listed(wanted.required)}. Choose from {listed(fitting or names)} with sheet= "
-            "(--sheet)."
+            f"{problem}. Choose from {listed(fitting or names)} with sheet= (--sheet)."
         )
     return fitting[0]
 
