@@ -154,6 +154,7 @@ def test_a_simulator_is_saved_resumed_and_graded_against_a_random_opponent(compi
     run = td.load("run.tdlab", env=game).resume()
     assert not compiled or np.array_equal(run.q, whole.q)
     assert run.values((2, 1))[1] == pytest.approx(-1)
+    assert td.evaluate(nim(), run).grade.mistakes == 0
     first, second = run.grade(200).seats
     assert (first.wins, first.losses, first.value) == (200, 0, 1)
     assert second.interval[0] < 0.75 < second.interval[1]  # Random play is right three times: 1/8.

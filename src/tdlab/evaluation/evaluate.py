@@ -1,6 +1,7 @@
 """`evaluate`: what a given policy earns."""
 
-from dataclasses import dataclass, fields
+import contextlib
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.sources import Source, make
 from tdlab.errors import NoFiniteAnswerError, TdlabError
+from tdlab.evaluation.games import GameGrade, exact_game_grade
 from tdlab.evaluation.matching import playable
 from tdlab.evaluation.playing import MAX_ROLL_OUTS, ROLL_OUTS, FixedPolicy, RollOuts, roll_out
 from tdlab.evaluation.solution import look_ahead
@@ -27,6 +29,7 @@ CLOCK = (
     "The state has no steady state: it keeps drifting, as a clock or a growing queue does. "
     "The reward per step had stopped changing."
 )
+SELF_PLAY = "The policy plays both seats, and the value is player 0's."
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +37,8 @@ class Evaluation(Display):
     """With a model, all is exact. Without, `value` is a mean of `episodes`, with a 95% `interval`.
 
     For the `average`, `value` is the reward per step after a `warm_up`, and `v` holds relative
-    values. `notes` say what else bears on the figure.
+    values. `notes` say what else bears on the figure. In a game the policy plays both seats, and
+    `grade` says exactly what a best response gains, if it is one action for each state of a model.
     """
 
     value: float
@@ -48,6 +52,7 @@ class Evaluation(Display):
     episodes: int | None = None
     warm_up: int | None = None
     notes: tuple[str, ...] = ()
+    grade: GameGrade | None = None
 
     @property
     def exact(self) -> bool:
@@ -56,8 +61,9 @@ class Evaluation(Display):
 
     def to_dict(self) -> dict[str, object]:
         """Return what `--json` prints."""
-        names = [each.name for each in fields(self) if each.name != "q"]
-        return {name: getattr(self, name) for name in (*names, "exact")}
+        names = [each.name for each in fields(self) if each.name not in ("q", "grade")]
+        graded = {"grade": self.grade.to_dict()} if self.grade else {}
+        return {name: getattr(self, name) for name in (*names, "exact")} | graded
 
     def __repr__(self) -> str:
         from tdlab.views.evaluation_text import evaluation_text
@@ -137,7 +143,11 @@ def exactly(
         v, _ = backward_induction(backups, model.n_states, gamma, horizon)
     q = None if horizon or average else look_ahead(mdp, gamma, v)
     value = float(model.from_start(rate if average else v))
-    return Evaluation(value, gamma, ends, None, v[: mdp.n_states], q, horizon, average)
+    found = Evaluation(value, gamma, ends, None, v[: mdp.n_states], q, horizon, average)
+    if mdp.is_game and table.ndim == 1 and horizon is None:
+        with contextlib.suppress(NoFiniteAnswerError):
+            found = replace(found, grade=exact_game_grade(mdp, table))
+    return replace(found, notes=(SELF_PLAY,) * mdp.is_game)
 
 
 def warm_up_for(env: Environment, policy: FixedPolicy, seed: int) -> tuple[int, tuple[str, ...]]:
@@ -167,7 +177,7 @@ def notes_on(result: RollOuts, env: Environment, horizon: int | None) -> tuple[s
     """Say what bears on the mean of some roll-outs."""
     if result.guesses == result.steps:
         raise TdlabError(f"The policy knows none of this environment's states, in {env.name}.")
-    notes = []
+    notes = [SELF_PLAY] * env.is_game
     if isinstance(env, MDP):
         notes.append("The policy draws random numbers or has a memory, so it was simulated.")
     if result.guesses:

@@ -22,4 +22,5 @@ def evaluation_text(result: Evaluation) -> str:
             lines.append("They are too few, too alike or too short to give an interval.")
     if result.ends and result.ends < SURE:
         lines.append(f"It ends with probability {figure(result.ends, 4)}.")
-    return "\n".join([*lines, *result.notes])
+    grade = [f"\n{result.grade!r}"] if result.grade else []
+    return "\n".join([*lines, *result.notes, *grade])
