@@ -109,6 +109,18 @@ def test_sheets():
         td.make(written(CSV, "text.xlsx"))
 
 
+def test_a_sheet_s_real_numbers_say_nothing_of_its_text():
+    def rewards(*cells, **options):
+        rows = [["state", "next_state", "reward"], *([i, 0, x] for i, x in enumerate(cells))]
+        return list(td.fit(workbook(A=rows), gamma=0, **options).v)
+
+    assert rewards(0.5, "1.200,5") == [0.5, 1200.5]
+    with refused("thousands comma"):
+        rewards(0.5, "1,200")
+    with refused("has a decimal point"):
+        rewards(1.125, "1,200", decimal=",")
+
+
 def test_limits_on_unpacking(monkeypatch):
     with refused("far-away"):
         td.make(workbook(A=[*CELLS, {"XFD": 1}]))
@@ -126,6 +138,7 @@ def test_limits_on_unpacking(monkeypatch):
         (["1,200.50", "1,200", "1.200"], [1200.5, 1200, 1.2]),
         (["$1,200", "($0.50)", "-$3", "$ -", "$(1,234,567)"], [1200, -0.5, -3, 0, -1234567]),
         (["1 200,5 €", "-3 €", "(1.200 €)"], [1200.5, -3, -1200]),
+        (["400.25-", "\uff10\uff0e\uff18"], [-400.25, 0.8]),
         (["1'200.5", "1,20,000"], [1200.5, 120000]),
         (["1,200", "5"], "decimal or a thousands comma"),
         (["€1.200", "5"], "decimal or a thousands point"),

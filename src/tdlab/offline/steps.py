@@ -8,13 +8,14 @@ import numpy as np
 from tdlab.core.signs import PLAYER_COLUMN
 from tdlab.envs.transitions import flags_of
 from tdlab.errors import TdlabError
+from tdlab.offline.amounts import check_counts, fill_rewards
 from tdlab.offline.order import CHAINED, holds_only_a_state, is_left, put_in_order, within_episode
 from tdlab.sheets.fields import BinnedLabels
 from tdlab.sheets.files import Opened
-from tdlab.sheets.headers import CLOCK, CLOCKS, FLAG, NUMBER, Wanted, how_to_ignore
+from tdlab.sheets.headers import CLOCK, CLOCKS, FLAG, NUMBER, Wanted
 from tdlab.sheets.reader import read_table
 from tdlab.sheets.sheet import BLANK, Sheet
-from tdlab.util.checks import check_size, number, one_of
+from tdlab.util.checks import check_size, one_of
 from tdlab.util.layout import counted
 from tdlab.util.types import Array, Label
 
@@ -29,7 +30,6 @@ KINDS = {
     "count": NUMBER,
     "weight": NUMBER,
 } | dict.fromkeys(CLOCKS, CLOCK)
-MAX_COUNT = 1e15
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,9 @@ def read_steps(
     is_end = flags_of(terminal, states)
     others = None if given.keys() & {"next_state", "step"} else _as_clocks(source, table)
     put_in_order(table, wanted, others, is_end)
-    _check_counts(table)
+    check_counts(table)
     _fold_last_states(table, one_of("reward_on", reward_on, ("departure", "arrival")) == "arrival")
-    _fill_rewards(table, blank_reward)
+    fill_rewards(table, blank_reward)
 
     s, closes, notes = given["state"], _last_rows(table), table.notes
     excused = terminal is not None or (values_unknown and "episode" not in given)
@@ -185,39 +185,6 @@ def _check_columns(table: Sheet) -> None:
     for name in ("terminated", "truncated"):
         if name in given and (given[name] == BLANK).all():
             table.ignore(name)
-
-
-def _check_counts(table: Sheet) -> None:
-    given = table.columns
-    if "count" in given:
-        count = given["count"]
-        wrong = (count < 0) | (count % 1 != 0) | (count.cumsum() > MAX_COUNT)
-        problem = "counts are whole numbers from 0, up to 1e15 in all. For relative weights, pass"
-        table.refuse(wrong, "count", f"{problem} columns={{'weight': ...}}.")
-        if "next_state" not in given:
-            varies = within_episode(table) & (np.diff(count) != 0)
-            problem = "the count changes within an episode, so add a next_state column."
-            table.refuse(varies, "count", f"{problem} {how_to_ignore(table.used['count'])}")
-        table.notes.append(f"Each row stands for as many steps as {table.used['count']!r} says.")
-    if "weight" in given:
-        table.refuse(given["weight"] < 0, "weight", "a weight cannot be negative.")
-        table.notes.append(
-            f"Rows are weighted by {table.used['weight']!r}. If it counts steps, name it as count."
-        )
-
-
-def _fill_rewards(table: Sheet, blank_reward: float | None) -> None:
-    """A log that never writes a reward of 0 leaves it blank. In any other, a blank is a gap."""
-    reward = table.columns["reward"]
-    blank, value = np.isnan(reward), number("blank_reward", blank_reward or 0)
-    if blank_reward is None and (0 in reward or "reward" in table.marks_gaps or blank.all()):
-        problem = "the cell is empty, or marks a gap. If such steps paid 0, pass blank_reward=0"
-        table.refuse(blank, "reward", f"{problem} (--blank-reward 0).")
-    if blank.any():
-        table.columns["reward"] = np.where(blank, value, reward)
-        table.notes.append(
-            f"Blank rewards were read as {value:g}: {counted(int(blank.sum()), 'row')}."
-        )
 
 
 def _last_rows(table: Sheet) -> Array:

@@ -18,7 +18,7 @@ UNREADABLE = 2
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.]* ?([ap]m)?", re.IGNORECASE)
 
 
-def sql_to_read(column: str, cell: str, kind: str, sql_type: str) -> list[str]:
+def sql_to_read(column: str, cell: str, kind: str, sql_type: str, is_typed: bool) -> list[str]:
     """Return the expressions that turn a column into arrays of numbers."""
     text = f"{cell}::VARCHAR"
     if role_of(kind) == "episode" and sql_type == "VARCHAR":  # Episode 1.0 is episode 1.
@@ -39,7 +39,7 @@ def sql_to_read(column: str, cell: str, kind: str, sql_type: str) -> list[str]:
     return [
         f"coalesce(try_cast(replace({text}, ',', '.') AS DOUBLE), 'nan') AS {column}",
         blank,
-        f"{sql_for_style(text)} AS {column}_style",
+        f"{sql_for_style(text, is_typed)} AS {column}_style",
     ]
 
 

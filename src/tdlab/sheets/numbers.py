@@ -17,6 +17,8 @@ from tdlab.util.types import Array
 WHOLE, POINT, COMMA, POINT_OR_THOUSANDS, COMMA_OR_THOUSANDS, BARE_POINT = range(6)
 DECIMAL, UNSURE = {".": POINT, ",": COMMA}, {".": POINT_OR_THOUSANDS, ",": COMMA_OR_THOUSANDS}
 NAMES = {".": "point", ",": "comma"}
+# The typographic minus and apostrophe, and the full-width forms of East Asian keyboards.
+PLAIN = {0x2212: "-", 0x2019: "'"} | {code + 0xFEE0: chr(code) for code in range(33, 127)}
 THOUSANDS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 CURRENCY = re.compile(r" ?((?:[A-Z]{1,2})?\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD) ?")
 WRITTEN = re.compile(
@@ -29,13 +31,17 @@ WRITTEN = re.compile(
 )
 
 
-def sql_for_style(text: str) -> str:
-    """Return the expression for the style of a number that DuckDB can read."""
+def sql_for_style(text: str, is_typed: bool) -> str:
+    """Return the expression for the style of a number that DuckDB can read.
+
+    A source that `is_typed` holds real numbers too, and their points say nothing of its text.
+    """
+    point = WHOLE if is_typed else POINT
     unsure = f"regexp_full_match({text}, '{THOUSANDS}')"
     return (
         f"(CASE WHEN contains({text}, ',') THEN if({unsure}, {COMMA_OR_THOUSANDS}, {COMMA}) "
-        f"WHEN {text} LIKE '%.___' THEN if({unsure}, {BARE_POINT}, {POINT}) "
-        f"WHEN contains({text}, '.') THEN {POINT} ELSE {WHOLE} END)::TINYINT"
+        f"WHEN {text} LIKE '%.___' THEN if({unsure}, {BARE_POINT}, {point}) "
+        f"WHEN contains({text}, '.') THEN {point} ELSE {WHOLE} END)::TINYINT"
     )
 
 
@@ -67,11 +73,11 @@ def mend_numbers(
 
 def _written(text: str) -> tuple[float, int]:
     """Return a number and its style. An unsure mark is read as the decimal one for now."""
-    text = " ".join(text.replace("\u2212", "-").replace("\u2019", "'").split())
+    text = " ".join(text.translate(PLAIN).split())
     text, priced = CURRENCY.subn("", text, count=1)
     if priced and text == "-":  # An accountant's zero.
         return 0.0, WHOLE
-    match = WRITTEN.fullmatch(re.sub(r"^\( ?(.*?) ?\)$", r"-\1", text))
+    match = WRITTEN.fullmatch(re.sub(r"^\( ?(.*?) ?\)$|^(.*)-$", r"-\1\2", text))
     if not match or (match["group"] and match["group"] == match["mark"]):
         return np.nan, WHOLE
     if match["fraction"]:
@@ -98,10 +104,12 @@ def settle_marks(
     def has(style: int) -> bool:
         return any(style in each for each in styles.values())
 
-    # Where commas separate cells, or all cells have three decimals, a plain 1.200 is 1.2.
+    # Where commas separate cells, or no cell is a whole number, a plain 1.200 is 1.2.
     for each in styles.values():
         is_odd = table.separator == ";" or (table.separator in ("\t", "|") and WHOLE in each)
-        each[each == BARE_POINT] = POINT_OR_THOUSANDS if is_odd or decimal else POINT
+        each[each == BARE_POINT] = (
+            POINT_OR_THOUSANDS if is_odd or (decimal and table.separator) else POINT
+        )
     decimal = decimal or next((mark for mark, style in DECIMAL.items() if has(style)), None)
     if decimal is None:
         advice = "Give the decimal mark, as decimal='.' or ',' (--decimal)."

@@ -49,7 +49,10 @@ def read_table(source: Opened, wanted: Wanted) -> Sheet:
             raise KeyboardInterrupt from None
         if "Invalid unicode" in str(error):
             raise not_text(name) from None
-        lines = [line for line in str(error).partition("Possible")[0].splitlines() if line.strip()]
+        if "non-record JSON" in str(error):
+            raise TdlabError(f"{name} is empty, or its rows are not JSON objects.") from None
+        said = re.sub(r' in file ".*?"', "", str(error)).partition("Possible")[0]
+        lines = [line for line in said.splitlines() if line.strip()]
         cause = " ".join(
             line[:200] for line in lines[:4] if not line.startswith(("Original Line", "LINE", " "))
         )
@@ -110,7 +113,7 @@ def _from_text(connection: Connection, source: Opened, wanted: Wanted) -> Sheet:
         return f"row {dialect.record_at(line)}" if source.width else f"line {line}"
 
     def read(file: Path, parallel: bool) -> Sheet:
-        table = Sheet(source.name, place, dialect.separator)
+        table = Sheet(source.name, place, "" if source.width else dialect.separator)
         places = _choose(table, dialect.header, wanted)
         raw = connection.sql(
             "FROM read_csv($path, auto_detect = false, header = false, skip = $skip, "
@@ -219,7 +222,9 @@ def _fill(table: Sheet, rows: Relation, places: dict[str, int], wanted: Wanted) 
     selected = [
         part
         for column, cell in cell_of.items()
-        for part in cells.sql_to_read(column, cell, wanted.kinds[column], types[cell])
+        for part in cells.sql_to_read(
+            column, cell, wanted.kinds[column], types[cell], not table.separator
+        )
     ]
     got = {k: np.asarray(v) for k, v in rows.project(", ".join(selected)).fetchnumpy().items()}
     _check_length(length := len(next(iter(got.values()))))
