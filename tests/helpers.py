@@ -10,7 +10,8 @@ import tdlab as td
 from tdlab.methods.catalogue import builtin_methods
 
 ROOT = Path(__file__).parent.parent
-METHODS = builtin_methods()
+# Each method costs several compilations here, so these have tests of their own.
+METHODS = {k: cls for k, cls in builtin_methods().items() if k not in ("lstd", "lspi", "tdc")}
 
 
 def python(*arguments, **options):

@@ -7,10 +7,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import METHODS, Scripted, same_state
+from helpers import Scripted, same_state
 from numpy.testing import assert_allclose
 
 import tdlab as td
+from tdlab.methods.catalogue import builtin_methods
 
 Spot = namedtuple("Spot", "x lap")
 LINE = {"bounds": [(0, 1), (0, 2)]}
@@ -85,13 +86,15 @@ def test_td_lambda_agrees_with_numpy(name, trace):
 def test_every_method_resumes_or_needs_a_table(name):
     features, options, _ = MAPS[name]
     env, learned = drifting(features, **options), []
-    for cls in METHODS.values():
+    for cls in builtin_methods().values():
         try:
             learned.append(td.train(env, cls, steps=12, seed=0, compiled=False))
         except td.TdlabError as error:
             assert "told apart" in str(error) or cls._average  # noqa: PT017
     assert len(learned) >= 18
-    for run in learned[::6]:
+    for run in learned[::6] + [
+        run for run in learned if isinstance(run.method, (td.LSTD, td.LSPI, td.TDC))
+    ]:
         run.save("run.tdlab")
         loaded = td.load("run.tdlab", env=env)
         assert_allclose(loaded.values(Spot(0.3, 1)), run.values(Spot(0.3, 1)))

@@ -28,6 +28,9 @@ from .methods.control import ControlMethod as ControlMethod
 from .methods.differential import DifferentialQLearning as DifferentialQLearning
 from .methods.differential import DifferentialSarsa as DifferentialSarsa
 from .methods.double import DoubleQLearning as DoubleQLearning
+from .methods.gradient import TDC as TDC
+from .methods.least_squares import LSPI as LSPI
+from .methods.least_squares import LSTD as LSTD
 from .methods.maxmin import MaxminQLearning as MaxminQLearning
 from .methods.monte_carlo import MonteCarlo as MonteCarlo
 from .methods.monte_carlo import MonteCarloPrediction as MonteCarloPrediction

@@ -301,8 +301,8 @@ def _check_exports(env: Environment | None, given: Given) -> None:
         from tdlab.views.animation import check_drawable
 
         check_drawable(env)
-    if env is not None and given.csv and not env.tabular:
-        raise TdlabError("Tiles have no table of states for --csv. Train with -o bins=...")
+    if env is not None and given.csv and not env.tabular and env.model is None:
+        raise TdlabError("Features have no table of states for --csv. Train with -o bins=...")
 
 
 def _studying(given: Given) -> dict[str, Option]:

@@ -64,6 +64,8 @@ def environment(word: str, given: Given) -> Environment:
     if given.gamma is not None:
         flags["gamma"] = given.gamma
     options = {name: parse_value(text) for name, text in pairs(given.options, "--option").items()}
+    if isinstance(options.get("features"), str):
+        options["features"] = from_script(options["features"])
     return td.make(source, **_joined(options, flags))
 
 

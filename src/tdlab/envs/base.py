@@ -9,6 +9,7 @@ from tdlab.core.loop import World
 from tdlab.core.random import Random
 from tdlab.errors import TdlabError
 from tdlab.features.encoder import Encoder
+from tdlab.features.maps import Listed
 from tdlab.util.checks import number, whole
 from tdlab.util.types import Array, Label, Observation, Option
 from tdlab.values.task import Task
@@ -26,10 +27,11 @@ MIN_CAP = 1000
 
 
 class Environment:
-    """A task with numbered actions, and states that are numbered, binned or tiled.
+    """A task with numbered actions, and states that are numbered, binned or described by features.
 
     `n_states` is None where states are numbered as they are first seen, and counts features
-    where it is not `tabular`. `model` is None unless the exact transitions are known.
+    where it is not `tabular` and has no model. `model` is None unless the exact transitions
+    are known.
     """
 
     n_states: int | None
@@ -40,6 +42,8 @@ class Environment:
     # Whether steps run in Python, where tdlab can neither copy nor save the state.
     live = False
     tabular = True
+    # Those on which methods learn a model. Other environments have them in their encoding.
+    features: Listed | None = None
     # Makes the Gymnasium environment that this one copies or steps, to draw or export it.
     original: Callable[..., GymEnv] | None = None
     # Gives the action mask of any observation, where that can be asked.
@@ -85,7 +89,8 @@ class Environment:
 
     def describe_states(self) -> str:
         """Say in a few words what the states are."""
-        return f"{self.n_states:,} states"
+        features = f" by {self.features.encoding.describe()}" if self.features else ""
+        return f"{self.n_states:,} states{features}"
 
     def with_settings(self, gamma: float | None = None, time_limit: int | None = None) -> Self:
         """Return a copy with another gamma or time limit."""

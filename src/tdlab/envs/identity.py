@@ -51,6 +51,8 @@ def identity_of(env: Environment) -> Identity:
         states = {"kind": "model", "states": digest(_of_labels(env.states), hidden)}
         if env.signs is not None:
             states |= {"kind": "model of a game", "players": digest_of_array(env.signs)}
+        listed = (env.features.indices, env.features.values) if env.features else ()
+        states["features"] = digest(*map(digest_of_array, listed))
         return states | actions | env.model.remembered("identity", lambda: _of_model(env.model))
     assert isinstance(env, Observed)
     with _global_generators_kept():

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, TypeAlias
 from tdlab.envs.base import Environment
 from tdlab.envs.builtin.gridworlds import gridworld
 from tdlab.envs.builtin.textbook import BUILT_IN
+from tdlab.envs.featured import with_features
 from tdlab.envs.flags import flag, with_flags
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import TdlabError
+from tdlab.features.bases import Basis, Function
 from tdlab.util.checks import not_text, one_of, whole
 from tdlab.util.types import Label, Option
 
@@ -42,6 +44,8 @@ def make(source: Source, **options: Option) -> Environment:
     if time_limit is not None:
         time_limit = whole("time_limit", time_limit)
     if isinstance(source, Environment):
+        if "features" in options:
+            source = with_features(source, options.pop("features"), options.pop("bounds", None))
         if options:
             raise TdlabError(f"Give {', '.join(options)} when the environment is first made.")
         if source.live and (time_limit or 0) > (source.time_limit or 2**62):
@@ -69,7 +73,7 @@ def is_table(source: object, options: Container[str] = ()) -> bool:
 def from_spec(spec: dict[str, Option]) -> Environment:
     """Rebuild a saved environment. It opens no file, and imports nothing that the spec names."""
     if "map" in spec:
-        env: Environment = gridworld(spec["map"], **spec["options"])
+        env = _build(functools.partial(gridworld, spec["map"]), "A map", spec["options"])
         env.spec = spec
         return env
     if not _is_known(spec["name"]):
@@ -139,20 +143,28 @@ def _build(
     parameters = inspect.signature(declared).parameters
     known = [name for name in parameters if name not in ("width", "height", "name")]
     options = with_flags(declared, options)
+    features = options.pop("features", None)
+    bounds = None if features is None else options.pop("bounds", None)
     keeps_mask = flag("mask", options.pop("mask", True))
     for name in options:
         one_of(f"option for {what}:", name, dict.fromkeys([*known, "gamma", "time_limit"]))
     env = builder(**options)
     if not keeps_mask and (env.model is None or env.model.is_masked):
         raise TdlabError(f"{what} does not say what its masked actions do, so it needs its mask.")
-    return env
+    return env if features is None else with_features(env, features, bounds)
 
 
 def _spec(source: dict[str, str], options: dict[str, Option]) -> dict[str, Option] | None:
     try:
-        return source | {"options": json.loads(json.dumps(options, default=lambda a: a.tolist()))}
+        return source | {"options": json.loads(json.dumps(options, default=_as_data))}
     except (AttributeError, TypeError):
         return None
+
+
+def _as_data(value: Option) -> object:
+    """Code is no data, so an option that holds some raises AttributeError."""
+    is_plain_basis = isinstance(value, Basis) and not isinstance(value, Function)
+    return value.to_json() if is_plain_basis else value.tolist()
 
 
 def _suffix(source: object) -> str:

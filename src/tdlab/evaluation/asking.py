@@ -52,7 +52,18 @@ class Asked(Behaviour, Stateful):
                 (self.known[s],) = shares
             cells[ANSWER] = _drawn(shares, cells[DRAW])
 
-        self.ask = Callback(ask)
+        def weigh(s: int) -> None:
+            allowed = self.actions.mask[s] if is_masked else everything
+            shares = policy.shares(observe(s), int(cells[STEP]), env.actions, allowed)
+            self.odds[:] = 0.0 if shares else allowed / allowed.sum()
+            self.odds[list(shares)] = list(shares.values())
+
+        self.odds = np.zeros(task.n_actions)
+        self.ask, self.ask_odds = Callback(ask), Callback(weigh)
+
+    def weigh(self, s: int) -> None:
+        """Write the probabilities of the actions into `odds`."""
+        call_python(self.ask_odds, s)
 
     def at_step(self, t: int) -> None:
         self.exchange[STEP] = t

@@ -9,7 +9,10 @@ from tdlab.core.loop import Actor, Loop
 from tdlab.core.random import PLAYER, Random
 from tdlab.core.signs import PLAYER_COLUMN
 from tdlab.envs.base import Environment
+from tdlab.errors import TdlabError
 from tdlab.evaluation.playing import FixedPolicy
+from tdlab.features.bases import Tiling
+from tdlab.features.encoder import Encoder
 from tdlab.jit.parts import lengthened
 from tdlab.methods.support.behaviours import Behaviour
 from tdlab.util.checks import check_size
@@ -72,7 +75,10 @@ def log_frame(loop: Loop[Recorder], env: Environment) -> "pd.DataFrame":
     from tdlab.util.columns import label_column
 
     log, encoder = loop.actor.log[: loop.actor.size], env.encoder(loop.world)
-    states = label_column(encoder.labels() if env.tabular else range(len(encoder)))
+    basis = encoder.encoding.basis if isinstance(encoder, Encoder) else None
+    if basis and not isinstance(basis, Tiling):
+        raise TdlabError("These features give no name to a state. Log steps of run.act yourself.")
+    states = label_column(range(len(encoder)) if basis else encoder.labels())
     return pd.DataFrame(
         {
             "episode": np.append(0, (log[:, TERMINATED] | log[:, TRUNCATED]).cumsum())[:-1],

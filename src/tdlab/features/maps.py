@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -29,7 +30,8 @@ class FeatureMap(Discretiser):
 
     def allocate(self, width: int, lookback: int, binary: bool) -> None:
         check_size(lookback + 2, width)
-        self.width, self.binary = Fixed(width), Fixed(binary)
+        self.width: int = Fixed(width)
+        self.binary: int = Fixed(binary)
         self.indices = np.zeros((lookback + 2, width), np.int64)
         if not binary:
             self.indices[:] = np.arange(width)
@@ -138,3 +140,38 @@ class Bumps(FeatureMap):
             total += self.values[s, i]
         for i in range(self.width):
             self.values[s, i] /= total
+
+
+class Listed(FeatureMap):
+    """What another map gives for each state of a model. A rule knows a state by its own number."""
+
+    def __init__(
+        self,
+        source: FeatureMap,
+        encoding: Encoding,
+        n_states: int,
+        acting: Array,
+        rows: Iterable[Features],
+    ) -> None:
+        from scipy import sparse
+
+        self.encoding, self.width, self.binary = encoding, int(source.width), bool(source.binary)
+        indices, values = (
+            np.zeros((n_states, self.width), np.int64),
+            np.zeros((n_states, self.width)),
+        )
+        for s, row in zip(acting, rows, strict=True):
+            indices[s], values[s] = row
+        self.indices, self.values, self.latest = (
+            shared(indices),
+            shared(values),
+            shared(source.latest),
+        )
+        parts = values.flatten(), indices.flatten(), np.arange(n_states + 1) * self.width
+        self.matrix = sparse.csr_array(parts, (n_states, encoding.n_states))
+
+    def by_state(self, weights: Array) -> Array:
+        """Return each state's values, which are 0 where it is terminal. Runs may be stacked."""
+        by_feature = np.moveaxis(weights, -2, 0)
+        values = self.matrix @ by_feature.reshape(len(by_feature), -1)
+        return np.moveaxis(values.reshape(-1, *by_feature.shape[1:]), 0, -2)

@@ -137,6 +137,14 @@ class Method(Part):
         """Return a step's rough cost, where Q-learning's is 1. It scales the default budget."""
         return 1.0
 
+    def _policies(self) -> dict[str, Option]:
+        """Return the settings that are policies, which must be matched to an environment."""
+        return {}
+
+    def _affordable(self, task: Task) -> float:
+        """Return the most steps for a default budget. Each costs more with more active features."""
+        return 1e8 / task.features.width if task.features else np.inf
+
     def _attach(self, task: Task) -> None:
         """Give the working copy what `setup` and the rule rely on."""
         self.rng: Random

@@ -24,10 +24,13 @@ class PredictionMethod(Method):
     def defaults(self, task: Task) -> dict[str, Option]:
         return {"alpha": Visits(power=0.6) if task.tabular else Linear(0.1, 0.0)}
 
+    def _policies(self) -> dict[str, Option]:
+        return {"policy": self.policy}
+
     def _attach(self, task: Task) -> None:
         super()._attach(task)
         self.v = task.state_values(self.initial)
-        self._behaviour = following(self.policy, task)
+        self._behaviour = following(self.policy, task.by_state)
 
     def _estimates(self) -> Estimates:
         return Estimates(v=self.v.table())

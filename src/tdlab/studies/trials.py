@@ -71,7 +71,8 @@ class Trial:
 
     @property
     def can_batch(self) -> bool:
-        is_asked = isinstance(self.plan.followed, FunctionPolicy)  # It reads one run's world.
+        # A function is asked about one run's world.
+        is_asked = any(isinstance(each, FunctionPolicy) for each in self.plan.policies.values())
         return self.plan.compiled and can_compile() and not (self.plan.env.live or is_asked)
 
     def loop(self, seed: int) -> Loop[Learner]:

@@ -15,9 +15,9 @@ MOST_LIVE_STEPS = 1_000_000
 
 
 def default_method(env: Environment, average: bool = False) -> Method:
-    """Bins and tiles blur states together, and a model counted over them would mislead."""
-    if env.is_game:
-        return classic_method(env)
+    """Bins and features blur states together, and a model counted over them would mislead."""
+    if env.is_game or env.features:
+        return classic_method(env, average)
     if not (isinstance(env, Observed) and not all(axis.exact for axis in env.encoding.axes)):
         return OptimisticDyna(average=average)
     return classic_method(env, average)

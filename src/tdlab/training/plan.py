@@ -20,7 +20,6 @@ from tdlab.methods.base import Method, name_of, with_defaults
 from tdlab.methods.catalogue import MethodLike, as_method
 from tdlab.methods.learner import Learner
 from tdlab.methods.optimistic_dyna import OptimisticDyna
-from tdlab.methods.prediction import PredictionMethod
 from tdlab.methods.support.schedules import Budget
 from tdlab.saving.schema import Settings, saved_setting
 from tdlab.training.defaults import MOST_LIVE_STEPS, default_budget, default_method, for_average
@@ -55,13 +54,14 @@ class Plan:
         world = self.env.world(Random(seed, WORLD), self.random_starts, kept)
         if snapshot is not None:
             world.restore(snapshot.environment)
-        task = self.env.task(world, self.time_limit if restarts else NEVER)
+        task = self.env.task(world, self.time_limit if restarts else NEVER).on(self.env.features)
         task = dataclasses.replace(task, lookback=lookback, guarded=guarded, live=self.env.live)
         method = self.method
-        if isinstance(self.followed, FunctionPolicy):
-            steps = self.compiled * (self.budget.steps or NEVER)
-            behaviour = asking(self.followed, self.env, world, task, steps)
-            method = Method.replace(method, policy=behaviour)
+        for name, policy in self.policies.items():
+            if isinstance(policy, FunctionPolicy):
+                steps = self.compiled * (self.budget.steps or NEVER)
+                behaviour = asking(policy, self.env, world, task, steps)
+                method = Method.replace(method, **{name: behaviour})
         learner = Learner(method, task, self.budget, seed)
         curve = curve or Curve(min(self.budget.episodes or 1024, 2**16))
         loop = Loop(world, learner, curve, self.time_limit, self.stop, restarts)
@@ -72,10 +72,14 @@ class Plan:
         return loop
 
     @cached_property
+    def policies(self) -> dict[str, Array | FunctionPolicy | None]:
+        """Those that a prediction method was given, by the names of their settings."""
+        return {name: matched(policy, self.env) for name, policy in self.method._policies().items()}
+
+    @property
     def followed(self) -> Array | FunctionPolicy | None:
-        """The policy that a prediction method was given."""
-        policy = self.method.policy if isinstance(self.method, PredictionMethod) else None
-        return matched(policy, self.env)
+        """The policy whose values a prediction method learns."""
+        return self.policies.get("policy")
 
     @cached_property
     def settings(self) -> Settings:
@@ -127,15 +131,15 @@ def plan_run(
             f"{env.name} cuts its own episodes off at {env.time_limit} steps. "
             f"Make it with td.make(..., time_limit={cap})."
         )
-    task = env.task(env.world(Random(0, WORLD), random_starts), cap)
+    task = env.task(env.world(Random(0, WORLD), random_starts), cap).on(env.features)
     chosen = default_method(env, average) if method is None else as_method(method)
     if average and not chosen._average:
         chosen = for_average(chosen)
     if isinstance(env, MDP) and chosen._average:
         require_endless(env.model)
-    if isinstance(chosen, PredictionMethod):
-        if not isinstance(followed := matched(chosen.policy, env), FunctionPolicy):
-            chosen = Method.replace(chosen, policy=followed)
+    for name, policy in chosen._policies().items():
+        if not isinstance(followed := matched(policy, env), FunctionPolicy):
+            chosen = Method.replace(chosen, **{name: followed})
         elif isinstance(env, MDP):
             raise TdlabError(
                 "This policy draws random numbers or has a memory, so it has no exact values to "
@@ -145,6 +149,8 @@ def plan_run(
     effort = chosen._effort() if share == 1 else 1.0  # A study gives all methods the same steps.
     given = Budget(episodes, steps, seconds)
     budget = given or default_budget(task, env.live, compiled, share, effort)
+    if not given and (budget.steps or 0) > chosen._affordable(task):
+        budget = Budget(steps=int(float(f"{chosen._affordable(task):.2g}")))
     EarlyStopping(stop)
     settles = isinstance(chosen, OptimisticDyna) and not (given or stop) and share == 1
     if settles and env.live and compiled:  # It seldom needs all of a cap, so that can be higher.

@@ -114,7 +114,8 @@ class Run(Learned, TableDisplay):
     @cached_property
     def memory(self) -> dict[str, State]:
         """The rule's stores, arrays and numbers by its own names, and its settings' last values."""
-        learner, rows = self.snapshot.learner, len(self.encoder)
+        learner = self.snapshot.learner
+        rows = len(self.encoder) if isinstance(self.encoder, Encoder) else None
         stores = {
             name: np.array(store)[:, :rows] if isinstance(store, list) else store[:rows]
             for name, store in learner["stores"].items()

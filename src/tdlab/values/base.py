@@ -71,7 +71,7 @@ class ActionValues(ActionMask):
         # Users' rules get their indices checked. Ours are tested with checks on instead.
         self.guarded = Fixed(guarded)
         # Whether every feature is 1.
-        self.binary = Fixed(True)
+        self.binary: int = Fixed(True)
 
     def row(self, s: int, i: int) -> int:
         raise NotImplementedError
@@ -180,7 +180,7 @@ class StateValues(Stateful):
         return self.store.table()[..., 0]
 
     def snapshot(self) -> State:
-        return self.table().copy()
+        return self.store.snapshot()[..., 0].copy()
 
     def restore(self, state: State) -> None:
         self.store.restore(state[:, None])

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tdlab.features.maps import FeatureMap
+from tdlab.core.state import State
+from tdlab.features.maps import FeatureMap, Listed
 from tdlab.jit.parts import Fixed
 from tdlab.util.types import Array
 from tdlab.values.base import ActionValues
@@ -27,8 +28,18 @@ class LinearValues(ActionValues):
         super().__init__(Fixed(shape[1]), mask, guarded)
         self.width, self.binary = features.width, features.binary
         self.rows, self.values, self.latest = features.indices, features.values, features.latest
-        self.lookback = lookback
+        self.by_state = features.by_state if isinstance(features, Listed) else None
+        self.lookback = len(self.rows) if self.by_state else lookback
         self.weights = np.full(shape, initial)
+
+    def table(self) -> Array:
+        return self.by_state(self.weights) if self.by_state else self.weights
+
+    def snapshot(self) -> State:
+        return self.weights.copy()
+
+    def restore(self, state: State) -> None:
+        self.weights[...] = state.reshape(self.weights.shape)
 
     def row(self, s: int, i: int) -> int:
         return self.rows[s, i]

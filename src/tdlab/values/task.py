@@ -1,13 +1,13 @@
 """What a method may know about its task, and the stores that fit it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tdlab.core.signs import Signs, signed
 from tdlab.errors import TdlabError
-from tdlab.features.maps import FeatureMap
+from tdlab.features.maps import FeatureMap, Listed
 from tdlab.util.checks import check_size
 from tdlab.util.types import Array
 from tdlab.values.base import ActionValues, StateValues
@@ -58,6 +58,21 @@ class Task:
         """Whether states may be added or the mask may change."""
         return self.numbered or (self.mask is not None and self.mask.flags.writeable)
 
+    @property
+    def by_state(self) -> "Task":
+        """The task as a policy table sees it. A model's states stay listed under its features."""
+        if not isinstance(self.features, Listed):
+            return self
+        return replace(self, n_states=self.n_indices, features=None)
+
+    def on(self, features: Listed | None) -> "Task":
+        """Return it with a model's features, if there are any."""
+        return (
+            replace(self, n_states=features.matrix.shape[1], features=features)
+            if features
+            else self
+        )
+
     def action_values(self, initial: ArrayLike = 0.0, remembering: bool = True) -> ActionValues:
         """Return a new store, indexed `[s, a]`. Python may write one that is not `remembering`."""
         shape = self.n_states, self.n_actions
@@ -72,7 +87,7 @@ class Task:
         if not self.tabular:
             raise TdlabError(
                 f"{what} needs states that can be told apart, and features overlap. "
-                "Make the environment with bins=... instead."
+                "Make the environment without features, or with bins=..."
             )
 
     def _store(

@@ -68,11 +68,7 @@ def from_gymnasium(
         dynamics: Callable[[], Dynamics]
         example = functools.cache(lambda: checked_reset(undisturbed(env), 0)[0])
         has_twin = _has_twin(env, kind)
-        read = (
-            state_reader(np.zeros(env.observation_space.shape or 1, np.float32))
-            if has_twin
-            else None
-        )
+        read = state_reader(np.zeros(env.observation_space.shape or 1)) if has_twin else None
         if read and given.get("features") is not None:  # What does not compile needs live steps.
             has_twin = compiles(as_basis(given["features"]), read, example)
         if has_twin:
