@@ -99,7 +99,7 @@ def sized_roll_outs():
 
 
 def queue(load, start, pays_for_work=False):
-    """Each step is an arrival or a service. It costs 1 for each who waits, or pays 1 if any does."""
+    """A step is an arrival or a service. It costs 1 for each who waits, or pays 1 if any does."""
     arrival = load / (1 + load)
 
     def event(waiting, action, rng):

@@ -210,6 +210,9 @@ def test_prediction_follows_a_function_on_a_simulator_and_after_loading(tmp_path
     assert run.values((0, 0)) == pytest.approx(td.evaluate(MODEL, up_to(2)).value, abs=0.4)
     run.save(tmp_path / "run")
     assert td.load(tmp_path / "run", env=PLAIN, method=method).resume(steps=9).steps == 6009
+    options |= {"runs": 1, "steps": 9, "roll_outs": 1, "workers": 1, "save": tmp_path / "study"}
+    one, other = (td.compare(PLAIN, td.TD0(policy=up_to(level)), **options) for level in (0, 2))
+    assert one.summary().mean_return[0] != other.summary().mean_return[0]
     lost = td.load(tmp_path / "run", env=PLAIN)
     for use in (lost.grade, lambda: lost.resume(steps=9)):
         with pytest.raises(td.TdlabError, match=r"Pass it again"):

@@ -17,6 +17,7 @@ from tdlab.evaluation.solution import Solution
 from tdlab.features.encoder import Encoder
 from tdlab.features.encoding import Axis, Encoding
 from tdlab.features.spaces import dimensions_of
+from tdlab.methods.base import Method
 from tdlab.util.types import Array, Label, Observation
 
 # A function is taken for a table if it gives the same answers in about this many more calls.
@@ -29,6 +30,11 @@ def matched(
     """Return a table in the environment's numbering, a function to ask, or None for "random"."""
     if policy is None or (isinstance(policy, str) and policy == "random"):
         return None
+    if isinstance(policy, (str, type, Method)):
+        raise TdlabError(
+            f"A policy is a function, a dict, a table, a run, a solution, a fit or 'random', not "
+            f"{policy!r}. A method must be trained first, and a saved run opened with td.load."
+        )
     function = as_function(policy, horizon)
     if isinstance(env, MDP):
         if function is None or function.is_table:

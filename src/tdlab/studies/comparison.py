@@ -12,12 +12,13 @@ from typing import TypeAlias
 import numpy as np
 
 from tdlab.core.driver import LANES, Batch, Driver
-from tdlab.core.policy import PolicyLike
+from tdlab.core.policy import FunctionPolicy, PolicyLike
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.core.stopping import StopRule
 from tdlab.envs.base import Environment
 from tdlab.envs.identity import Identity, difference, identity_of
 from tdlab.envs.observed import Observed
+from tdlab.envs.reach import Reach
 from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
 from tdlab.evaluation.evaluate import checked_horizon, warm_up_for
@@ -246,8 +247,11 @@ def _identity(env: Environment, trials: Sequence[Trial]) -> Identity:
     identity = identity_of(env)
     if not trials:
         return identity
-    for trial in trials:
+    for i, trial in enumerate(trials):
         identity |= rule_identity(trial.plan)
+        if isinstance(trial.plan.followed, FunctionPolicy):
+            reach = Reach(trial.plan.followed.choose)
+            identity[f"data:the policy of method {i + 1}"] = digest(reach.code, reach.data)
     tables = [vars(trial.plan.method).values() for trial in trials]
     contents = [x.tobytes() for each in tables for x in each if isinstance(x, np.ndarray)]
     if trials[0].warm_up:
