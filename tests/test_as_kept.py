@@ -241,6 +241,8 @@ def test_shapes_of_a_log(seed):
     ("text", "words"),
     [
         ("state,reward,customer_id\na,1,7\nb,1,8", "which rows belong together"),
+        ("date,who,state,reward\n2024-01-01,p,a,1\n2024-01-01,q,b,2", "'who' may say which rows"),
+        ("month,state,reward\n1,a,1\n2,b,1\n1,a,1\n2,a,1", "'month' starts again"),
         ("state,reward\na,0\nb,\na,1", "line 3.*blank_reward=0"),
         ("state,reward\na,2\nb,NA\na,1", "line 3.*blank_reward=0"),
         ("state,reward,step\na,1,5\nb,1,7\na,1,5\nb,1,6", "repeats out of order"),

@@ -59,7 +59,8 @@ def holds_only_a_state(table: Sheet, places: Array) -> Array:
 
 def _number_episodes(table: Sheet, is_end: Array) -> None:
     """With neither episodes nor next states, the log is one run, broken at ends and restarts."""
-    for name in filter(names_an_owner, table.unclaimed):
+    shares_times = bool(_clocks(table)) and _ties(table, FORWARD)
+    for name in (name for name in table.unclaimed if shares_times or names_an_owner(name)):
         raise TdlabError(
             f"{table.name} has no episode or next_state column, but {name!r} may say which rows "
             "belong together. If so, pass columns={'episode': ...} or --column episode=NAME. "
@@ -68,7 +69,12 @@ def _number_episodes(table: Sheet, is_end: Array) -> None:
     flagged = _flagged(table, FORWARD)
     closing = holds_only_a_state(table, np.append(False, flagged[:-1]))
     closes = (flagged & ~np.roll(closing, -1)) | closing | is_end[table.columns["state"]]
-    closes[:-1] |= _descents(table, FORWARD)
+    restarts = _descents(table, FORWARD)
+    if "step" not in table.columns and (restarts & ~closes[:-1]).any():  # It may be a month.
+        name = table.used.get("time") or table.used["date"]
+        advice = f"If it counts each episode's steps, pass columns={{'step': {name!r}}}"
+        raise _doubt(table, name, f"starts again. {advice} or --column step=NAME")
+    closes[:-1] |= restarts
     table.columns["episode"] = np.append(0, closes[:-1].cumsum())
     runs = counted(int(table.columns["episode"][-1]) + 1, "run")
     table.notes.append(f"With no episode or next_state, each row leads to the next, in {runs}.")
@@ -143,16 +149,17 @@ def _by_clocks(table: Sheet) -> Order:
 
 def _by_clocks_alone(table: Sheet, written: list[Order]) -> Order:
     """A count of steps may start again with each episode. Any other clock orders the whole log."""
-    given = table.columns
-    firsts = [clock == clock.min() for clock in _clocks(table) if clock.min() in (0, 1)]
-    restarts = np.any([*firsts, np.zeros(len(table), bool)], axis=0)
+    restarts = np.zeros(len(table), bool)
+    for clock in _clocks(table):
+        if clock.min() in (0, 1) and len(np.unique(clock)) < len(clock):
+            restarts |= clock == clock.min()
     for order in written:
         if restarts[order][1:][_descents(table, order)].all():
             return order
     order = _sorted(table, written[0])
     if _ties(table, order) or not restarts[order][1:][_descents(table, order)].all():
-        clock = next(table.used[name] for name in CLOCKS if name in given)
-        raise _doubt(table, clock, "repeats out of order. Add an episode or a next_state column")
+        name = next(table.used[name] for name in CLOCKS if name in table.columns)
+        raise _doubt(table, name, "repeats out of order. Add an episode or a next_state column")
     return order
 
 

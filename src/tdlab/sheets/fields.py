@@ -102,10 +102,14 @@ def _binned(values: Array, bins: Bins, name: str) -> tuple[Array, list[float]]:
         cuts = cuts.round(3 - int(np.floor(np.log10((high - low) / (len(cuts) + 1) or 1))))
     else:
         cuts = np.asarray(bins)
-        if cuts.ndim != 1 or cuts.dtype.kind not in "iuf" or not (np.diff(cuts) > 0).all():
+        if cuts.ndim != 1 or cuts.dtype.kind not in "iuf" or not _rises(cuts):
             raise TdlabError(f"bins must be a count, or a rising list of edges, not {bins!r}.")
     edges = np.unique(np.append(cuts, min([low, *cuts])))
     return np.where(np.isnan(values), BLANK, np.digitize(values, edges) - 1), edges.tolist()
+
+
+def _rises(cuts: Array) -> bool:
+    return bool((np.diff(cuts) > 0).all()) and not np.isnan(cuts).any()
 
 
 def _as_numbers(labels: list[Label]) -> list[Label]:

@@ -238,7 +238,8 @@ class Wanted:
             return ". tdlab uses only the reward, so subtract from that any cost that it lacks."
         fields = "|".join(re.escape(_letters(each)) for each in self.given.get("state", ()))
         later = rf"(next|new|to|end)({fields})|({fields})(next|new|after|2|')"
-        if fields and "next_state" in missing and re.fullmatch(later, _letters(name)):
+        is_next = re.fullmatch(later, _letters(name)) or _letters(name) == "nextstate"
+        if fields and "next_state" in missing and is_next:
             return (
                 ", which may hold the next state. If so, list the next state's columns as you do "
                 "the state's: columns={'next_state': ...} or --column next_state=NAMES."

@@ -160,7 +160,8 @@ def _keeps_labels(kind: str) -> bool:
 def _json_rows(connection: Connection, path: str) -> Relation:
     """DuckDB finds the keys. Text stays text, though it look like a date."""
     query = "FROM read_json($path, records = true, hive_partitioning = false, {})"
-    found = connection.sql(query.format("sample_size = -1"), params={"path": path})
+    every_key = "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0"
+    found = connection.sql(query.format(every_key), params={"path": path})
     types = {
         name: "JSON" if re.search(r"[\[(]", kind) else kind if kind in JSON_TYPES else "VARCHAR"
         for name, kind in zip(found.columns, map(str, found.types), strict=True)

@@ -65,9 +65,13 @@ def model_from_dict(
     P: Mapping[Label, Label], start: Label
 ) -> tuple[Model, list[Label], list[Label]]:
     """`P[s][a]` lists outcomes. Return the model, its states and its actions."""
-    if not all(isinstance(row, (Mapping, list, tuple)) for row in P.values()) or not P:
-        raise TdlabError("P[s][a] must list (probability, next_state, reward[, terminated]).")
-    rows = {s: row if isinstance(row, Mapping) else dict(enumerate(row)) for s, row in P.items()}
+    rows = {s: dict(enumerate(row)) if isinstance(row, list) else row for s, row in P.items()}
+    lists = (row.values() if isinstance(row, Mapping) else [None] for row in rows.values())
+    if not P or not all(isinstance(to, (list, tuple)) for row in lists for to in row):
+        raise TdlabError(
+            "In a dict, P[s][a] must list (probability, next_state, reward[, terminated]). If this "
+            "one holds a table's columns, pass pandas.DataFrame(...) of it."
+        )
     actions = in_order(dict.fromkeys(a for row in rows.values() for a, to in row.items() if to))
 
     def outcomes(s: Label, a: Label) -> Label:
