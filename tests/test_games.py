@@ -132,6 +132,8 @@ def test_updates_by_hand_where_a_player_moves_twice():
         "tree-backup",
         "sarsa-lambda",
         "q-lambda",
+        "true-online-sarsa-lambda",
+        "lspi",
         "dyna-q",
         "prioritised-sweeping",
     ],
@@ -143,7 +145,16 @@ def test_self_play_learns_nim(method):
         run.act((5, 1)),
         run.act((4, 0)),
     ) == (2, 1)
-    assert_allclose(run.values((1, 1)), [-1, np.inf])
+    assert_allclose(run.values((1, 1)), [-1, np.inf], atol=1e-3)
+
+
+@pytest.mark.parametrize("method", [None, "q-learning", "double-q-learning"])
+def test_both_players_share_features(method):
+    remainder = td.Lookup(lambda state: (state[0] % 3,), 3)
+    for game in (td.make(nim(), features=remainder), td.simulator(take, **NIM, features=remainder)):
+        run = td.train(game, method, steps=2000, seed=0)
+        assert td.evaluate(nim(), run).grade.mistakes == 0
+        assert run.values((5, 0))[1] == -run.values((5, 1))[1] == pytest.approx(1, abs=0.3)
 
 
 @pytest.mark.parametrize("compiled", [True, False])

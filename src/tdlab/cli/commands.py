@@ -263,9 +263,9 @@ def _graded(run: "Run", **options: Option) -> Shown:
 
 
 def _against(run: "Run", given: Given, exploring: float, seat: int, show: str | None) -> Shown:
-    from tdlab.cli.terminal import play_against
+    from tdlab.cli.terminal import play_against, position_text
 
-    draw = parsing.from_script(show) if show else str
+    draw = parsing.from_script(show) if show else position_text
     if not callable(draw):
         raise TdlabError(f"--show takes FILE.py:NAME of a function of the state, not {show!r}.")
     _check_exports(run.env, replace(given, csv=None))

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from tdlab.core.driver import Driver
 from tdlab.core.labels import Labels, plain
 from tdlab.core.loop import BETWEEN_EPISODES
@@ -73,6 +75,15 @@ def play_against(
                 draw(loop.next_state)
                 print(_result(sign * (before + loop.reward) + 0.0, loop.terminated))
     return log_frame(loop, env)
+
+
+def position_text(state: Observation) -> str:
+    """PettingZoo's boards are planes of flags. A cell shows the first that is set, from 1."""
+    board = state.get("observation", state) if isinstance(state, dict) else state
+    if isinstance(board, np.ndarray) and board.ndim == 3 and np.isin(board, (0, 1)).all():
+        cells = np.where(board.any(axis=2), (board.argmax(axis=2) + 1).astype(str), ".")
+        return "\n".join(map(" ".join, cells))
+    return str(board)
 
 
 def _ask(actions: Labels, mask: ActionMask, s: int) -> int | None:

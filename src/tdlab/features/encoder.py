@@ -195,6 +195,7 @@ class Encoder(Stateful):
 
 def misfit(raw: Observation, error: Exception) -> str:
     cause = str(error) if "shape" in str(error) else "it is not made of the same numbers and parts"
+    cause = f"it lacks the key {error}" if isinstance(error, KeyError) else cause
     return f"{reprlib.repr(raw)} does not fit this environment's observations: {cause}."
 
 

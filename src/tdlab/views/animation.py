@@ -103,6 +103,7 @@ def _draws_itself(env: Environment) -> bool:
 
 
 def _renderer(env: Environment) -> GymEnv:
+    env.require_one_player("An animation", "Use run.record() to see its episodes.")
     if env.original is None:
         raise TdlabError(f"{env.name} has no picture. Use run.record() to see its episodes.")
     player = env.to_gymnasium("rgb_array")
