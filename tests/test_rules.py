@@ -247,7 +247,7 @@ def test_dyna_replays_each_planned_step_as_q_learning():
         record(s, a, r, s2, discount)
 
     def sampled(s, a, rng):
-        r, s2, discount = model.outcome(i := sample(s, a, rng))
+        r, s2, discount = model.outcome(s, a, i := sample(s, a, rng))
         everything.append([(s, a, r, s2, discount == 0, 0)])
         assert (s, a, r, s2, discount == 0) in real
         return i

@@ -48,6 +48,8 @@ class Environment:
     original: Callable[..., GymEnv] | None = None
     # Gives the action mask of any observation, where that can be asked.
     allowed_in: Callable[[Observation], Array] | None = None
+    # Gives the afterstate and the certain reward of any observation and allowed action.
+    after_in: Callable[[Observation, Label], tuple[Label, float]] | None = None
     # In a game of two players, gives whoever is to move at any observation.
     player: Callable[[Observation], int] | None = None
     # What its user should know about how it was read.

@@ -26,7 +26,7 @@ Identity: TypeAlias = dict[str, str]
 TRAJECTORY_STEPS = 50
 PYTHON = sys.implementation.cache_tag
 PHRASES = {
-    "kind": "it is another kind of environment (a model, compiled or live; one player or two)",
+    "kind": "it is another kind of environment (a model, compiled or live; players; afterstates)",
     "players": "its players' turns differ",
     "states": "its states differ, or their order",
     "spaces": "its observation space differs",
@@ -94,13 +94,14 @@ def _of_labels(labels: Labels) -> str:
 def _of_spaces(env: Observed) -> Identity:
     spaces = [plain(list(vars(component).values())) for component in env.encoding.components]
     kind = ("live" if env.live else "compiled") + " game" * env.is_game
+    kind += " with afterstates" * bool(env.after_in)
     return {"kind": kind, "spaces": digest(spaces), "actions": _of_labels(env.actions)}
 
 
 def _of_features(env: Observed) -> Identity:
-    if env.encoding.function is None:
+    if (function := (env.encoding.after or env.encoding).function) is None:
         return {}
-    reach = Reach(env.encoding.function.f)
+    reach = Reach(function.f)
     return {"features": digest(reach.data), f"features@{PYTHON}": digest(reach.code)}
 
 

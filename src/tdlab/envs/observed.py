@@ -1,6 +1,5 @@
 """Environments that are known only through their observations."""
 
-import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 
@@ -56,6 +55,10 @@ class Dynamics(Stateful):
 
     def allows(self, observation: Array, a: int) -> bool:
         return True
+
+    def after(self, observation: Array, a: int, afterstate: Array) -> float:
+        """Write an action's afterstate, where there are such, and return its certain reward."""
+        raise NotImplementedError
 
     def player(self, observation: Array) -> int:
         """In a game, return whoever is to move."""
@@ -117,7 +120,12 @@ class ObservedWorld(World):
             if self.tabular and self.signs.of[s] == -sign:
                 raise TdlabError(BOTH_PLAYERS)
             self.signs.of[s] = sign
+        if not terminated:
+            self.look_ahead(s)
         return s
+
+    def look_ahead(self, s: int) -> None:
+        """Work out a state's afterstates, in a world that has them."""
 
     def forget_seed(self) -> None:
         self.dynamics.forget_seed()
@@ -130,9 +138,8 @@ class ObservedWorld(World):
 
     def number_states_as(self, other: Encoder) -> None:
         """Start from the numbers that another world gave to what it saw."""
-        self.encoder.names.update(other.names)
+        self.encoder.number_as(other)
         if isinstance(other.discretiser, Numbering):
-            self.encoder.discretiser = copy.deepcopy(other.discretiser)
             self.signs.resize(self.capacity())
             if self.masked:
                 self.mask = np.ones((self.capacity(), self.n_actions), bool)
@@ -182,6 +189,7 @@ class Observed(Environment):
 
     # Set where the dynamics are compiled, so that such a function can be too.
     read_state: Reader | None = None
+    read_afterstate: Reader | None = None
 
     def __init__(
         self,

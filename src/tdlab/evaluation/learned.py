@@ -6,10 +6,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdlab.core.afterstates import NEVER_MET
 from tdlab.core.labels import Labels, plain
 from tdlab.core.loop import Loop
 from tdlab.core.policy import FunctionPolicy, Spaces, greedy
 from tdlab.core.signs import sign_of, signed
+from tdlab.envs.afterstates import AfterstateWorld
 from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import ObservedWorld
@@ -37,15 +39,22 @@ class Tables:
     policy: Array | None = None
     # In a game: the sign of each state. `q` and `v` are then in the terms of whoever moves.
     signs: Array | None = None
+    # Where `ranking` was worked out for each state from afterstates: what those were worth.
+    afterstates: Array | None = None
 
     @classmethod
     def of(cls, loop: Loop[Learner], env: Environment | None) -> "Tables":
         """Copy them from a loop."""
         world, mask = loop.world, loop.actor.actions.mask
         rows = len(world.encoder) if isinstance(world, ObservedWorld) else None
-        estimates = Estimates(
-            *(x if x is None else x[:rows].copy() for x in loop.actor.estimates())
-        )
+        estimates, by_afterstate = loop.actor.estimates(), None
+        if not isinstance(world, AfterstateWorld):
+            estimates = Estimates(*(x if x is None else x[:rows].copy() for x in estimates))
+        elif world.tabular:
+            by_afterstate = None if estimates.ranking is None else estimates.ranking.copy()
+            estimates = Estimates(*(world.by_state(x) for x in estimates))
+        else:
+            estimates = Estimates(*(x if x is None else x.copy() for x in estimates))
         signs = loop.actor.signs.of[:rows].copy() if loop.actor.signs.active else None
         if isinstance(world, ObservedWorld) and not world.encoder.tabular:
             barred = None if mask.all() else mask[:0].copy()
@@ -55,7 +64,9 @@ class Tables:
         if ranking is None and estimates.v is not None and isinstance(env, MDP):
             ranking = look_ahead(env, env.gamma, env.lifted(estimates.v))
         policy = None if ranking is None else greedy(ranking, barred)
-        return cls(*estimates, loop.actor.visits()[:rows].copy(), barred, policy, signs)
+        return cls(
+            *estimates, loop.actor.visits()[:rows].copy(), barred, policy, signs, by_afterstate
+        )
 
     @property
     def ranking(self) -> Array | None:
@@ -134,8 +145,8 @@ class Learned:
             assert self.tables.v is not None
             return sign * float(features.read(self.tables.v))
         allowed = self._allowed(observation, features)
-        q = np.where(True if allowed is None else allowed, features.read(self.tables.q), -np.inf)
-        return sign * q + 0.0
+        q = self._read(self.tables.q, observation, features)
+        return sign * np.where(True if allowed is None else allowed, q, -np.inf) + 0.0
 
     def act(self, observation: Observation, mask: ArrayLike | None = None) -> Label:
         """Return the greedy action for a raw observation, ready for `env.step`.
@@ -153,7 +164,7 @@ class Learned:
                 'act(observation, info["action_mask"]).'
             )
         if ranking is not None:
-            return self.actions[int(greedy(features.read(ranking), allowed))]
+            return self.actions[int(greedy(self._read(ranking, observation, features), allowed))]
         if self.policy is None:
             raise TdlabError("A prediction method has no policy of its own without a model.")
         a = self.policy[features.rows[0]]
@@ -175,7 +186,8 @@ class Learned:
             worth, known = np.zeros(allowed.shape), np.zeros(len(allowed), bool)
             for s in acting:
                 features = self.encoder.features(spaces.states[s])
-                worth[s], known[s] = features.read(ranking), bool(features.rows)
+                worth[s] = self._read(ranking, spaces.states[s], features)
+                known[s] = bool(features.rows)
             spaces.require_overlap(known)
         best = greedy(np.maximum(worth, np.finfo(float).min), allowed)
         return spaces.completed(np.where(allowed.any(axis=1), numbers[best], -1))
@@ -183,7 +195,10 @@ class Learned:
     def to_play(self, epsilon: float = 0.0) -> FixedPolicy:
         """Return what the loop needs to play it."""
         encoder = self.encoder if isinstance(self.encoder, Encoder) else None
-        return FixedPolicy(self.tables.ranking, self.followed, encoder, epsilon)
+        weights = (
+            self.tables.ranking if self.tables.afterstates is None else self.tables.afterstates
+        )
+        return FixedPolicy(weights, self.followed, encoder, epsilon)
 
     def _features(self, observation: Observation) -> Features:
         if isinstance(self.encoder, Labels):
@@ -192,6 +207,30 @@ class Learned:
         if not features.rows:
             self.encoder.check_resembles(observation)
         return features
+
+    @property
+    def _after(self) -> Encoder | None:
+        has_them = isinstance(self.encoder, Encoder) and self.encoder.encoding.after
+        return self.encoder.after if has_them else None  # type: ignore[union-attr]
+
+    def _read(self, table: Array, observation: Observation, features: Features) -> Array:
+        """Return a number for each action. Afterstates give them even in a state never seen."""
+        after, tables, env = self._after, self.tables, self.env
+        if after is None or (tables.visits is not None and tables.visits[features.rows].any()):
+            return features.read(table)
+        if env is None or env.after_in is None:
+            raise TdlabError("To work out afterstates, load the run with env=...")
+        if tables.afterstates is not None:
+            table = tables.afterstates
+        sign, worth = self._sign(observation, features), np.zeros(len(self.actions))
+        for a in np.flatnonzero(
+            env.allowed_in(observation) if env.allowed_in else worth == 0
+        ).tolist():
+            afterstate, reward = env.after_in(observation, self.actions[a])
+            active = after.features(afterstate)
+            by_player = (active if active.rows else Features([NEVER_MET])).read(table)
+            worth[a] = by_player[int(sign < 0)] + sign * reward
+        return worth
 
     def _sign(self, observation: Observation, features: Features) -> float:
         signs = self.tables.signs

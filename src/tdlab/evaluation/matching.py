@@ -84,15 +84,19 @@ def same_labels(one: Labels, other: Labels) -> bool:
 
 def _fits(run: Learned, env: Observed) -> bool:
     if isinstance(run.encoder, Encoder):
-        ours, theirs = (
-            [plain((c.kind, c.low, c.high)) for c in encoding.components]
-            for encoding in (run.encoder.encoding, env.encoding)
-        )
-        fits = ours == theirs
+        ours, theirs = run.encoder.encoding, env.encoding
+        fits = _form(ours) == _form(theirs)
+        if ours.after:  # With other afterstates, the same values would make another policy.
+            fits &= _form(ours.after) == _form(theirs.after)
+            fits &= run.env is None or run.env.after_in == env.after_in
     else:
         states = Encoder(env.encoding).labels() if _is_listed(env) else []
         fits = same_labels(Labels(states, "state"), run.encoder)
     return fits and same_labels(env.actions, run.actions)
+
+
+def _form(encoding: Encoding | None) -> object:
+    return encoding and [plain((c.kind, c.low, c.high)) for c in encoding.components]
 
 
 def _is_listed(env: Observed) -> bool:

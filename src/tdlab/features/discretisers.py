@@ -121,6 +121,14 @@ class Numbering(Discretiser):
         self.keys = np.zeros((64, self.n_axes), np.int64)
         self.slots = np.full(2 * len(self.keys), UNSEEN)
         self.count = 0
+        # A step can meet a start state and one more.
+        self.headroom = Fixed(2)
+
+    def reserve(self, headroom: int) -> None:
+        """Give no observation the number 0, and keep room for so many new ones at a time."""
+        self.keys[0], self.count, self.headroom = np.iinfo(np.int64).min, 1, Fixed(headroom)
+        while len(self.keys) < 2 * headroom:
+            self.grow()
 
     def read(self, observation: Array) -> None:
         for d in range(self.n_axes):
@@ -156,7 +164,7 @@ class Numbering(Discretiser):
         return Features([] if s == UNSEEN else [s])
 
     def is_full(self) -> bool:
-        return self.count + 2 > len(self.keys)  # A step can meet a start state and one more.
+        return self.count + self.headroom > len(self.keys)
 
     def grow(self) -> int:
         capacity = 2 * len(self.keys)

@@ -41,6 +41,8 @@ class Encoder(Stateful):
     """
 
     saved = {"observation": "observation", "states": "discretiser"}
+    # Only where the encoding has afterstates.
+    after: "Encoder"
 
     def __init__(self, encoding: Encoding, lookback: int = 1, read: Reader | None = None) -> None:
         self.encoding, self.read, self.components = encoding, read, encoding.components
@@ -65,6 +67,8 @@ class Encoder(Stateful):
                 low, high = max(low - slack, -1e300), min(high + slack, 1e300)
             limits.append((low, high, kind != "real"))
         self.limits = shared(limits, float)
+        if encoding.after:
+            self.after = Encoder(encoding.after)
 
     @property
     def tabular(self) -> bool:
@@ -80,14 +84,26 @@ class Encoder(Stateful):
         """Return one that stays as it is while this one goes on."""
         frozen = copy.copy(self)
         frozen.discretiser, frozen.names = copy.deepcopy(self.discretiser), self.names.copy()
+        if self.encoding.after:
+            frozen.after = self.after.copy()
         return frozen
 
+    def number_as(self, other: "Encoder") -> None:
+        """Start from the numbers that another gave to what it saw."""
+        self.names.update(other.names)
+        if isinstance(theirs := other.discretiser, Numbering):
+            assert isinstance(self.discretiser, Numbering)
+            self.discretiser.restore(theirs.snapshot())
+
     def snapshot(self) -> State:
-        return super().snapshot() | {"labels": list(self.names)}
+        after = {"afterstates": self.after.snapshot()} if self.encoding.after else {}
+        return super().snapshot() | {"labels": list(self.names)} | after
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self.names.update((plain(name), i) for i, name in enumerate(state["labels"]))
+        if self.encoding.after:
+            self.after.restore(state["afterstates"])
 
     def first_outside(self, observation: Array, terminated: bool) -> int:
         """Return the first dimension outside the declared space, or -1."""

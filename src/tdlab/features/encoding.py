@@ -35,6 +35,8 @@ class Encoding:
     basis: Basis | None = None
     # Whether a continuous value outside the declared space is clipped, and not an error.
     lenient: bool = False
+    # That of the afterstates, if values are learned for those.
+    after: "Encoding | None" = None
 
     @property
     def n_states(self) -> int | None:
@@ -49,6 +51,12 @@ class Encoding:
 
     def describe(self) -> str:
         """Say in a few words how many states there are."""
+        if self.after:
+            return (
+                "afterstates numbered as seen"
+                if self.after.kind == "numbered"
+                else f"afterstates: {self.after.describe()}"
+            )
         if self.basis:
             return self.basis.describe(self.axes)
         if self.kind == "numbered":
@@ -57,7 +65,9 @@ class Encoding:
         return f"{self.n_states:,} states" if is_exact else f"{sizes_of(self.axes)} bins"
 
     def to_json(self) -> dict[str, Option]:
-        return asdict(replace(self, basis=None)) | {"basis": self.basis and self.basis.to_json()}
+        parts = {"basis": self.basis, "after": self.after}
+        plain = asdict(replace(self, basis=None, after=None))
+        return plain | {name: part and part.to_json() for name, part in parts.items()}
 
     @classmethod
     def from_json(cls, saved: dict[str, Option]) -> "Encoding":
@@ -65,6 +75,7 @@ class Encoding:
             "components": [Component(**component) for component in saved["components"]],
             "axes": [Axis(**axis) for axis in saved["axes"]],
             "basis": saved["basis"] and as_basis(saved["basis"]),
+            "after": saved.get("after") and cls.from_json(saved["after"]),
         }
         return cls(**saved | parts)
 

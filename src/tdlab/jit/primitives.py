@@ -194,6 +194,19 @@ def _write_and_rank(
     return call.context.make_tuple(builder, RANKED, [builder.extract_element(top, LANE(0)), ties])
 
 
+def prefetch(table: Array, row: int) -> None:
+    """Start to bring a row of a table into the processor's cache."""
+
+
+@_instructions_for(prefetch, lambda table, _: types.none(table, int64))
+def _prefetch(call: Call, buffer: ir.Value, row: ir.Value) -> None:
+    builder, kind = call.builder, ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[LANE] * 3])
+    first = element(call.context, builder, call.signature.args[0], buffer, [row, INT(0)])
+    function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    # For reading, into every level of the cache, as data.
+    builder.call(function, [builder.bitcast(first, cgutils.voidptr_t), LANE(0), LANE(3), LANE(1)])
+
+
 def present(value: Value) -> Value:
     """Tell the compiler that a value is not None."""
     return value
@@ -210,15 +223,17 @@ def _present(call: Call, value: ir.Value) -> ir.Value:
 
 
 def indexable(numbers: object) -> Array:
-    """Return a sequence of numbers. Compiled code can only index a tuple whose types agree."""
+    """Return a sequence of numbers. Compiled, a tuple is indexed slowly, or not at all if its
+    types differ. So it becomes an array, which lasts until the calling function returns.
+    """
     return numbers  # type: ignore[return-value]
 
 
 def _of_one_type(kind: types.Type) -> Signature:
-    if not isinstance(kind, (types.Tuple, types.NamedTuple)):
+    if not isinstance(kind, types.BaseTuple):
         return kind(kind)
     is_whole = all(isinstance(item, (types.Integer, types.Boolean)) for item in kind)
-    return types.UniTuple(int64 if is_whole else float64, len(kind))(kind)
+    return types.Array(int64 if is_whole else float64, 1, "C")(kind)
 
 
 @_instructions_for(indexable, _of_one_type)
@@ -227,8 +242,14 @@ def _indexable(call: Call, numbers: ir.Value) -> ir.Value:
     if source == target:
         return imputils.impl_ret_borrowed(context, builder, source, numbers)
     items = zip(cgutils.unpack_tuple(builder, numbers), source, strict=True)
-    cast = [context.cast(builder, item, kind, target.dtype) for item, kind in items]
-    return context.make_tuple(builder, target, cast)
+    cells = cgutils.alloca_once(builder, context.get_data_type(target.dtype), len(source))
+    for i, (item, kind) in enumerate(items):
+        builder.store(context.cast(builder, item, kind, target.dtype), builder.gep(cells, [INT(i)]))
+    array = context.make_array(target)(context, builder)
+    context.populate_array(
+        array, data=cells, shape=[INT(len(source))], strides=[INT(8)], itemsize=INT(8), meminfo=None
+    )
+    return array._getvalue()
 
 
 def assign(part: Part, index: int, value: float) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tdlab.core.afterstates import Afterstates
 from tdlab.core.random import Random
 from tdlab.core.state import State, Stateful
 from tdlab.jit.parts import lengthened
@@ -18,27 +19,37 @@ class CountedModel(Stateful):
 
     `spread` sums the squares of its rewards' deviations. A discount of 0 is an end. A pair's
     outcomes lie side by side, in a block that moves to the free end when it must double.
+    Pairs with one afterstate share a block, which holds their rewards less the certain ones.
     """
 
-    def __init__(self, n_states: int, n_actions: int) -> None:
-        self.n_actions = n_actions
+    def __init__(self, n_states: int, n_actions: int, afterstates: Afterstates) -> None:
+        self.n_actions, self.afterstates = n_actions, afterstates
         self.blocks = np.zeros((n_states * n_actions, 3), np.int64)
-        self.tried = np.zeros(n_states * n_actions, np.int64)  # The pairs, in order of first try.
+        # The pair that began each block, in order.
+        self.tried = np.zeros(n_states * n_actions, np.int64)
         self.next_state = np.zeros(0, np.int32)
         self.count, self.reward, self.spread, self.discount = (np.zeros(0) for _ in range(4))
         self.n_tried = self.used = self.widest = 0
         self.make_room()
 
+    def block(self, s: int, a: int) -> int:
+        row, column = self.afterstates.place(s, a)
+        return row * self.n_actions + column
+
     def outcomes(self, s: int, a: int) -> tuple[int, int]:
         """Return the range of the pair's outcomes."""
-        pair = s * self.n_actions + a
-        return self.blocks[pair, FIRST], self.blocks[pair, FIRST] + self.blocks[pair, SIZE]
+        block = self.block(s, a)
+        return self.blocks[block, FIRST], self.blocks[block, FIRST] + self.blocks[block, SIZE]
 
     def visits(self, s: int, a: int) -> int:
-        return self.blocks[s * self.n_actions + a, VISITS]
+        return self.blocks[self.block(s, a), VISITS]
 
-    def outcome(self, i: int) -> tuple[float, int, float]:
-        return self.reward[i], int(self.next_state[i]), self.discount[i]
+    def outcome(self, s: int, a: int, i: int) -> tuple[float, int, float]:
+        return (
+            self.reward[i] + self.afterstates.reward(s, a),
+            int(self.next_state[i]),
+            self.discount[i],
+        )
 
     def probability(self, s: int, a: int, i: int) -> float:
         return self.count[i] / self.visits(s, a)
@@ -49,19 +60,21 @@ class CountedModel(Stateful):
         while i < end and (self.next_state[i] != s2 or (self.discount[i] == 0) != (discount == 0)):
             i += 1
         if i == end:
-            i = self.add(s * self.n_actions + a, s2)
-        self.blocks[s * self.n_actions + a, VISITS] += 1
+            i = self.add(s, a, s2)
+        self.blocks[self.block(s, a), VISITS] += 1
         self.count[i] += 1
+        r -= self.afterstates.reward(s, a)
         surprise = r - self.reward[i]
         self.reward[i] += surprise / self.count[i]
         self.spread[i] += surprise * (r - self.reward[i])
         self.discount[i] += (discount - self.discount[i]) / self.count[i]
         return i
 
-    def add(self, pair: int, s2: int) -> int:
-        first, size = self.blocks[pair, FIRST], self.blocks[pair, SIZE]
+    def add(self, s: int, a: int, s2: int) -> int:
+        block = self.block(s, a)
+        first, size = self.blocks[block, FIRST], self.blocks[block, SIZE]
         if size == 0:
-            self.tried[self.n_tried] = pair
+            self.tried[self.n_tried] = s * self.n_actions + a
             self.n_tried += 1
         if size & size - 1 == 0:
             for k in range(size):
@@ -69,9 +82,9 @@ class CountedModel(Stateful):
                 self.next_state[j], self.count[j] = self.next_state[i], self.count[i]
                 self.reward[j], self.spread[j] = self.reward[i], self.spread[i]
                 self.discount[j] = self.discount[i]
-            first = self.blocks[pair, FIRST] = self.used
+            first = self.blocks[block, FIRST] = self.used
             self.used += max(1, 2 * size)
-        self.blocks[pair, SIZE], self.widest = size + 1, max(self.widest, size + 1)
+        self.blocks[block, SIZE], self.widest = size + 1, max(self.widest, size + 1)
         self.next_state[first + size] = s2
         return first + size
 
@@ -100,10 +113,16 @@ class CountedModel(Stateful):
         self.blocks, self.tried = lengthened(self.blocks, pairs), lengthened(self.tried, pairs)
 
     def n_outcomes(self) -> int:
-        return int(self.blocks[:, SIZE].sum())
+        return int(self.blocks[self.all_blocks(), SIZE].sum())
+
+    def all_blocks(self) -> Array:
+        return self.afterstates.by_pair(np.arange(len(self.blocks)).reshape(-1, self.n_actions))
 
     def all_visits(self) -> Array:
-        return self.blocks[:, VISITS].reshape(-1, self.n_actions)
+        return self.blocks[self.all_blocks(), VISITS]
+
+    def mean_visits(self) -> float:
+        return self.blocks[:, VISITS].sum() / self.n_tried
 
     def counts(self, states: Array, restart: int, worst: float) -> Counts:
         """Return the counts for the solvers, with the i-th of `states` numbered i.
@@ -112,8 +131,12 @@ class CountedModel(Stateful):
         """
         number = np.zeros(len(self.blocks) // self.n_actions, np.int64)
         number[states] = np.arange(len(states))
-        places, pair = self._places(), np.arange(len(self.blocks)).repeat(self.blocks[:, SIZE])
+        blocks = self.blocks[self.all_blocks().ravel()]
+        blocks[:, SIZE] *= np.isin(np.arange(len(number)), states).repeat(self.n_actions)
+        places, pair = _places(blocks), np.arange(len(blocks)).repeat(blocks[:, SIZE])
         rows, count, mean = number[pair // self.n_actions], self.count[places], self.reward[places]
+        if self.afterstates.active:
+            mean += self.afterstates.rewards.ravel()[pair]
         stuck = np.flatnonzero(np.bincount(rows, minlength=len(states)) == 0)
 
         def extended(column: Array, filler: float) -> Array:
@@ -132,7 +155,7 @@ class CountedModel(Stateful):
 
     def snapshot(self) -> State:
         """The outcomes come in order of pair, with `sizes` of them for each."""
-        places = self._places()
+        places = _places(self.blocks)
         order = {"sizes": self.blocks[:, SIZE].copy(), "tried": self.tried[: self.n_tried].copy()}
         return order | {name: getattr(self, name)[places] for name in COLUMNS}
 
@@ -151,12 +174,13 @@ class CountedModel(Stateful):
         check_size(1, 1, len(pair))
         if (state["next_state"].astype(np.uint64) >= len(sizes) // self.n_actions).any():
             raise ValueError("its model leads to a state that does not exist")
-        places, capacity = self._places(), 3 * (self.used + self.widest) + 4096
+        places, capacity = _places(self.blocks), 3 * (self.used + self.widest) + 4096
         for name in COLUMNS:
             column = np.zeros(capacity, getattr(self, name).dtype)
             column[places] = state[name]
             setattr(self, name, column)
 
-    def _places(self) -> Array:
-        first, sizes = self.blocks[:, FIRST], self.blocks[:, SIZE]
-        return (first - (sizes.cumsum() - sizes)).repeat(sizes) + np.arange(sizes.sum())
+
+def _places(blocks: Array) -> Array:
+    first, sizes = blocks[:, FIRST], blocks[:, SIZE]
+    return (first - (sizes.cumsum() - sizes)).repeat(sizes) + np.arange(sizes.sum())

@@ -57,6 +57,8 @@ class EstimatedModel:
     average: bool
     horizon: float
     ceiling: float
+    # Where pairs share their counts, the number of each one's group.
+    groups: Array | None = None
 
     @property
     def gamma(self) -> float:
@@ -181,7 +183,9 @@ class EstimatedModel:
         """
         rng, errors = np.random.default_rng(int(self.visits.sum())), self._standard_errors()
         for _ in range(DRAWS if len(self.model.carry) < LARGE else DRAWS_IF_LARGE):
-            reward = self.model.expected_reward + errors * rng.standard_normal(len(errors))
+            noise = rng.standard_normal(len(errors))
+            noise = noise if self.groups is None else noise[self.groups]
+            reward = self.model.expected_reward + errors * noise
             model = dataclasses.replace(self.model, expected_reward=shared(reward), _memory={})
             best = float(self.start @ self._optimal_values(model, self.gamma)) * self.unit
             yield max(best - self.value_of(self.policy, model), 0.0)

@@ -7,6 +7,7 @@ from typing import ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
+from tdlab.core.afterstates import Afterstates
 from tdlab.core.random import Random
 from tdlab.errors import TdlabError
 from tdlab.jit import fingerprint
@@ -143,7 +144,8 @@ class Method(Part):
 
     def _affordable(self, task: Task) -> float:
         """Return the most steps for a default budget. Each costs more with more active features."""
-        return 1e8 / task.features.width if task.features else np.inf
+        features = (task.after or task).features
+        return 1e8 / features.width if features else np.inf
 
     def _attach(self, task: Task) -> None:
         """Give the working copy what `setup` and the rule rely on."""
@@ -152,7 +154,7 @@ class Method(Part):
         self._next_action = UNDECIDED
         # Why `act` chose as it did. It travels with a step that another copy of the rule took.
         self._intent = 0
-        self._visits = VisitCounts(task.n_indices, task.n_actions)
+        self._visits = VisitCounts(task.n_indices, task.n_actions, self._counted_afterstates(task))
         self._by_state = Fixed(self._counts_states)
         self._alpha = ByVisits(getattr(self, "alpha", None), self._position("alpha"))
 
@@ -190,7 +192,10 @@ class Method(Part):
         return self.act(s)
 
     def _times_seen(self, s: int, a: int) -> int:
-        return self._visits.of_state(s) if self._by_state else self._visits.counts[s, a]
+        return self._visits.of_state(s) if self._by_state else self._visits.of_pair(s, a)
+
+    def _counted_afterstates(self, task: Task) -> Afterstates | None:
+        return task.afterstates if task.tabular and not self._counts_states else None
 
     def _is_full(self) -> bool:
         """Say that some memory must `make_room` before the next step."""

@@ -106,7 +106,7 @@ class Learner(Actor):
 
     def observe(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
         rule = self.rule
-        rule._visits.counts[s, a] += 1
+        rule._visits.add(s, a, 1)
         if rule._alpha.active:
             assign(rule, self.alpha_position, rule._alpha.at(rule._times_seen(s, a)))
         if self.by_visits[0].active:
@@ -118,7 +118,7 @@ class Learner(Actor):
         if self.centring.active:
             r = self.centring.centred(r, terminated)
             if not self.centring.has_ended:
-                self.centring.follow(rule._rate(s, a, r, s2), rule._visits.counts[s, a] == 1)
+                self.centring.follow(rule._rate(s, a, r, s2), rule._visits.of_pair(s, a) == 1)
         rule.learn(s, a, r, s2, terminated)
 
     def end_episode(self, s: int, terminated: bool) -> None:
@@ -142,7 +142,11 @@ class Learner(Actor):
 
     def estimates(self) -> Estimates:
         """Return what has been learned, which may be views."""
-        return self.centring.uncentred(self.rule._estimates(), self.visits())
+        is_shared = (
+            self.rule._visits.afterstates.active
+        )  # All must then shift, to keep their order.
+        visited = np.ones((1, 1)) if is_shared else self.visits()
+        return self.centring.uncentred(self.rule._estimates(), visited)
 
     def visits(self) -> Array:
         return self.rule._visits.counts

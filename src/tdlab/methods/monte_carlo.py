@@ -32,26 +32,26 @@ class WholeReturns(Method):
             task.require_table("First-visit Monte Carlo")
         self.episode = History(min(task.time_limit, 1000))
         n_actions = 1 if self._predicts else task.n_actions
-        self.waiting = VisitCounts(task.n_indices, n_actions)
-        self.used = VisitCounts(task.n_indices, n_actions)
+        self.waiting = VisitCounts(task.n_indices, n_actions, self._counted_afterstates(task))
+        self.used = VisitCounts(task.n_indices, n_actions, self._counted_afterstates(task))
 
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         a = 0 if self._by_state else a
         self.episode.push(s, a, r, discount)
-        self.waiting.counts[s, a] += 1
+        self.waiting.add(s, a, 1)
 
     def end_episode(self, s: int, terminated: bool) -> None:
         g = self.tail(s)
         while self.episode.size:
             s, a, r, discount = self.episode.pop_newest()
             g = r + discount * g
-            self.waiting.counts[s, a] -= 1
-            if not (self.first_visit and self.waiting.counts[s, a]):
-                self.used.counts[s, a] += 1
+            self.waiting.add(s, a, -1)
+            if not (self.first_visit and self.waiting.of_pair(s, a)):
+                self.used.add(s, a, 1)
                 self.update(s, a, g)
 
     def _times_seen(self, s: int, a: int) -> int:
-        return self.used.counts[s, 0 if self._by_state else a]
+        return self.used.of_pair(s, 0 if self._by_state else a)
 
     def _is_full(self) -> bool:
         return self.episode.is_full()

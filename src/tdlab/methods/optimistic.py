@@ -5,7 +5,7 @@ import math
 from tdlab.core.random import AGENT, Random
 from tdlab.jit.primitives import scramble
 from tdlab.mdp.counting import CountedModel
-from tdlab.methods.base import Method
+from tdlab.methods.base import UNDECIDED, Method
 from tdlab.methods.support.settings import Setting
 from tdlab.values.task import Task
 
@@ -33,6 +33,7 @@ class Optimistic(Method):
         self.confidence = 0.0
 
     def act(self, s: int) -> int:
+        self._scale_hope()
         return self.hope.best(s, self.rng)
 
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
@@ -41,14 +42,24 @@ class Optimistic(Method):
         self.steps += 1
         self.confidence = self.bonus * math.sqrt(math.log(1 + self.steps))
         if self._visits.of_state(s) == 1:
-            self._start_low(s)
+            self._start_low(s, a)
         if self._visits.of_state(s2) == 0:
-            self._start_low(s2)
+            self._start_low(s2, UNDECIDED)
+        self._scale_hope()
         self._update(s, a, r, s2, discount)
 
-    def _start_low(self, s: int) -> None:
+    def _start_low(self, s: int, just_taken: int) -> None:
         for a in range(self.q.n_actions):
-            self.q[s, a] = self.lowest * self.horizon if self.endless else 0.0
+            if self._times_seen(s, a) <= (a == just_taken):  # Its afterstate may be known.
+                self.q[s, a] = self.lowest * self.horizon if self.endless else 0.0
+
+    def _units(self) -> tuple[float, float]:
+        """Return the reward that is 0 to `hope`, and the difference in rewards that is 1."""
+        origin = self.highest if self.endless else 0.0
+        return origin, (max(self.highest, origin) - min(self.lowest, origin)) or 1.0
+
+    def _scale_hope(self) -> None:
+        self.hope.scale_rewards(1 / self._units()[1] if self.steps else 0.0)
 
     def _ceiling(self) -> float:
         """Return the worth of what is untried: the best reward and a full bonus, for ever."""
@@ -56,9 +67,8 @@ class Optimistic(Method):
 
     def _hoped(self, r: float, s2: int, discount: float, bonus: float) -> float:
         """Return the target for `hope`. An end earns its bonus for ever, or it would be shunned."""
-        origin = self.highest if self.endless else 0.0
-        width = max(self.highest, origin) - min(self.lowest, origin)
-        reward = (r - origin) / (width or 1.0)
+        origin, width = self._units()
+        reward = (r - origin) / width
         if not discount:
             return reward + bonus * self.horizon
         return reward + bonus + self.fading * discount * min(self.hope.max(s2), self._ceiling())
@@ -93,7 +103,7 @@ class OptimisticPlanner(Optimistic):
 
     def setup(self, task: Task) -> None:
         super().setup(task)
-        self.model = CountedModel(task.n_states, task.n_actions)
+        self.model = CountedModel(task.n_states, task.n_actions, task.afterstates)
         self.turn = self.sweeps = 0
 
     def _update(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
@@ -109,7 +119,7 @@ class OptimisticPlanner(Optimistic):
     def _back_up(self, s: int, a: int) -> None:
         total, (first, end) = 0.0, self.model.outcomes(s, a)
         for i in range(first, end):
-            r, s2, discount = self.model.outcome(i)
+            r, s2, discount = self.model.outcome(s, a, i)
             total += self.model.count[i] * (r + discount * self.q.max(s2))
         self.q[s, a] = total / self.model.visits(s, a)
         self.hope[s, a] = self._hope_for(s, a)
@@ -133,7 +143,7 @@ class UCBVI(OptimisticPlanner):
         n, (first, end) = self.model.visits(s, a), self.model.outcomes(s, a)
         total, bonus = 0.0, self.confidence / math.sqrt(n)
         for i in range(first, end):
-            r, s2, discount = self.model.outcome(i)
+            r, s2, discount = self.model.outcome(s, a, i)
             total += self.model.count[i] * self._hoped(r, s2, discount, bonus)
         return total / n
 
@@ -158,6 +168,7 @@ class PosteriorSampling(OptimisticPlanner):
     def act(self, s: int) -> int:
         if self.steps == 0 or self.sweeps > self.horizon:  # An episode may never end.
             self._draw_model()
+        self._scale_hope()
         return self.hope.best(s, self.rng)
 
     def end_episode(self, s: int, terminated: bool) -> None:
@@ -168,12 +179,12 @@ class PosteriorSampling(OptimisticPlanner):
         self.drawn, self.sweeps = self.rng.integers(2**53), 0
 
     def _hope_for(self, s: int, a: int) -> float:
-        self.draws.counter = scramble(self.drawn + s * self.model.n_actions + a)
+        self.draws.counter = scramble(self.drawn + self.model.block(s, a))
         noise = self.draws.normal(0.0, 1 / math.sqrt(self.model.visits(s, a)))
         weights, (first, end) = self.draws.exponential(1.0), self.model.outcomes(s, a)
         total = weights * self._ceiling()
         for i in range(first, end):
-            r, s2, discount = self.model.outcome(i)
+            r, s2, discount = self.model.outcome(s, a, i)
             weight = gamma_variate(self.model.count[i], self.draws)
             total += weight * self._hoped(r, s2, discount, noise)
             weights += weight

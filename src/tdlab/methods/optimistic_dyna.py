@@ -42,7 +42,8 @@ class OptimisticDyna(Method):
     def setup(self, task: Task) -> None:
         task.require_table("OptimisticDyna's model")
         self.explorer, self.live = Explorer(task, self.gamma, self.average), Fixed(task.live)
-        self.fallback = Fallback(task) if task.live else NoFallback()
+        may_hide_state = task.live and not task.afterstates.active
+        self.fallback = Fallback(task) if may_hide_state else NoFallback()
         self.steps = self.episode_steps = 0
         self.steps_by_intent = np.zeros(5, np.int64)
         self.next_plan, self.next_review = 1, 100 if task.live else 500

@@ -16,7 +16,7 @@ class Planner(ControlMethod):
 
     def setup(self, task: Task) -> None:
         task.require_table(f"{type(self).__name__}'s model")
-        self.model = CountedModel(task.n_states, task.n_actions)
+        self.model = CountedModel(task.n_states, task.n_actions, task.afterstates)
 
     def _effort(self) -> float:
         return 1.0 + self.planning
@@ -41,7 +41,7 @@ class DynaQ(Planner):
         self.q[s, a] += self.alpha * (r + discount * self.q.max(s2) - self.q[s, a])
         for _ in range(self.planning):
             s, a = self.model.any_pair(self.rng)
-            r, s2, discount = self.model.outcome(self.model.sample(s, a, self.rng))
+            r, s2, discount = self.model.outcome(s, a, self.model.sample(s, a, self.rng))
             self.q[s, a] += self.step_size(s, a) * (r + discount * self.q.max(s2) - self.q[s, a])
 
 
@@ -77,7 +77,7 @@ class PrioritisedSweeping(Planner):
         """Make a pair's expected update, and queue the pairs that lead to its state."""
         target, (first, end) = 0.0, self.model.outcomes(s, a)
         for i in range(end - 1, first - 1, -1):
-            r, s2, discount = self.model.outcome(i)
+            r, s2, discount = self.model.outcome(s, a, i)
             target += self.model.probability(s, a, i) * (r + discount * self.q.max(s2))
         before = self.q.max(s)
         self.q[s, a] += self.step_size(s, a) * (target - self.q[s, a])

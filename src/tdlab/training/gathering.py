@@ -23,6 +23,7 @@ from tdlab.core.driver import CHUNK_SECONDS, Driver, Pause
 from tdlab.core.loop import NEVER, Loop, Snapshot, Stop
 from tdlab.core.random import Random
 from tdlab.core.stopping import EarlyStopping
+from tdlab.errors import TdlabError
 from tdlab.jit.parts import parts_within
 from tdlab.methods.learner import Learner
 from tdlab.training.parcels import NotTheSameProblem, Parcel, identity_for_copies
@@ -51,6 +52,8 @@ def with_copies(plan: Plan, copies: int | None, workers: Workers) -> Plan:
     """Return the plan with the number of copies that it is to record, if any."""
     if plan.env.live and (workers or copies is not None):
         plan.env.require_one_player("Stepping copies side by side", "Leave out workers and copies.")
+        if plan.env.after_in:
+            raise TdlabError("Copies do not record afterstates. Leave out workers and copies.")
     if copies is not None:
         return replace(plan, copies=whole("copies", copies, 1, MAX_COPIES))
     return replace(plan, copies=DEFAULT_COPIES) if workers and not plan.copies else plan

@@ -3,7 +3,7 @@
 import contextlib
 from typing import NoReturn
 
-from tdlab.core.labels import Labels
+from tdlab.core.labels import Labels, plain
 from tdlab.core.loop import Snapshot
 from tdlab.core.policy import FunctionPolicy
 from tdlab.core.stopping import MeanReturn, Streak
@@ -82,7 +82,7 @@ def _place(run: Run, env: Environment, identity: Identity, changed: bool) -> Non
     given, env = env, env.with_settings(run.gamma, run.settings["env_time_limit"])
     if isinstance(env, Observed) and isinstance(run.encoder, Encoder):
         if function := run.encoder.encoding.function:  # The file has all of it but the code.
-            if env.encoding.function != function:
+            if env.encoding.function != function or _after(env) != _after(run.encoder):
                 raise TdlabError(f"This run learned on {run.settings['states']}. {NO_FUNCTION}")
             run.encoder = env.new_encoder()
             run.encoder.restore(run.snapshot.environment["encoder"])
@@ -109,6 +109,10 @@ def _place(run: Run, env: Environment, identity: Identity, changed: bool) -> Non
     run.env, run.actions, run.trained_on = env, env.actions, unstepped_identity(env)
     if isinstance(env, MDP):
         run.encoder = env.states
+
+
+def _after(source: Observed | Encoder) -> object:
+    return source.encoding.after and plain(source.encoding.after.to_json())
 
 
 def _method(settings: Settings, given: MethodLike | None) -> Method | None:

@@ -97,7 +97,7 @@ def _agree(one: State, other: State) -> bool:
     if isinstance(one, list):
         return all(map(_agree, one, other))
     one, other = np.asarray(one), np.asarray(other)
-    if one.shape != other.shape or one.dtype.kind != "f":
-        return np.array_equal(one, other)
+    if (is_same := np.array_equal(one, other)) or one.shape != other.shape or one.dtype.kind != "f":
+        return is_same
     size = np.abs(one).max(initial=0, where=np.isfinite(one))
     return np.allclose(one, other, rtol=1e-6, atol=1e-9 * size, equal_nan=True)

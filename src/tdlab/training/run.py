@@ -115,7 +115,8 @@ class Run(Learned, TableDisplay):
     def memory(self) -> dict[str, State]:
         """The rule's stores, arrays and numbers by its own names, and its settings' last values."""
         learner = self.snapshot.learner
-        rows = len(self.encoder) if isinstance(self.encoder, Encoder) else None
+        is_by_state = isinstance(self.encoder, Encoder) and self._after is None
+        rows = len(self.encoder) if is_by_state else None
         stores = {
             name: np.array(store)[:, :rows] if isinstance(store, list) else store[:rows]
             for name, store in learner["stores"].items()
@@ -154,6 +155,8 @@ class Run(Learned, TableDisplay):
     def clipped(self) -> dict[int, float]:
         """For each dimension that left its bounds, the share of observations that were clipped."""
         seen = self.steps + self.episodes + 1
+        if self._after is not None:  # There may be an afterstate for each action.
+            return self._after.clipped(seen * len(self.actions))
         return self.encoder.clipped(seen) if isinstance(self.encoder, Encoder) else {}
 
     def grade(self, episodes: int | None = None, seed: int | None = None) -> Grade:
@@ -238,7 +241,8 @@ class Run(Learned, TableDisplay):
             has_changed = change_since(self.trained_on, self.env)
             self.identity = self.trained_on if has_changed else identity_of(self.env)
         if isinstance(self.encoder, Encoder):
-            check_distinct_as_text(self.encoder.names)
+            for encoder in (self.encoder, self._after):
+                check_distinct_as_text(() if encoder is None else encoder.names)
             states = {"encoding": self.encoder.encoding.to_json()}
         else:
             states = self.encoder.to_json()

@@ -86,6 +86,21 @@ class ActionValues(ActionMask):
     def check_state(self, s: int) -> None:
         raise NotImplementedError
 
+    def owner(self) -> "ActionValues":
+        """Return the store that has the weights. With afterstates, that is another one."""
+        return self
+
+    def place(self, s: int, a: int) -> tuple[int, int]:
+        """Return the pair as the `owner` knows it."""
+        self.check(s, a)
+        return s, a
+
+    def prefetch(self, s: int) -> None:
+        """Say that a state's weights will soon be read."""
+
+    def scale_rewards(self, scale: float) -> None:
+        """Say what a certain reward of 1 is worth, in a store whose units are not rewards."""
+
     def table(self) -> Array:
         """Return a view of the weights, with a column for each action."""
         return self.weights
@@ -106,7 +121,7 @@ class ActionValues(ActionMask):
 
     def nudge(self, row: int, a: int, amount: float) -> None:
         """Add to a single weight. Eligibility traces use this."""
-        self.weights[row, a] = finite(self.weights[row, a] + amount)
+        self.weights[row, a] = finite(float(self.weights[row, a]) + amount)
 
     def check(self, s: int, a: int) -> None:
         if self.guarded:

@@ -5,8 +5,14 @@ import numpy as np
 from tdlab.core.state import State
 from tdlab.features.maps import FeatureMap, Listed
 from tdlab.jit.parts import Fixed
+from tdlab.jit.primitives import prefetch
 from tdlab.util.types import Array
 from tdlab.values.base import ActionValues
+
+# More weights than this do not stay in a core's own cache.
+CACHED_BYTES = 2**20
+# With more features than this, time goes on fetching weights, so they have single precision.
+MOST_DOUBLES = 2**22
 
 
 class LinearValues(ActionValues):
@@ -30,7 +36,8 @@ class LinearValues(ActionValues):
         self.rows, self.values, self.latest = features.indices, features.values, features.latest
         self.by_state = features.by_state if isinstance(features, Listed) else None
         self.lookback = len(self.rows) if self.by_state else lookback
-        self.weights = np.full(shape, initial)
+        self.weights = np.full(shape, initial, np.float32 if shape[0] > MOST_DOUBLES else float)
+        self.is_large = Fixed(self.weights.nbytes > CACHED_BYTES)
 
     def table(self) -> Array:
         return self.by_state(self.weights) if self.by_state else self.weights
@@ -53,6 +60,11 @@ class LinearValues(ActionValues):
             total += self.feature(s, i) * self.feature(s, i)
         return total or 1.0  # With no active feature, nothing moves anyway.
 
+    def prefetch(self, s: int) -> None:
+        if self.is_large:
+            for i in range(self.width):
+                prefetch(self.weights, self.rows[s, i])
+
     def check_state(self, s: int) -> None:
         if not 0 <= s < len(self.rows):
             raise IndexError("the update rule used a state that does not exist")
@@ -65,7 +77,7 @@ class LinearValues(ActionValues):
         self.check(s, a)
         total = 0.0
         for i in range(self.width):
-            total += self.weights[self.rows[s, i], a] * self.feature(s, i)
+            total += float(self.weights[self.rows[s, i], a]) * self.feature(s, i)
         return total
 
     def __setitem__(self, pair: tuple[int, int], value: float) -> None:

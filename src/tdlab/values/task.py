@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdlab.core.afterstates import Afterstates
 from tdlab.core.signs import Signs, signed
 from tdlab.errors import TdlabError
 from tdlab.features.maps import FeatureMap, Listed
 from tdlab.util.checks import check_size
 from tdlab.util.types import Array
+from tdlab.values.afterstates import AfterstateValues
 from tdlab.values.base import ActionValues, StateValues
 from tdlab.values.linear import LinearValues
 from tdlab.values.tables import table_class
@@ -37,6 +39,9 @@ class Task:
     live: bool = False
     # In a game, whose turn it is in each state.
     signs: Signs = field(default_factory=Signs)
+    # Where pairs lead for certain, and the task whose states are those afterstates.
+    afterstates: Afterstates = field(default_factory=Afterstates)
+    after: "Task | None" = None
 
     @property
     def tabular(self) -> bool:
@@ -75,15 +80,30 @@ class Task:
 
     def action_values(self, initial: ArrayLike = 0.0, remembering: bool = True) -> ActionValues:
         """Return a new store, indexed `[s, a]`. Python may write one that is not `remembering`."""
+        if self.after:
+            if np.ndim(initial) and self.after.tabular:
+                raise TdlabError("With afterstates, initial must be a number: the value of each.")
+            inner = self.after.action_values(initial, remembering=False)
+            states = self._store(1, None, 0.0, (), False)
+            return AfterstateValues(inner, self.afterstates, states, self.mask)
         shape = self.n_states, self.n_actions
         return self._store(self.n_actions, self.mask, initial, shape, remembering)
 
     def state_values(self, initial: ArrayLike = 0.0) -> StateValues:
         """Return a new store, indexed `[s]`."""
+        if self.after and not self.tabular:
+            raise TdlabError(
+                "This needs the numbers or values of states, and here only afterstates are told "
+                "apart. Use a method that learns action values, such as Sarsa, or leave after out."
+            )
         return StateValues(self._store(1, None, initial, (self.n_states,), False))
 
     def require_table(self, what: str) -> None:
         """Refuse features, for the sake of `what`."""
+        if self.after and not self.tabular:
+            raise TdlabError(
+                f"{what} needs states and afterstates that are whole, with no options."
+            )
         if not self.tabular:
             raise TdlabError(
                 f"{what} needs states that can be told apart, and features overlap. "

@@ -22,10 +22,10 @@ class Traces(Stateful):
         self.most_marks = min((task.time_limit + 1) * store.width * store.n_actions, 2**62)
         self.size = 0
         # For each weight, 1 + its place in the list, or 0.
-        self.place = np.zeros((0, store.n_actions), np.int32)
+        self.place = np.zeros((0, store.owner().n_actions), np.int32)
         self.cells = np.zeros((0, 2), np.int32)
         self.levels = np.zeros((0, 2))
-        self.resize(task.n_states)
+        self.resize(len(store.table()))
 
     def resize(self, n_states: int) -> None:
         self.place = lengthened(self.place, n_states)
@@ -43,8 +43,8 @@ class Traces(Stateful):
         self.cells[: self.size], self.levels[: self.size] = state["weights"], state["sizes"]
         self.place[tuple(state["weights"].T)] = np.arange(1, self.size + 1)
 
-    def mark(self, store: ActionValues, s: int, a: int, step: float, replacing: bool) -> None:
-        store.check(s, a)
+    def mark(self, values: ActionValues, s: int, a: int, step: float, replacing: bool) -> None:
+        store, (s, a) = values.owner(), values.place(s, a)
         if replacing and store.binary:
             for i in range(store.width):  # First all, as a weight may be active twice.
                 j = self.place[store.row(s, i), a] - 1
@@ -66,9 +66,9 @@ class Traces(Stateful):
             self.levels[j, AMOUNT] += share * store.feature(s, i)
             self.levels[j, FADE] = 1.0
 
-    def at(self, store: ActionValues, s: int, a: int) -> float:
+    def at(self, values: ActionValues, s: int, a: int) -> float:
         """Return how far one estimate moves for an error of 1."""
-        store.check(s, a)
+        store, (s, a) = values.owner(), values.place(s, a)
         total = 0.0
         for i in range(store.width):
             j = self.place[store.row(s, i), a] - 1

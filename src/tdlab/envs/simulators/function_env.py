@@ -20,6 +20,7 @@ Rng: TypeAlias = Any
 Step: TypeAlias = Callable[[Label, Label, Rng], tuple[Label, float, bool]]
 Start: TypeAlias = Callable[[Rng], Label]
 Allowed: TypeAlias = Callable[[Label, Label], bool]
+After: TypeAlias = Callable[[Label, Label], tuple[Label, float]]
 Info: TypeAlias = dict[str, object]
 
 NO_STATE = "step gave None as the next state, though it did not terminate."
@@ -34,9 +35,18 @@ def checked_step(result: object) -> tuple[Label, float, bool]:
 class FunctionEnv(gymnasium.Env[Label, Label]):
     """Observations and actions are the user's own labels."""
 
-    def __init__(self, step: Step, begin: Start, allowed: Allowed | None, actions: Labels) -> None:
+    def __init__(
+        self,
+        step: Step,
+        begin: Start,
+        allowed: Allowed | None,
+        after: After | None,
+        actions: Labels,
+    ) -> None:
         self.step_function, self.begin, self.allowed, self.actions = step, begin, allowed, actions
         self.state: Label = None
+        if after is not None:  # Otherwise its identity stays that of earlier versions.
+            self.after = after
 
     def reset(self, *, seed: int | None = None, options: Option = None) -> tuple[Label, Info]:
         super().reset(seed=seed)

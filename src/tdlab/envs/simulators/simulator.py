@@ -1,6 +1,7 @@
 """A user's step function as an environment."""
 
 import copy
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
@@ -10,11 +11,15 @@ import numpy as np
 from tdlab.core.labels import Labels, plain
 from tdlab.core.random import Random
 from tdlab.core.signs import sign_of
+from tdlab.envs.afterstates import WithAfterstates
 from tdlab.envs.base import DEFAULT_GAMMA, Environment
 from tdlab.envs.live import Live, LiveGame
 from tdlab.envs.observed import Dynamics, Observed
+from tdlab.envs.simulators import afterstates
+from tdlab.envs.simulators.afterstates import UNLISTED, LiveAfter, LiveGameAfter, Planned
 from tdlab.envs.simulators.function_env import (
     NO_STATE,
+    After,
     Allowed,
     FunctionEnv,
     Start,
@@ -26,7 +31,7 @@ from tdlab.envs.simulators.packing import picker, state_reader, state_writer
 from tdlab.errors import CompileError, TdlabError
 from tdlab.features import encoding
 from tdlab.features.bases import as_basis
-from tdlab.features.spaces import components_in, label_component
+from tdlab.features.spaces import Component, components_in, label_component
 from tdlab.jit.primitives import present
 from tdlab.util.checks import one_of
 from tdlab.util.types import Array, Label, Option
@@ -40,6 +45,7 @@ def simulator(
     start: Label | list[Label] | Start,
     actions: Iterable[Label],
     allowed: Allowed | None = None,
+    after: After | None = None,
     player: Callable[[Label], int] | None = None,
     gamma: float = DEFAULT_GAMMA,
     time_limit: int | None = None,
@@ -57,6 +63,10 @@ def simulator(
     Python, `rng` is a NumPy generator, and a state is any label. A step that terminates may give
     None as its next state.
 
+    `after(state, action) -> (afterstate, reward)` is the certain part of a step, and the rest must
+    depend on the afterstate alone. Pairs with one afterstate then share what is learned, and
+    `options` describe afterstates. `step` still takes the whole step, with the whole reward.
+
     In a game, `player(state)` is 0 or 1, whoever moves. Rewards are player 0's, and player 1
     minimises them.
     """
@@ -68,33 +78,37 @@ def simulator(
     starts = start if isinstance(start, (list, range)) else [start]
     begin = start if callable(start) else _drawing_from(starts, compiled)
     example = _probe(step, begin, labels.names, allowed)
-    components = components_in(example)
+    components = _components(example, compiled, {} if after else options)
     if player is not None:
         sign_of(player(example))
+    name = name or getattr(step, "__name__", "simulator")
+    functions, rules = (step, begin, allowed, after, labels), (labels, gamma, time_limit)
+    if after is not None:
+        open_showing = functools.partial(afterstates.Showing, *functions)
+        afterstate, _ = open_showing().reset(seed=0)
+        parts = _components(afterstate, compiled, options)
 
-    open_env = functools.partial(FunctionEnv, step, begin, allowed, labels)
+    open_env = functools.partial(FunctionEnv, *functions)
     if compiled:
-        if components is None:
-            raise CompileError(
-                f"A compiled state is a number, a tuple of numbers or an array, not {example!r}. "
-                + PLAIN_PYTHON
-            )
-        for function in filter(None, (step, begin, allowed, player, _feature_function(options))):
-            if not isinstance(getattr(function, "py_func", function), FunctionType):
-                raise CompileError(
-                    f"Only plain functions compile, not {function!r}. {PLAIN_PYTHON}"
-                )
+        _require_plain(step, begin, allowed, after, player, _feature_function(options))
         alone = _compiled(step, begin, allowed, labels.names, example)
+        if after is not None:
+            alone = afterstates.compiled(alone, after, labels.names, example, afterstate)
         dynamics: Callable[[], Dynamics] = _as_game(alone, player, example) if player else alone
     else:
-        is_continuous = any(each.kind == "real" and not each.shape for each in components or ())
-        if components is None or not (options or is_continuous):
-            components = [label_component()]
-        live = functools.partial(LiveGame, player) if player else Live
+        solo, game = (LiveAfter, LiveGameAfter) if after else (Live, LiveGame)
+        live = functools.partial(game, player) if player else solo
         dynamics = functools.partial(live, open_env, True, labels, allowed is not None)
-    first = functools.partial(copy.deepcopy, example)
-    name = name or getattr(step, "__name__", "simulator")
-    env = Observed(name, dynamics, components, labels, gamma, time_limit, options, first)
+    if after is None:
+        env = Observed(name, dynamics, components, *rules, options, lambda: copy.deepcopy(example))
+    else:
+        showing = functools.partial(Live, open_showing, True, labels, allowed is not None)
+        planned = Planned(name, showing, parts, *rules, options, lambda: copy.deepcopy(afterstate))
+        is_table = not options and all(each.kind != "real" for each in (*components, *parts))
+        env = WithAfterstates(name, dynamics, components, *rules, {} if is_table else UNLISTED)
+        env.encoding = dataclasses.replace(env.encoding, after=planned.encoding)
+        env.read_afterstate = state_reader(afterstate) if compiled else None
+        env.after_in = _AfterOf(after, example)
     env.live, env.read_state = not compiled, state_reader(example) if compiled else None
     if player is not None:
         env.player = functools.partial(_player_of, player, example)
@@ -106,6 +120,25 @@ def simulator(
     return env
 
 
+def _components(state: Label, compiled: bool, options: dict[str, Option]) -> list[Component]:
+    components = components_in(state)
+    if compiled and components is None:
+        raise CompileError(
+            f"A compiled state is a number, a tuple of numbers or an array, not {state!r}. "
+            + PLAIN_PYTHON
+        )
+    is_continuous = any(each.kind == "real" and not each.shape for each in components or ())
+    return (
+        components if components and (compiled or options or is_continuous) else [label_component()]
+    )
+
+
+def _require_plain(*functions: object) -> None:
+    for function in filter(None, functions):
+        if not isinstance(getattr(function, "py_func", function), FunctionType):
+            raise CompileError(f"Only plain functions compile, not {function!r}. {PLAIN_PYTHON}")
+
+
 def _feature_function(options: dict[str, Option]) -> object:
     features = options.get("features")
     return None if features is None else getattr(as_basis(features), "f", None)
@@ -114,6 +147,15 @@ def _feature_function(options: dict[str, Option]) -> object:
 def _mask_of(allowed: Allowed, actions: Labels, example: Label, state: Label) -> Array:
     state = _like(example, state)
     return np.array([bool(allowed(state, action)) for action in actions.names])
+
+
+@dataclasses.dataclass(frozen=True)
+class _AfterOf:
+    after: After
+    example: Label = dataclasses.field(compare=False)
+
+    def __call__(self, state: Label, action: Label) -> tuple[Label, float]:
+        return afterstates.look_ahead(self.after, _like(self.example, state), action)
 
 
 def _player_of(player: Callable[[Label], int], example: Label, state: Label) -> int:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tdlab.core.afterstates import NEVER_MET
 from tdlab.core.alias import AliasTables
 from tdlab.core.policy import checked_policy
 from tdlab.core.random import Random
@@ -57,7 +58,8 @@ class Greedy(Behaviour):
     """The first best action by `ranking` or, with probability `epsilon`, any."""
 
     def __init__(self, ranking: Array, task: Task, epsilon: float = 0.0) -> None:
-        self.store = task.action_values(remembering=False)
+        unmet = ranking[NEVER_MET, 0] if task.after and task.after.numbered else 0.0
+        self.store = task.action_values(unmet, remembering=False)
         self.store.weights[: len(ranking)] = ranking
         self.epsilon = epsilon
 

@@ -43,12 +43,13 @@ class Explorer(Stateful):
     }
 
     def __init__(self, task: Task, gamma: float, average: bool) -> None:
-        self.model = CountedModel(task.n_states, task.n_actions)
+        self.model = CountedModel(task.n_states, task.n_actions, task.afterstates)
         reach = min(gamma, 1 - 1 / (SHORT_HORIZON if average else LONGEST_HORIZON))
         self.horizon = 1 / (1 - reach)
         self.optimism = Optimism(task, reach)
         self.curiosity = Curiosity(task, 1 - 1 / SHORT_HORIZON)
         self.curiosity.ceiling = 1.0
+        self.curiosity.q.scale_rewards(0.0)
         self.states, self.starts = np.zeros((2, task.n_states), np.int64)
         self.is_seen, self.n_states = np.zeros(task.n_states, bool), 0
         self.least_reward, self.greatest_reward, self.can_end = math.inf, -math.inf, False
@@ -89,7 +90,8 @@ class Explorer(Stateful):
         is_new = self.model.count[outcome] == 1
         if n == 2:
             self.optimism.note_second_try(is_new)
-        if is_new or n <= FEW_VISITS or n & n - 1 == 0:
+        is_unseen = self.model.afterstates.active and not self.is_seen[s]
+        if is_new or is_unseen or n <= FEW_VISITS or n & n - 1 == 0:
             self.see(s)
             if discount:
                 self.see(s2)
@@ -142,6 +144,7 @@ class Explorer(Stateful):
         """Return the counted model, whose i-th state is the i-th that was seen."""
         states, store = self.states[: self.n_states], self.optimism.q
         visits, starts = self.model.all_visits()[states], self.starts[states]
+        blocks = self.model.all_blocks()[states].ravel()
         return EstimatedModel(
             self.model.counts(states, int(starts.argmax()), self.least_reward).pooled(),
             visits,
@@ -151,6 +154,7 @@ class Explorer(Stateful):
             self.average,
             self.horizon,
             self.optimism.ceiling,
+            np.unique(blocks, return_inverse=True)[1] if self.model.afterstates.active else None,
         )
 
     def q(self) -> Array:
@@ -163,8 +167,18 @@ class Explorer(Stateful):
             below = worst - (self.greatest_reward - self.least_reward or np.abs(worst) + 1)
             offset = estimated.start @ estimated.v if self.average else 0.0
             values = np.where(known, estimated.q, below) - offset
-            q[self.states[: self.n_states][acted]] = values[acted]
+            states = self.states[: self.n_states]
+            if self.model.afterstates.active:
+                return self._by_afterstate(states, values, estimated.visits > 0, below - offset)
+            q[states[acted]] = values[acted]
         return q
+
+    def _by_afterstate(self, states: Array, q: Array, tried: Array, below: Array) -> Array:
+        """Return the afterstates' values, from those of the pairs that lead to them."""
+        afterstates = self.model.afterstates
+        table = np.full(self.optimism.q.table().shape, below.min() - afterstates.rewards.max())
+        table[afterstates.numbers[states][tried], 0] = (q - afterstates.rewards[states])[tried]
+        return table
 
 
 def _sweep(explorers: Sequence[Explorer], first: int, count: int, most: int) -> int:

@@ -107,8 +107,7 @@ class Optimism(Guide):
 
     def adapt(self, model: CountedModel) -> None:
         """With many visits a pair, more standard errors are needed to rule near-ties out."""
-        visits = model.all_visits().sum() / model.n_tried
-        errors = min(max(0.5 * math.log(visits) - 0.5, 1.5), 3.0)
+        errors = min(max(0.5 * math.log(model.mean_visits()) - 0.5, 1.5), 3.0)
         self.errors = errors * (1 + self.boldness(model)) / 2
 
     def boldness(self, model: CountedModel) -> float:
@@ -123,7 +122,7 @@ class Optimism(Guide):
         first, end = model.outcomes(s, a)
         total = squares = 0.0
         for i in range(first, end):
-            r, s2, discount = model.outcome(i)
+            r, s2, discount = model.outcome(s, a, i)
             gain = r + min(discount, self.discount) * self.v[s2] - self.v[s]
             total += model.count[i] * gain
             squares += model.count[i] * gain * gain + model.spread[i]

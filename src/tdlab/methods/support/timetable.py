@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from tdlab.core.afterstates import Afterstates
 from tdlab.core.loop import NEVER
 from tdlab.core.state import State, Stateful
 from tdlab.jit.parts import Fixed, Part, lengthened, shared
@@ -74,20 +75,37 @@ def _powers(power: float) -> tuple[Array, Array]:
 
 
 class VisitCounts(Stateful):
-    """How often each action was taken in each state."""
+    """How often each action was taken in each state, and each of the `afterstates` reached."""
 
-    def __init__(self, n_states: int, n_actions: int) -> None:
+    def __init__(self, n_states: int, n_actions: int, afterstates: Afterstates | None) -> None:
         self.counts = np.zeros((n_states, n_actions), np.int64)
-        self.n_actions = n_actions
+        self.n_actions, self.afterstates = n_actions, afterstates or Afterstates()
+        self.reached = np.zeros((n_states if self.afterstates.active else 1, 2), np.int64)
 
     def snapshot(self) -> State:
         return self.counts.copy()
 
     def restore(self, state: State) -> None:
         self.counts[...] = state
+        if self.afterstates.active:
+            self.reached[...] = 0
+            np.add.at(self.reached, self.afterstates.places(), self.counts)
 
     def resize(self, n_states: int) -> None:
         self.counts = lengthened(self.counts, n_states)
+        if self.afterstates.active:
+            self.reached = lengthened(self.reached, n_states)
+
+    def add(self, s: int, a: int, visits: int) -> None:
+        self.counts[s, a] += visits
+        if self.afterstates.active:
+            self.reached[self.afterstates.place(s, a)] += visits
+
+    def of_pair(self, s: int, a: int) -> int:
+        """Count the visits to all the pairs that share this one's value."""
+        if self.afterstates.active:
+            return self.reached[self.afterstates.place(s, a)]
+        return self.counts[s, a]
 
     def of_state(self, s: int) -> int:
         total = 0

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from tdlab.core.state import Stateful
+from tdlab.errors import TdlabError
 from tdlab.util.checks import check_size
 from tdlab.util.types import Array
 from tdlab.values.base import ActionValues
@@ -18,6 +19,11 @@ class Transitions(Stateful):
     saved = {name: name for name in KEPT}
 
     def __init__(self, capacity: int, store: ActionValues) -> None:
+        if store.owner() is not store:
+            raise TdlabError(
+                "This method keeps the features of states, and cannot share values by afterstate. "
+                "Use another, such as Sarsa, or leave after out."
+            )
         check_size(capacity, max(2 * store.width, store.n_actions))
         self.rows = np.zeros((2, capacity, store.width), np.int32)
         self.values = np.zeros(self.rows.shape)
