@@ -183,6 +183,7 @@ def roll_out(
     """
     warm_up = (warm_up or first_warm_up(env)) if average else 0
     length = None if average else horizon or length or episode_length(env)
+    before = Drift.NONE
     while True:
         loop = playing_loop(
             env, policy, episodes, seed, horizon=length, warm_up=warm_up, compiled=compiled
@@ -202,9 +203,10 @@ def roll_out(
                 driver.finish()
                 if drift := player.windows.drift(of_state):
                     break
-        if not drift or warm_up >= longest:
+        # One alarm may be false, so it takes two in a row to give up.
+        if not drift or warm_up >= longest * (1 if drift is before else 4):
             return replace(rolled_out(env, driver, horizon), drift=drift)
-        warm_up *= 2
+        warm_up, before = 2 * warm_up, drift
 
 
 def rolled_out(env: Environment, driver: Driver[Player], horizon: int | None) -> RollOuts:
