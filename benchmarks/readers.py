@@ -113,7 +113,7 @@ def main(chosen):
     for name in chosen or [*FILES, *HELD, "bombs"]:
         if name in HELD:
             times = (in_python(name, f"n = {n}{LOG}{HELD[name]}") for n in (100_000, 1_000_000))
-            row(name, "100,000", *times, "", "")
+            row(name, "10,000" if name == "dict" else "100,000", *times, "", "")
         elif name in FILES:
             rows, path, write, options, flags = (*FILES[name], "", "")[:5]
             python, command = [], []

@@ -125,7 +125,6 @@ def test_limits_on_unpacking(monkeypatch):
     with refused("far-away"):
         td.make(workbook(A=[*CELLS, {"XFD": 1}]))
     monkeypatch.setattr(files, "MAX_UNPACKED", 100)
-    monkeypatch.setattr(files, "MAX_WORKBOOK", 100)
     for kind in ("xlsx", "gz", "bz2", "xz", "zip"):
         with refused("unpacks to more than the limit"):
             td.make(SOURCES[kind]())

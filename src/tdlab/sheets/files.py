@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "FilePath | pd.DataFrame | Sequence[Mapping[str, Label]]"
 
-MAX_BYTES, MAX_UNPACKED, MAX_WORKBOOK = 8 * 2**30, 2**30, 2**29
+MAX_BYTES, MAX_UNPACKED = 8 * 2**30, 2**29
 MAX_SHEET_ROWS, MAX_SHEET_COLUMNS, MAX_SHEET_CELLS = 2**20, 1000, 20_000_000
 UNPACKERS: dict[str, Callable[[Path], io.BufferedIOBase]] = {
     ".gz": gzip.GzipFile,
@@ -117,24 +117,24 @@ def _unpacked(path: Path, target: Path) -> Opened:
                 raise TdlabError(
                     f"{path.name} must hold one file, with no password: {listed(names)}."
                 )
-            _check_unpacked(path, archive.getinfo(names[0]).file_size, MAX_UNPACKED)
+            _check_unpacked(path, archive.getinfo(names[0]).file_size)
             packed, inner = stack.enter_context(archive.open(names[0])), Path(names[0])
         else:
             packed = stack.enter_context(UNPACKERS[suffix](path))
         with target.open("wb") as copy:
             while chunk := packed.read(2**20):
-                _check_unpacked(path, copy.tell() + len(chunk), MAX_UNPACKED)
+                _check_unpacked(path, copy.tell() + len(chunk))
                 copy.write(chunk)
     if inner.suffix.lower() in (*WORKBOOKS, *OTHER_FORMATS):
         raise TdlabError(f"{path.name} holds {inner.name}. Unpack it first.")
     return Opened(path.name, target, inner.suffix.lower() in JSON)
 
 
-def _check_unpacked(path: Path, size: int, limit: int) -> None:
-    if size > limit:
+def _check_unpacked(path: Path, size: int) -> None:
+    if size > MAX_UNPACKED:
         raise TdlabError(
-            f"{path.name} unpacks to more than the limit of {limit >> 20:,} MiB. If it is a real "
-            "table, save it as plain CSV or Parquet."
+            f"{path.name} unpacks to more than the limit of {MAX_UNPACKED >> 20} MiB. If it is a "
+            "real table, save it as plain CSV or Parquet."
         )
 
 
@@ -161,7 +161,7 @@ def _from_workbook(path: Path, target: Path, wanted: Wanted, sheet: str | None) 
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
-        _check_unpacked(path, sum(each.file_size for each in archive.infolist()), MAX_WORKBOOK)
+        _check_unpacked(path, sum(each.file_size for each in archive.infolist()))
     try:
         with (
             warnings.catch_warnings(action="ignore"),  # They are about styles and extensions.
@@ -221,5 +221,5 @@ def _write_rows(path: Path, rows: Iterator[Sequence[object]], copy: IO[str]) -> 
             )
         # A workbook holds a long text once, however many cells show it.
         size += writer.writerow(row[: filled[-1]] if filled else ())
-        _check_unpacked(path, size, MAX_WORKBOOK)
+        _check_unpacked(path, size)
     return width
