@@ -3,7 +3,6 @@
 import math
 from collections import namedtuple
 
-import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -157,9 +156,10 @@ def test_a_function_sees_the_raw_observation():
         assert learned.values(raw | {"word": "a"}) == pytest.approx([1 + 4])
 
 
-def test_a_function_that_does_not_compile_steps_gymnasium_itself():
-    assert td.make("CartPole-v1", features=lambda x: np.polyval([1, 0], x)).live
-    assert not td.make(gym.make("CartPole-v1"), features=td.Fourier(1)).live
+def test_a_function_that_does_not_compile_is_called_in_python():
+    env = td.make("CartPole-v1", features=lambda x: tuple(x[2] ** i for i in range(2)))
+    run = td.train(env, td.LSTD(), gamma=0, steps=50, seed=0, compiled=False)
+    assert run.values(np.zeros(4)) == pytest.approx(1, abs=0.01)
 
 
 def fill(board, action, rng):

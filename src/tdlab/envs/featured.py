@@ -17,7 +17,10 @@ from tdlab.util.types import Option
 def with_features(env: Environment, features: Option, bounds: Points = None) -> MDP:
     """Return the same model, on which methods learn weights. Results still have a row a state."""
     if not isinstance(env, MDP):
-        raise TdlabError(f"Give features when {env.name} is first made, as to td.simulator.")
+        raise TdlabError(
+            "This environment has no model, so it takes features only where it is defined: in "
+            "td.simulator, or in td.make of a Gymnasium task."
+        )
     acting = np.flatnonzero(~env.spaces.terminal)
     states = [env.states[s] for s in acting.tolist()]
     forms = {repr([c.path for c in components_in(state) or ()]) for state in states}

@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 
 from tdlab.core.loop import OutsideSpace
 from tdlab.errors import TdlabError
-from tdlab.features.bases import Basis, Function, Lookup
+from tdlab.features.bases import Function, Lookup
 from tdlab.features.encoding import Encoding
 from tdlab.features.maps import FeatureMap
 from tdlab.jit.compiler import accepts
-from tdlab.jit.parts import Fixed
-from tdlab.jit.primitives import indexable
+from tdlab.jit.parts import Callback, Fixed
+from tdlab.jit.primitives import call_python, indexable
 from tdlab.util.types import Array, Observation
 
 # From the vector in which compiled dynamics hold a state to the state as its user knows it.
@@ -58,9 +58,35 @@ class Given(FeatureMap):
                 self.values[s, i] = float(x)
 
 
+class Called(Given):
+    """Calls back a function that does not compile, on the state in an observation vector."""
+
+    def __init__(self, read: Reader, encoding: Encoding, basis: Function, lookback: int) -> None:
+        super().__init__(encoding, basis, lookback)
+        self.read, self.basis = read, basis
+        self.state, self.given = np.zeros(len(encoding.axes)), np.zeros(basis.width)
+        self.ask = Callback(self._compute)
+
+    def write(self, observation: Array, s: int) -> None:
+        for d in range(len(self.state)):
+            self.state[d] = observation[d]
+        call_python(self.ask, 0)
+        self.put(self.given, s)
+
+    def _compute(self, _: int) -> None:
+        self.given[:] = checked(self.basis, self.read(self.state))
+
+
 @functools.lru_cache(maxsize=64)  # A new class would be compiled anew.
-def computing(f: Callable[[Observation], ArrayLike], read: Reader) -> type[Given]:
-    """Return the map that calls `f` itself, on the state in an observation vector."""
+def computing(f: Callable[[Observation], ArrayLike], read: Reader) -> Callable[..., Given]:
+    """Return the kind of map that calls `f` itself: compiled in, if that can be done."""
+
+    def first(vector: Array) -> float:
+        return float(indexable(f(read(vector)))[0] * 1)
+
+    is_plain = isinstance(getattr(f, "py_func", f), FunctionType)
+    if not (is_plain and accepts(first, np.zeros(1))):
+        return functools.partial(Called, read)
 
     class Computed(Given):
         def write(self, observation: Array, s: int) -> None:
@@ -78,20 +104,6 @@ def measured(encoding: Encoding, example: Callable[[], Observation] | None) -> E
     if example is None:
         raise TdlabError("A feature function needs an example. Give observations as a space.")
     return replace(encoding, basis=replace(function, width=len(checked(function, example()))))
-
-
-def compiles(basis: Basis, read: Reader, example: Callable[[], Observation]) -> bool:
-    """Say whether features can be compiled for states like the example, a vector."""
-    if not isinstance(basis, Function):
-        return True
-    f, vector = basis.f, np.array(example(), float)
-    if not isinstance(getattr(f, "py_func", f), FunctionType):
-        return False
-
-    def first(vector: Array) -> float:
-        return float(indexable(f(read(vector)))[0] * 1)  # type: ignore[misc]
-
-    return accepts(first, vector)
 
 
 def checked(basis: Function, state: Observation) -> Array:

@@ -35,7 +35,6 @@ GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 HINTS = {
     r"getitem\(\w+#": "A store is read one value at a time: self.q[s, a], or self.q.max(s).",
     re.escape(UNLIKE): UNLIKE,
-    r"unify return type.*Tuple.*Tuple": "A function must return tuples of one length and kind.",
 }
 
 _inlined: dict[str, Compiled] = {}

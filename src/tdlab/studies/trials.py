@@ -18,6 +18,7 @@ from tdlab.evaluation.grading import root_mean_square
 from tdlab.evaluation.playing import FixedPolicy, Player, measured, playing_loop
 from tdlab.evaluation.solution import look_ahead
 from tdlab.features.discretisers import Discretiser, Numbering
+from tdlab.features.functions import Called
 from tdlab.jit.frames import can_compile
 from tdlab.jit.parts import Fixed, parts_within, survey
 from tdlab.methods.learner import Learner
@@ -97,7 +98,8 @@ class Trial:
         arrays = (leaf.value for leaf in survey(prototype)[1] if leaf.field.kind == "array")
         size = 500 + sum(array.nbytes for array in arrays if array.flags.writeable)
         plans = isinstance(self.plan.method, OptimisticDyna)  # Each run pauses for that.
-        together = self.can_batch and size < 32 * BATCH_BYTES and not plans
+        is_called = any(isinstance(part, Called) for part in parts_within(prototype))
+        together = self.can_batch and size < 32 * BATCH_BYTES and not (plans or is_called)
         count = max(1, BATCH_BYTES // size // LANES) * LANES
         batch: Batch[Learner] | None = None
         for first in range(0, len(seeds), count):

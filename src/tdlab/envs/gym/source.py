@@ -21,8 +21,6 @@ from tdlab.envs.observed import Dynamics, Observed
 from tdlab.envs.simulators.packing import state_reader
 from tdlab.errors import TdlabError
 from tdlab.features import encoding
-from tdlab.features.bases import as_basis
-from tdlab.features.functions import compiles
 from tdlab.features.spaces import actions_of, components_of
 from tdlab.jit.fingerprint import digest
 from tdlab.util.types import Option
@@ -66,12 +64,8 @@ def from_gymnasium(
     if made is None:
         actions = actions_of(env.action_space, levels)
         dynamics: Callable[[], Dynamics]
-        example = functools.cache(lambda: checked_reset(undisturbed(env), 0)[0])
-        has_twin = _has_twin(env, kind)
-        read = state_reader(np.zeros(env.observation_space.shape or 1)) if has_twin else None
-        if read and given.get("features") is not None:  # What does not compile needs live steps.
-            has_twin = compiles(as_basis(given["features"]), read, example)
-        if has_twin:
+        example = functools.partial(_first_observation, env)
+        if has_twin := _has_twin(env, kind):
             dynamics = functools.partial(TWINS[str(kind)], actions)
         elif own_limit and time_limit and time_limit > own_limit:
             raise TdlabError(
@@ -87,7 +81,8 @@ def from_gymnasium(
         made = Observed(
             "", dynamics, components, actions, DEFAULT_GAMMA, own_limit, encoding_options, example
         )
-        made.live, made.read_state = not has_twin, read if has_twin else None
+        made.live = not has_twin
+        made.read_state = state_reader(np.zeros(components[0].shape)) if has_twin else None
     made.name = tables.name_of(env)
     if isinstance(env, zoo.Turns):
         made.name, made.player = str(env.game), zoo.player_in
@@ -96,6 +91,10 @@ def from_gymnasium(
     if owns:
         env.close()
     return made
+
+
+def _first_observation(env: GymEnv) -> object:
+    return checked_reset(undisturbed(env), 0)[0]
 
 
 def constant_key(name: str) -> str | None:
