@@ -158,6 +158,7 @@ def test_a_function_sees_the_raw_observation():
 
 def test_a_function_that_does_not_compile_is_called_in_python():
     env = td.make("CartPole-v1", features=lambda x: tuple(x[2] ** i for i in range(2)))
+    assert "in Python" in repr(env)
     run = td.train(env, td.LSTD(), gamma=0, steps=50, seed=0, compiled=False)
     assert run.values(np.zeros(4)) == pytest.approx(1, abs=0.01)
 

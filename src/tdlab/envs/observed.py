@@ -15,7 +15,7 @@ from tdlab.errors import TdlabError
 from tdlab.features.discretisers import Numbering
 from tdlab.features.encoder import Encoder
 from tdlab.features.encoding import Axis, Encoding, plan_encoding
-from tdlab.features.functions import NO_FUNCTION, Reader, measured
+from tdlab.features.functions import NO_FUNCTION, Called, Reader, measured
 from tdlab.features.maps import FeatureMap
 from tdlab.features.spaces import Component
 from tdlab.jit.parts import Fixed, lengthened, parts_within
@@ -221,7 +221,8 @@ class Observed(Environment):
         return self.time_limit or (10 * MIN_CAP if self.live else MIN_CAP)
 
     def describe_states(self) -> str:
-        return self.encoding.describe()
+        is_called = self.encoding.function and isinstance(self.new_encoder().discretiser, Called)
+        return self.encoding.describe() + " (in Python: they do not compile)" * bool(is_called)
 
     def world(self, rng: Random, random_starts: bool = False, lookback: int = 1) -> ObservedWorld:
         if random_starts:

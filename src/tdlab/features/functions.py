@@ -73,6 +73,9 @@ class Called(Given):
         call_python(self.ask, 0)
         self.put(self.given, s)
 
+    def cost(self) -> float:
+        return self.width + 300
+
     def _compute(self, _: int) -> None:
         self.given[:] = checked(self.basis, self.read(self.state))
 

@@ -41,6 +41,10 @@ class FeatureMap(Discretiser):
     def write(self, observation: Array, s: int) -> None:
         raise NotImplementedError
 
+    def cost(self) -> float:
+        """Return a step's rough cost, where reading one weight costs 1."""
+        return self.width
+
     def advance(self) -> int:
         s = self.latest[0] = self.latest[0] + 1 if self.latest[0] + 1 < len(self.indices) else 0
         return s

@@ -145,7 +145,7 @@ class Method(Part):
     def _affordable(self, task: Task) -> float:
         """Return the most steps for a default budget. Each costs more with more active features."""
         features = (task.after or task).features
-        return 1e8 / features.width if features else np.inf
+        return 1e8 / features.cost() if features else np.inf
 
     def _attach(self, task: Task) -> None:
         """Give the working copy what `setup` and the rule rely on."""

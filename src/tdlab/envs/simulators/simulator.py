@@ -30,7 +30,6 @@ from tdlab.envs.simulators.function_env import (
 from tdlab.envs.simulators.packing import picker, state_reader, state_writer
 from tdlab.errors import CompileError, TdlabError
 from tdlab.features import encoding
-from tdlab.features.bases import as_basis
 from tdlab.features.spaces import Component, components_in, label_component
 from tdlab.jit.primitives import present
 from tdlab.util.checks import one_of
@@ -90,7 +89,7 @@ def simulator(
 
     open_env = functools.partial(FunctionEnv, *functions)
     if compiled:
-        _require_plain(step, begin, allowed, after, player, _feature_function(options))
+        _require_plain(step, begin, allowed, after, player)
         alone = _compiled(step, begin, allowed, labels.names, example)
         if after is not None:
             alone = afterstates.compiled(alone, after, labels.names, example, afterstate)
@@ -137,11 +136,6 @@ def _require_plain(*functions: object) -> None:
     for function in filter(None, functions):
         if not isinstance(getattr(function, "py_func", function), FunctionType):
             raise CompileError(f"Only plain functions compile, not {function!r}. {PLAIN_PYTHON}")
-
-
-def _feature_function(options: dict[str, Option]) -> object:
-    features = options.get("features")
-    return None if features is None else getattr(as_basis(features), "f", None)
 
 
 def _mask_of(allowed: Allowed, actions: Labels, example: Label, state: Label) -> Array:

@@ -50,10 +50,8 @@ class Transitions(Stateful):
 
     def equations(self, next_actions: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """Return LSTD's A and b for weights of this shape, and a policy's next actions."""
-        here, there = (
-            self._features(HERE, self.actions, shape),
-            self._features(NEXT, next_actions, shape),
-        )
+        here = self._features(HERE, self.actions, shape)
+        there = self._features(NEXT, next_actions, shape)
         A = here.T @ (here - there * self.discounts[: self.count, None])
         return sparse.csr_array(A).toarray(), here.T @ self.rewards[: self.count]
 
