@@ -114,11 +114,10 @@ def test_a_sheet_s_real_numbers_say_nothing_of_its_text():
         rows = [["state", "next_state", "reward"], *([i, 0, x] for i, x in enumerate(cells))]
         return list(td.fit(workbook(A=rows), gamma=0, **options).v)
 
-    assert rewards(0.5, "1.200,5") == [0.5, 1200.5]
+    assert rewards(1.125, "1.200,5", "2.500") == [1.125, 1200.5, 2500]
     with refused("thousands comma"):
         rewards(0.5, "1,200")
-    with refused("has a decimal point"):
-        rewards(1.125, "1,200", decimal=",")
+    assert rewards(-1.125, "1,200", decimal=",") == [-1.125, 1.2]
 
 
 def test_limits_on_unpacking(monkeypatch):

@@ -15,6 +15,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeAlias
 
@@ -22,7 +23,7 @@ import pandas as pd
 
 from tdlab.errors import TdlabError
 from tdlab.sheets.dialect import MAX_TITLE_LINES
-from tdlab.sheets.headers import Wanted, listed
+from tdlab.sheets.headers import NUMBER, Wanted, listed
 from tdlab.util.checks import not_text, one_of
 from tdlab.util.types import FilePath, Label
 
@@ -171,7 +172,7 @@ def _from_workbook(path: Path, target: Path, wanted: Wanted, sheet: str | None) 
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
             names = [each.title for each in book.worksheets]
             name = _sheet_for(book, wanted) if sheet is None else one_of("sheet", str(sheet), names)
-            width = _write_rows(path, _rows(book, name), copy)
+            width = _write_rows(path, _without_points(_rows(book, name), wanted), copy)
     except TdlabError:
         raise
     except (LookupError, ValueError, TypeError, SyntaxError) as error:
@@ -205,6 +206,20 @@ def _sheet_for(book: "Workbook", wanted: Wanted) -> str:
             f"{problem}. Choose from {listed(fitting or names)} with sheet= (--sheet)."
         )
     return fitting[0]
+
+
+def _without_points(rows: Iterator[Sequence[object]], wanted: Wanted) -> Iterator[Sequence[object]]:
+    """Write the number 1.125 as 1125e-3, to tell it from the text 1.125, which may be 1125."""
+    places: list[int] = []
+    for number, row in enumerate(rows):
+        cells = list(row)
+        for i in (i for i in places if i < len(row) and isinstance(row[i], float)):
+            sign, digits, exponent = Decimal(repr(row[i])).as_tuple()
+            cells[i] = f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+        if not places and number < MAX_TITLE_LINES and wanted.is_header(row):
+            found = wanted.matches(row)
+            places = [found[name][0] for name in found if wanted.kinds[name] == NUMBER]
+        yield cells
 
 
 def _write_rows(path: Path, rows: Iterator[Sequence[object]], copy: IO[str]) -> int:

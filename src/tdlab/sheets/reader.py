@@ -113,7 +113,8 @@ def _from_text(connection: Connection, source: Opened, wanted: Wanted) -> Sheet:
         return f"row {dialect.record_at(line)}" if source.width else f"line {line}"
 
     def read(file: Path, parallel: bool) -> Sheet:
-        table = Sheet(source.name, place, "" if source.width else dialect.separator)
+        # A workbook's text, like text between semicolons, may use either mark for thousands.
+        table = Sheet(source.name, place, ";" if source.width else dialect.separator)
         places = _choose(table, dialect.header, wanted)
         raw = connection.sql(
             "FROM read_csv($path, auto_detect = false, header = false, skip = $skip, "
