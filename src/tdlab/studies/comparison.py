@@ -1,6 +1,7 @@
 """`compare`: many seeds of several methods."""
 
 import contextlib
+import dataclasses
 import json
 import sys
 import time
@@ -110,6 +111,9 @@ def compare(
         label: plan_run(env, method, **training, share=DEFAULT_SHARE)
         for label, method in methods_of.items()
     }
+    if plans:  # A costly method has a smaller default budget, and all must have the same.
+        least = min((plan.budget for plan in plans.values()), key=lambda budget: budget.steps or 0)
+        plans = {label: dataclasses.replace(plan, budget=least) for label, plan in plans.items()}
     with progress.waiting("Evaluating"):
         fixed = {
             label: FixedEntry(env, each, horizon, average, seed)
