@@ -130,6 +130,8 @@ game = td.simulator(
 )
 # On afterstates, greedy Sarsa is the TD(0) of the papers.
 TD0 = td.Sarsa(alpha=0.1, epsilon=0)
+# With a step size that starts large, this many games reach what those do in 100,000.
+QUICKER, QUICKER_GAMES = td.Sarsa(alpha=td.Linear(0.7, 0.05), epsilon=0), 32_000
 
 if __name__ == "__main__":
     games = int(sys.argv[1]) if sys.argv[1:] else 10_000

@@ -1,18 +1,20 @@
 """Pairs with one afterstate share what is learned."""
 
 import functools
+import itertools
+import runpy
 from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
-from helpers import METHODS, same_state
+from helpers import METHODS, ROOT, same_state
 
 import tdlab as td
 
 SIZE, GAMMA = 4, 0.8
 SHELF = {"actions": range(SIZE), "allowed": lambda s, a: s + a < SIZE, "gamma": GAMMA}
 PLAIN = {"compiled": False, "seed": 0}
-CONTROL = [name for name, cls in METHODS.items() if not cls._predicts and name != "lspi"]
+CONTROL = [name for name, cls in METHODS.items() if not cls._predicts]
 
 
 def restock(stock, order):
@@ -180,3 +182,44 @@ def test_mistakes_are_named():
         td.train(shelf(features=lambda level: (1.0, level)), "td0", steps=9, **PLAIN)
     with pytest.raises(td.TdlabError, match="afterstates"):
         td.train(shelf(), steps=9, copies=2, **PLAIN)
+    with pytest.raises(td.TdlabError, match="cannot share values by afterstate"):
+        td.train(shelf(), "lspi", steps=9, **PLAIN)
+    td.train(shelf(), steps=9, **PLAIN).save("shelf.tdlab")
+    with pytest.raises(td.TdlabError, match="its afterstates differ"):
+        td.load("shelf.tdlab", env=shelf(after=lambda s, a: (s + a, 0.0)))
+
+
+def test_car_rental_costs_what_the_book_says():
+    jack = runpy.run_path(ROOT / "examples" / "car_rental.py")
+    outcomes = np.array([(p, p * reward) for p, _, reward in jack["outcomes"]((20, 20), 5)])
+    assert outcomes.sum(axis=0) == pytest.approx([1, 10 * (3 + 4) - 2 * 5], abs=1e-3)
+    run = td.train(jack["rental"], td.QLearning(), steps=100, **PLAIN)
+    assert run.values((12, 8))[5 + 2] == pytest.approx(run.values((10, 10))[5] - 4)
+
+
+def test_2048_follows_its_rules():
+    game = runpy.run_path(ROOT / "examples" / "game_2048.py")
+
+    def rows(grid):
+        return tuple((grid @ 16 ** np.arange(4)).tolist())
+
+    for grid in np.random.default_rng(0).integers(4, size=(50, 4, 4)):
+        for move, turns in enumerate((0, 2, 1, 3)):
+            slid, points = np.zeros((4, 4), int), 0
+            for into, line in zip(slid, np.rot90(grid, turns), strict=True):
+                merged = []
+                for tile, run in itertools.groupby(line[line > 0]):
+                    pairs, odd = divmod(len(list(run)), 2)
+                    merged += [tile + 1] * pairs + [tile] * odd
+                    points += pairs * 2 ** (tile + 1)
+                into[: len(merged)] = merged
+            assert game["slide"](rows(grid), move) == (rows(np.rot90(slid, -turns)), points)
+        images = [np.rot90(each, turns) for each in (grid, grid.T) for turns in range(4)]
+        assert len({tuple(sorted(game["n_tuples"](rows(each)))) for each in images}) == 1
+
+
+def test_very_many_weights_have_single_precision():
+    few, many = (td.Lookup(lambda level: (level, 4), size) for size in (5, 2**22 + 1))
+    runs = [logged(td.Sarsa(alpha=0.1, epsilon=1), 50, features=each)[0] for each in (few, many)]
+    assert runs[1].memory["q"].dtype == np.float32
+    assert runs[1].values(0) == pytest.approx(runs[0].values(0), rel=1e-5)

@@ -269,11 +269,11 @@ def _against(run: "Run", given: Given, exploring: float, seat: int, show: str | 
     if not callable(draw):
         raise TdlabError(f"--show takes FILE.py:NAME of a function of the state, not {show!r}.")
     _check_exports(run.env, replace(given, csv=None))
-    log = play_against(run, seat, draw, int(given.episodes or 0), exploring, given.seed)
+    moves, log = play_against(run, seat, draw, int(given.episodes or 0), exploring, given.seed)
     return Shown(
-        lambda: f"{counted(len(log), 'move')} played.",
-        lambda: {"steps": log.to_dict("records")},
-        {"csv": lambda path: write_csv(log, path)},
+        lambda: f"{counted(moves, 'move')} played.",
+        lambda: {"steps": log().to_dict("records")},
+        {"csv": lambda path: write_csv(log(), path)},
     )
 
 

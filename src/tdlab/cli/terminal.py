@@ -43,8 +43,11 @@ def play_against(
     games: int,
     epsilon: float,
     seed: int | None,
-) -> "pd.DataFrame":
-    """Play with a person as player `seat`, until the games or the input end. Return the log."""
+) -> tuple[int, Callable[[], "pd.DataFrame"]]:
+    """Play with a person as player `seat`, until the games or the input end.
+
+    Return the number of moves, and what makes their log: not all features give states names.
+    """
     env, policy = run.require_env(), run.to_play(number("epsilon", epsilon, 0, 1))
     loop = recording_loop(env, policy, whole("episodes", games), checked_seed(seed))
     world, recorder, typed, sign = loop.world, loop.actor, Typed(), sign_of(seat)
@@ -74,7 +77,7 @@ def play_against(
             if loop.state == BETWEEN_EPISODES:
                 draw(loop.next_state)
                 print(_result(sign * (before + loop.reward) + 0.0, loop.terminated))
-    return log_frame(loop, env)
+    return loop.steps, lambda: log_frame(loop, env)
 
 
 def position_text(state: Observation) -> str:

@@ -37,6 +37,7 @@ PHRASES = {
     "rewards": "its rewards differ",
     "wrappers": "its wrappers differ",
     "features": "its features differ",
+    "afterstates": "its afterstates differ",
     "data": "{} differs",
     "code": "the code of {} differs",
     "trajectory": "the same seed and actions give other steps",
@@ -99,10 +100,14 @@ def _of_spaces(env: Observed) -> Identity:
 
 
 def _of_features(env: Observed) -> Identity:
-    if (function := (env.encoding.after or env.encoding).function) is None:
-        return {}
-    reach = Reach(function.f)
-    return {"features": digest(reach.data), f"features@{PYTHON}": digest(reach.code)}
+    """Steps do not show these functions, yet the weights mean nothing without them."""
+    basis = (env.encoding.after or env.encoding).function
+    identity: Identity = {}
+    for aspect, function in (("features", basis and basis.f), ("afterstates", env.after_in)):
+        if function:
+            reach = Reach(function)
+            identity |= {aspect: digest(reach.data), f"{aspect}@{PYTHON}": digest(reach.code)}
+    return identity
 
 
 def _of_code(reach: Reach) -> Identity:

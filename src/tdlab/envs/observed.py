@@ -221,8 +221,10 @@ class Observed(Environment):
         return self.time_limit or (10 * MIN_CAP if self.live else MIN_CAP)
 
     def describe_states(self) -> str:
-        is_called = self.encoding.function and isinstance(self.new_encoder().discretiser, Called)
-        return self.encoding.describe() + " (in Python: they do not compile)" * bool(is_called)
+        has_function = (self.encoding.after or self.encoding).function
+        parts = parts_within(self.new_encoder()) if has_function else ()
+        is_called = any(isinstance(part, Called) for part in parts)
+        return self.encoding.describe() + " (in Python: they do not compile)" * is_called
 
     def world(self, rng: Random, random_starts: bool = False, lookback: int = 1) -> ObservedWorld:
         if random_starts:

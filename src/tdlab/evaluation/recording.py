@@ -1,5 +1,6 @@
 """Played steps as a log."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,7 +32,7 @@ class Recorder(Actor):
     def __init__(self, behaviour: Behaviour, task: Task, seed: int) -> None:
         self.behaviour, self.rng = behaviour, Random(seed, PLAYER)
         self.actions, self.signs = ActionMask(task.n_actions, task.mask), task.signs
-        self.states = task.state_values().store
+        self.states = replace(task, after=None).state_values().store
         self.log, self.rewards, self.size = np.zeros((1024, 6), np.int32), np.zeros(1024), 0
 
     def decide(self, s: int) -> int:

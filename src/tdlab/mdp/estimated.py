@@ -26,8 +26,8 @@ SETTLED_WITHIN = 0.01
 # If some policy meets such pairs with a greater discounted probability, they may hide anything.
 NEGLIGIBLE_REACH = 0.01
 # The greatest of 19 draws exceeds a twentieth with probability 95%. In a large model the draws
-# differ little, and fewer do.
-DRAWS, DRAWS_IF_LARGE, LARGE = 19, 4, 200_000
+# differ little, and fewer do, unless its pairs share their errors in a few groups.
+DRAWS, DRAWS_IF_LARGE, LARGE, MANY_GROUPS = 19, 4, 200_000, 5000
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,10 @@ class EstimatedModel:
         An error in a pair's outcomes acts on its value as an error in its reward would.
         """
         rng, errors = np.random.default_rng(int(self.visits.sum())), self._standard_errors()
-        for _ in range(DRAWS if len(self.model.carry) < LARGE else DRAWS_IF_LARGE):
+        has_few_groups = self.groups is not None and self.groups.max() < MANY_GROUPS
+        for _ in range(
+            DRAWS if len(self.model.carry) < LARGE or has_few_groups else DRAWS_IF_LARGE
+        ):
             noise = rng.standard_normal(len(errors))
             noise = noise if self.groups is None else noise[self.groups]
             reward = self.model.expected_reward + errors * noise

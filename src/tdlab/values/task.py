@@ -93,7 +93,7 @@ class Task:
         """Return a new store, indexed `[s]`."""
         if self.after and not self.tabular:
             raise TdlabError(
-                "This needs the numbers or values of states, and here only afterstates are told "
+                "This method learns the values of states, and here only afterstates are told "
                 "apart. Use a method that learns action values, such as Sarsa, or leave after out."
             )
         return StateValues(self._store(1, None, initial, (self.n_states,), False))
