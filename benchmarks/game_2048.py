@@ -2,7 +2,8 @@
 
 Both learn the same four 6-tuples by TD(0) with a step size of 0.1, for GAMES games (10,000 by
 default, in whole thousands). A whole run counts all that each does to set up and to finish, but
-not tdlab's imports or compiling. With 100,000 games, tdlab then races to a mean score of 66,000.
+not what tdlab does once a process: importing, compiling, and checking the compiled code.
+With 100,000 games, tdlab then races to a mean score of 66,000.
 The exit status is 1 if tdlab has under 60% of the peer's rate, or takes over half its time to that.
 """
 
@@ -38,7 +39,7 @@ def peer(binary, games):
 
 
 def ours(method, games):
-    td.train(EXAMPLE["game"], method, episodes=1, seed=0)
+    td.train(EXAMPLE["game"], method, episodes=10, seed=0)
     started = time.process_time()
     run = td.train(EXAMPLE["game"], method, episodes=games, seed=0)
     return run.steps, time.process_time() - started, run.returns[-BLOCK:].mean()

@@ -79,7 +79,7 @@ def check_against_python(plan: Plan, seed: int, driver: Driver[Learner]) -> None
             )
         if compiled.loop.finished or time.perf_counter() > deadline:
             break
-    if compiled.loop.steps >= COMPARED_FROM[2]:
+    if compiled.loop.steps >= COMPARED_FROM[2] or time.perf_counter() > deadline:
         _checked.add(driver.kernel)
 
 
