@@ -83,7 +83,7 @@ def test_an_end_flag_by_another_name_is_asked_about(name):
         "new_state",
         "action_taken",
         "frequency",
-        "duration",
+        "sojourn",
         "probability",
         "sample_weight",
         "cost",
@@ -105,8 +105,8 @@ def test_a_table_lists_the_columns_that_it_ignores():
     text = "state,action,next_state,probability,profit,note\na,x,a,1,1,fine"
     (note,) = td.make(written(text), columns={"reward": "profit"}).notes
     assert note.endswith("probability, 'profit' as reward. Ignored: 'note'.")
-    with refused("how long each step takes"):
-        td.make(written(text.replace("profit,note", "reward,duration")))
+    with refused("--column duration=hours"):
+        td.make(written(text.replace("profit,note", "reward,hours")))
 
 
 def funnel(*columns):

@@ -156,10 +156,10 @@ def tune(
     """Search a method's settings. Those that you give stay fixed."""
 
 
-@_command(*TABLE, "json", "csv")
+@_command(*TABLE, "average", "json", "csv")
 def fit(
     log: Annotated[Path, typer.Argument(help="Logged steps: CSV, .xlsx, JSON Lines or Parquet.")],
-    gamma: Annotated[float, typer.Option(help="The discount.")] = 0.99,
+    gamma: Annotated[float | None, typer.Option(help="The discount: by default 0.99.")] = None,
     ends: Annotated[
         str | None, typer.Option(help="How episodes end: terminated or truncated.")
     ] = None,

@@ -148,7 +148,11 @@ def fit(given: Given, log: Path, **options: Option) -> Shown:
     """Fit a policy to a log."""
     parsing.check_outputs(given, log)
     options |= parsing.table_options(given)
-    options |= {"gamma": given.gamma, "bins": parsing.bins(options["bins"])}
+    options |= {
+        "gamma": given.gamma,
+        "average": given.average,
+        "bins": parsing.bins(options["bins"]),
+    }
     return Shown.of(td.fit(log, **options))
 
 

@@ -37,7 +37,9 @@ class Given:
         metavar="NAME=VALUE",
     )
     gamma: float | None = _option("The discount: by default 1 on grids, else 0.99.", ENV)
-    average: bool = _option("Maximise the reward per step.", ENV, "--average", default=False)
+    average: bool = _option(
+        "Maximise the reward per step or unit of time.", ENV, "--average", default=False
+    )
     start: list[str] | None = _option(
         "A table's start state, or a grid's as X,Y. Repeat for more.", ENV, metavar="LABEL"
     )

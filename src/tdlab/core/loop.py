@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from tdlab.core.clock import Clock
 from tdlab.core.curve import Curve
 from tdlab.core.random import Random
 from tdlab.core.state import State, Stateful
@@ -21,6 +22,7 @@ class World(Stateful):
     """One run's copy of an environment."""
 
     rng: Random
+    clock = Clock()
 
     def reset(self) -> int:
         raise NotImplementedError
@@ -68,6 +70,10 @@ class Actor(Stateful):
 
     def is_full(self) -> bool:
         """Ask for `make_room` before the next step."""
+        return False
+
+    def has_seen_enough(self) -> bool:
+        """Ask for the episode to be cut off after this step."""
         return False
 
     def starts_again(self) -> bool:
@@ -172,7 +178,7 @@ class Loop(Part, Generic[SomeActor]):
         self.action = self.actor.decide(self.state)
         outcome = self.world.step(self.state, self.action)
         self.next_state, self.reward, self.terminated, truncated = outcome
-        if rarely(truncated):
+        if rarely(truncated or self.actor.has_seen_enough()):
             self.truncated, self.next_event = True, 0
 
     def learn(self) -> None:

@@ -42,6 +42,8 @@ class Environment:
     # Whether steps run in Python, where tdlab can neither copy nor save the state.
     live = False
     tabular = True
+    # Whether steps have durations. Gamma and averages are then per unit of time.
+    timed = False
     # Those on which methods learn a model. Other environments have them in their encoding.
     features: Listed | None = None
     # Makes the Gymnasium environment that this one copies or steps, to draw or export it.
@@ -63,7 +65,7 @@ class Environment:
 
     def __repr__(self) -> str:
         limit = f"time limit {self.time_limit}" if self.time_limit else "no time limit"
-        players = "two players, " * self.is_game
+        players = "two players, " * self.is_game + "durations, " * self.timed
         return (
             f"<{self.name}: {self.describe_states()}, {self.n_actions} actions, {players}"
             f"gamma {self.gamma:g}, {limit}, {'live' if self.live else 'compiled'}>"
@@ -83,6 +85,11 @@ class Environment:
         """Refuse a game, for the sake of `what`."""
         if self.is_game:
             raise TdlabError(f"{what} is not for games of two players, as {self.name} is. {remedy}")
+
+    def require_equal_steps(self, what: str, remedy: str) -> None:
+        """Refuse durations, for the sake of `what`."""
+        if self.timed:
+            raise TdlabError(f"{what} takes no durations, and {self.name} has them. {remedy}")
 
     @property
     def cap(self) -> int:

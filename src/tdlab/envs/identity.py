@@ -35,6 +35,7 @@ PHRASES = {
     "mask": "its allowed actions differ",
     "transitions": "its transitions differ",
     "rewards": "its rewards differ",
+    "durations": "its durations differ",
     "wrappers": "its wrappers differ",
     "features": "its features differ",
     "afterstates": "its afterstates differ",
@@ -95,7 +96,7 @@ def _of_labels(labels: Labels) -> str:
 def _of_spaces(env: Observed) -> Identity:
     spaces = [plain(list(vars(component).values())) for component in env.encoding.components]
     kind = ("live" if env.live else "compiled") + " game" * env.is_game
-    kind += " with afterstates" * bool(env.after_in)
+    kind += " with afterstates" * bool(env.after_in) + " with durations" * env.timed
     return {"kind": kind, "spaces": digest(spaces), "actions": _of_labels(env.actions)}
 
 
@@ -121,6 +122,7 @@ def _of_model(model: Model) -> Identity:
         "mask": digest_of_array(model.mask),
         "transitions": digest(*map(digest_of_array, transitions)),
         "rewards": digest_of_array(model.reward),
+        "durations": "" if model.duration is None else digest_of_array(model.duration),
     }
 
 
@@ -197,6 +199,7 @@ def _trajectory(env: Observed, dynamics: Dynamics) -> str | None:
                 )
                 left = 0 if terminated or truncated else left - 1
                 seen.append((len(choices), f"{reward + 0.0:.6g}", bool(terminated)))
+                seen += [f"{dynamics.duration():.6g}"] if env.timed else []
             else:
                 dynamics.reset(observation, rng)
                 left = _episode_length(env)

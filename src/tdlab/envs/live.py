@@ -21,7 +21,7 @@ from tdlab.jit.primitives import call_python
 from tdlab.util.interrupts import interruptible
 from tdlab.util.types import Array, Observation
 
-REWARD, TERMINATED, TRUNCATED = range(3)
+REWARD, TERMINATED, TRUNCATED, DURATION = range(4)
 NO_SEED = -1
 OLD_API = (
     "This environment follows the old gym API. Gymnasium's reset(seed=...) returns "
@@ -92,7 +92,7 @@ class Live(Dynamics):
         self.masked, self.expects_no_mask = bool(masked), masked is False
         self.env: Any = None
         self.seeded = False
-        self.outcome = np.zeros(3)
+        self.outcome = np.zeros(4)
         self.latest: list[Observation] = [None]
         self.allowed = np.ones(len(actions), bool)
 
@@ -121,6 +121,9 @@ class Live(Dynamics):
         call_python(self.on_step, a)
         return self.outcome[REWARD], self.outcome[TERMINATED] != 0, self.outcome[TRUNCATED] != 0
 
+    def duration(self) -> float:
+        return self.outcome[DURATION]
+
     def allows(self, observation: Array, a: int) -> bool:
         return self.allowed[a]
 
@@ -128,7 +131,7 @@ class Live(Dynamics):
         # These closures run at every step, so they keep what they need in local variables.
         write, write_last = (encoder.writer(encoder.observation, last) for last in (False, True))
         outcome, offered, masked = self.outcome.data, self.allowed, self.masked
-        actions, latest = list(self.actions.names), self.latest
+        actions, latest, timed = list(self.actions.names), self.latest, self.timed
         mutable, expects_no_mask = isinstance(actions[0], np.ndarray), self.expects_no_mask
 
         labels, is_flat = self.actions, not isinstance(self.actions, JointActions)
@@ -165,6 +168,8 @@ class Live(Dynamics):
             except (TypeError, ValueError, LookupError) as error:
                 raise TdlabError(_fault(result, error)) from None
             latest[0] = observation
+            if timed:
+                outcome[DURATION] = self.env.duration
             if masked:
                 read_mask(observation, info, True)
             elif info and expects_no_mask and info.get(MASK_KEY) is not None:

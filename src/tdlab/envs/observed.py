@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from tdlab.core.clock import Clock
 from tdlab.core.labels import Labels
 from tdlab.core.loop import Actor, OutsideSpace, World
 from tdlab.core.random import WORLD, Random
@@ -35,7 +36,7 @@ class Dynamics(Stateful):
 
     # Whether observations need no checking, and whether `allows` ever says no.
     trusted, masked = False, False
-    is_game = False
+    is_game = timed = False
 
     def attach(self, encoder: Encoder) -> None:
         """Get ready to write into these encoder."""
@@ -52,6 +53,10 @@ class Dynamics(Stateful):
     def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
         """Return the reward, and whether the episode terminated or was truncated."""
         raise NotImplementedError
+
+    def duration(self) -> float:
+        """Return how long the last step took, if steps are `timed`."""
+        return 1.0
 
     def allows(self, observation: Array, a: int) -> bool:
         return True
@@ -74,7 +79,7 @@ class ObservedWorld(World):
 
     def __init__(self, dynamics: Dynamics, encoder: Encoder, n_actions: int, rng: Random) -> None:
         self.dynamics, self.encoder, self.rng = dynamics, encoder, rng
-        self.n_actions = n_actions
+        self.n_actions, self.clock = n_actions, Clock(dynamics.timed)
         self.checks, self.masked = Fixed(not dynamics.trusted), Fixed(dynamics.masked)
         features = self.features()
         rows = self.capacity() if features is None else len(features.indices)
@@ -99,6 +104,8 @@ class ObservedWorld(World):
         r, terminated, truncated = self.dynamics.step(self.encoder.observation, a, self.rng)
         if self.checks and not abs(r) < np.inf:
             raise TdlabError("The environment gave a reward that is NaN or infinite.")
+        if self.clock.active:
+            self.clock.tick(self.dynamics.duration())
         return self.observe(terminated), r, terminated, truncated
 
     def observe(self, terminated: bool) -> int:
@@ -178,6 +185,7 @@ class ObservedWorld(World):
             features=self.features(),
             numbered=isinstance(self.encoder.discretiser, Numbering),
             signs=self.signs,
+            clock=self.clock,
         )
 
 
@@ -246,6 +254,7 @@ class Observed(Environment):
 
     def to_gymnasium(self, render_mode: str | None = None) -> GymEnv:
         self.require_one_player("Gymnasium", "Use run.act in a loop of your own.")
+        self.require_equal_steps("Gymnasium", "Use run.act in a loop of your own.")
         assert self.original is not None
         return self.original(render_mode=render_mode)
 

@@ -23,6 +23,7 @@ KINDS = {
     "probability": NUMBER,
     "reward": NUMBER,
     "terminated": FLAG,
+    "duration": NUMBER,
 }
 REQUIRED = ("state", "next_state", "reward")
 # The most by which rounding may explain a sum of probabilities that is not 1.
@@ -92,6 +93,7 @@ def _environment(table: Sheet, start: Label, terminal: Label) -> MDP:
         probability,
         table.columns["reward"],
         ended,
+        duration=table.columns.get("duration"),
         start=None if start is None else weights_of(start, labels),
         mask=mask,
         terminal=~listed,

@@ -18,6 +18,7 @@ from tdlab.evaluation.solution import look_ahead
 from tdlab.evaluation.steady_state import Drift
 from tdlab.mdp.average import rate_and_bias, require_endless
 from tdlab.mdp.chains import Chain
+from tdlab.mdp.durations import ZERO_TIME, discounted, policy_values
 from tdlab.mdp.horizon import backward_induction
 from tdlab.util import progress
 from tdlab.util.checks import MAX_PAIRS, whole
@@ -53,6 +54,8 @@ class Evaluation(Display):
     warm_up: int | None = None
     notes: tuple[str, ...] = ()
     grade: GameGrade | None = None
+    # Whether steps have durations, so that gamma and an average are per unit of time.
+    timed: bool = False
 
     @property
     def exact(self) -> bool:
@@ -111,6 +114,7 @@ def evaluate(
         episodes=count,
         warm_up=result.warm_up or None,
         notes=(*notes, *notes_on(result, made, horizon)),
+        timed=made.timed,
     )
 
 
@@ -128,26 +132,29 @@ def exactly(
         return None
     model, gamma, ends = mdp.model, 1.0 if average else mdp.gamma, None
     table = uniform(mdp.spaces.mask) if policy.policy is None else policy.policy
+    same, discount = discounted(model, gamma)
     if average:
         require_endless(model)
         rate, v = rate_and_bias(model, mdp.lifted(table))
     elif table.ndim > 1 + (table.dtype.kind == "f"):
         v = np.zeros(model.n_states)
         for actions in table[::-1]:
-            v = Chain.of(model, mdp.lifted(actions)).compact().backups.q(gamma, v).ravel()
+            v = Chain.of(same, mdp.lifted(actions)).compact().backups.q(discount, v).ravel()
     elif horizon is None:
-        v, ending = Chain.of(model, mdp.lifted(table)).values(gamma)
+        v, ending = policy_values(model, mdp.lifted(table), gamma)
         ends = float(model.from_start(ending))
     else:
-        backups = Chain.of(model, mdp.lifted(table)).compact().backups
-        v, _ = backward_induction(backups, model.n_states, gamma, horizon)
+        backups = Chain.of(same, mdp.lifted(table)).compact().backups
+        v, _ = backward_induction(backups, model.n_states, discount, horizon)
     q = None if horizon or average else look_ahead(mdp, gamma, v)
     value = float(model.from_start(rate if average else v))
+    if mdp.timed and (average or gamma < 1) and not np.isfinite(value):
+        raise NoFiniteAnswerError(ZERO_TIME)
     found = Evaluation(value, gamma, ends, None, v[: mdp.n_states], q, horizon, average)
     if mdp.is_game and table.ndim == 1 and horizon is None:
         with contextlib.suppress(NoFiniteAnswerError):
             found = replace(found, grade=exact_game_grade(mdp, table))
-    return replace(found, notes=(SELF_PLAY,) * mdp.is_game)
+    return replace(found, notes=(SELF_PLAY,) * mdp.is_game, timed=mdp.timed)
 
 
 def warm_up_for(env: Environment, policy: FixedPolicy, seed: int) -> tuple[int, tuple[str, ...]]:

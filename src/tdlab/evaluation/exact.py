@@ -13,6 +13,7 @@ from tdlab.errors import NoFiniteAnswerError
 from tdlab.evaluation.verdict import SURE, Standard
 from tdlab.mdp.average import best_rate, rate_and_bias
 from tdlab.mdp.chains import Chain
+from tdlab.mdp.durations import discounted, policy_values
 from tdlab.mdp.graph import Graph, reachable
 from tdlab.mdp.horizon import backward_induction
 from tdlab.mdp.model import Model
@@ -63,7 +64,8 @@ class ExactEvaluator:
             return reward and (reward / (1 - self.gamma) if self.gamma < 1 else math.nan)
 
         model = self.mdp.model
-        return self._remembered("loop", compute) if self.standard.should_end else math.nan
+        is_known = self.standard.should_end and not self.mdp.timed
+        return self._remembered("loop", compute) if is_known else math.nan
 
     @property
     def end_discount(self) -> float:
@@ -99,7 +101,7 @@ class ExactEvaluator:
         if mdp.seen_as is not None:  # A state that stands for several has no one true value.
             counted[mdp.seen_as[mdp.n_states :]] = False
         states = np.flatnonzero(counted[: mdp.n_states])
-        return states, chain.values(self.gamma)[0][states]
+        return states, policy_values(model, policy, self.gamma)[0][states]
 
     def unvisited(self, visits: Array) -> int:
         """Count the states that some policy can reach, but in which the learner never acted."""
@@ -109,7 +111,7 @@ class ExactEvaluator:
 
     def _worth(self, model: Model, policies: Array) -> tuple[Array, Array]:
         if not self.average:
-            v, ends = Chain.of(model, policies).values(self.gamma, np.flatnonzero(model.start))
+            v, ends = policy_values(model, policies, self.gamma, np.flatnonzero(model.start))
             return model.from_start(v), np.minimum(model.from_start(ends), 1.0)
         if policies.dtype.kind == "f" or policies.ndim == 1:
             return model.from_start(rate_and_bias(model, policies)[0]), np.zeros(())
@@ -141,7 +143,9 @@ class ExactEvaluator:
         model, (v, policy) = self.mdp.model, solved
         best, ends = map(float, self._worth(model, policy))
         visited = reachable(*Chain.of(model, policy).compact().backups[:3], model.start)
-        q = Backups.of(model).q(1.0 if self.average else self.gamma, np.maximum(v, RUIN))
+        same, discount = discounted(model, 1.0 if self.average else self.gamma)
+        q = Backups.of(same).q(discount, np.maximum(v, RUIN))
+        q -= best * (model.times - 1) if self.average else 0
         top = q.max(axis=1, keepdims=True)
         noise = ROUNDING * np.abs(top[visited]).max()
         ties = q >= top - noise

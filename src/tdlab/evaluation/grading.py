@@ -59,6 +59,8 @@ class Grade(Display):
     gap: Interval | None = None
     hardly_tried: int | None = None
     hidden_state: bool = False
+    # Whether steps have durations, so that gamma and an average are per unit of time.
+    timed: bool = False
 
     @property
     def exact(self) -> bool:
@@ -113,6 +115,7 @@ def exact_grade(
         error=error,
         rms_error=rms_error,
         time_limit=evaluator.mdp.time_limit,
+        timed=evaluator.mdp.timed,
         can_end=evaluator.mdp.model.can_end,
         end_discount=_known(evaluator.end_discount) if loops else None,
     )
@@ -131,6 +134,7 @@ def played_grade(played: RollOuts, outlook: Outlook) -> Grade:
         score_interval=mean_interval(played.scores),
         time_limit=played.time_limit,
         given_up=played.given_up,
+        timed=played.timed,
         **vars(outlook),
     )
 

@@ -10,11 +10,13 @@ from tdlab.core.driver import Driver
 from tdlab.core.loop import NEVER, Actor, Loop, World
 from tdlab.core.policy import FunctionPolicy
 from tdlab.core.random import PLAYED_WORLD, PLAYER, Random
-from tdlab.envs.base import Environment
+from tdlab.envs.base import MIN_CAP, Environment
 from tdlab.envs.observed import ObservedWorld
+from tdlab.errors import NoFiniteAnswerError, TdlabError
 from tdlab.evaluation.asking import GUESSES, Asked, asking
-from tdlab.evaluation.steady_state import LATE, REWARD, Drift, Windows, rates
+from tdlab.evaluation.steady_state import LATE, TIME, Drift, Windows, late_rate
 from tdlab.features.encoder import Encoder
+from tdlab.mdp.durations import ZERO_TIME
 from tdlab.methods.support.behaviours import Behaviour, Greedy, following
 from tdlab.util.statistics import Interval, mean_interval
 from tdlab.util.types import Array
@@ -26,6 +28,8 @@ NEGLIGIBLE, LONGEST_EPISODE = 1e-5, 10**6
 WARM_UP, LONGEST_WARM_UP, LONGEST_COMPILED_WARM_UP = 1000, 64_000, 1_000_000
 # So many episodes are enough to show a strong drift.
 FIRST_LOOK = 8
+# So many steps in a row that take no time are taken for a cycle.
+MOST_INSTANT_STEPS = 10_000
 DISCOUNTED, SCORE, LENGTH, ENDED = range(4)
 
 
@@ -76,6 +80,7 @@ class RollOuts:
     # The steps in which the policy had no opinion, and the action was random.
     guesses: int = 0
     drift: Drift = Drift.NONE
+    timed: bool = False
 
     @property
     def interval(self) -> Interval:
@@ -91,9 +96,12 @@ class Player(Actor):
     """
 
     def __init__(
-        self, behaviour: Behaviour, gamma: float, seed: int, scored: int, windows: Windows
+        self, behaviour: Behaviour, task: Task, seed: int, scored: int, windows: Windows
     ) -> None:
-        self.behaviour, self.gamma, self.scored, self.windows = behaviour, gamma, scored, windows
+        self.behaviour, self.scored, self.windows = behaviour, scored, windows
+        self.gamma, self.clock, self.instant_steps = task.gamma, task.clock, 0
+        # With durations, only the discount so far can tell when to stop.
+        self.is_open_ended = task.time_limit == LONGEST_EPISODE
         self.episode_streams = Random(seed, PLAYED_WORLD)
         self.step_streams, self.rng = Random(seed, PLAYER), Random(seed, PLAYER)
         self.sums = np.zeros((len(windows.sums), 4))
@@ -114,8 +122,17 @@ class Player(Actor):
     def observe(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
         self.sums[self.episode, DISCOUNTED] += self.weight * r
         self.sums[self.episode, SCORE] += r * (self.t < self.scored)
-        self.windows.add(self.episode, self.t, r, 1.0)
-        self.t, self.weight = self.t + 1, self.weight * self.gamma
+        self.windows.add(self.episode, self.t, r, self.clock.last())
+        self.t, self.weight = self.t + 1, self.weight * self.clock.discount(self.gamma)
+        if self.clock.active and self.is_open_ended:
+            self.instant_steps = 0 if self.clock.last() or terminated else self.instant_steps + 1
+            if self.instant_steps > MOST_INSTANT_STEPS:
+                raise NoFiniteAnswerError(ZERO_TIME)
+
+    def has_seen_enough(self) -> bool:
+        if not self.clock.active:
+            return False
+        return self.is_open_ended and self.t >= MIN_CAP and self.weight < NEGLIGIBLE
 
     def end_episode(self, s: int, terminated: bool) -> None:
         self.sums[self.episode, LENGTH], self.sums[self.episode, ENDED] = self.t, terminated
@@ -139,7 +156,7 @@ def playing_loop(
     behaviour = policy.behaviour(env, world, task, compiled * episodes * length)
     is_watched = warm_up and isinstance(world, ObservedWorld)
     windows = Windows(episodes, warm_up, world.encoder.observation if is_watched else np.zeros(0))  # type: ignore[attr-defined]
-    player = Player(behaviour, task.gamma, seed, scored, windows)
+    player = Player(behaviour, task, seed, scored, windows)
     loop = Loop(world, player, Curve(1, episodes), length)
     loop.aim(episodes, None)
     return loop
@@ -155,7 +172,10 @@ def measured(driver: Driver[Player]) -> tuple[Array, Array, Array]:
     sums = runs.actor.sums
     values, scores, steps = sums[..., DISCOUNTED], sums[..., SCORE], sums[..., LENGTH]
     if player.windows.warm_up:  # An environment that cuts its own episodes off has no steady state.
-        late = rates(runs.actor.windows.sums)[..., LATE, REWARD]
+        windows = runs.actor.windows.sums
+        if ((windows[..., LATE, TIME] == 0) & (steps == 2 * player.windows.warm_up)).any():
+            raise NoFiniteAnswerError(ZERO_TIME)
+        late = late_rate(windows, player.clock)
         values = np.where(np.isnan(late), scores / np.minimum(steps, player.scored), late)
     return values, scores, sums[..., ENDED].mean(axis=-1)
 
@@ -218,10 +238,17 @@ def rolled_out(env: Environment, driver: Driver[Player], horizon: int | None) ->
     average = windows.warm_up > 0
     is_cut = ends < 1 and player.sums[:, LENGTH].max() == length and not average
     given_up = length if is_cut and length not in (horizon, env.time_limit) else None
+    if env.timed and player.is_open_ended and ends < 1:
+        if given_up:
+            raise TdlabError(
+                f"After {length:,} steps, gamma has not yet discounted what is left. Gamma is per "
+                "unit of time, so lower it, or give a horizon or use the average reward."
+            )
+        given_up = int(player.sums[:, LENGTH].max())
     limit = env.time_limit if loop.cut_offs and not (average or given_up) else None
     guesses = int(behaviour.exchange[GUESSES]) if isinstance(behaviour, Asked) else 0
     found = float(ends), loop.steps, limit, given_up, windows.warm_up, guesses
-    return RollOuts(env.gamma, average, values, scores, *found)
+    return RollOuts(env.gamma, average, values, scores, *found, timed=env.timed)
 
 
 def discounted_away(gamma: float, share: float) -> int:
@@ -232,4 +259,6 @@ def discounted_away(gamma: float, share: float) -> int:
 def episode_length(env: Environment) -> int:
     if env.time_limit or env.gamma == 1:
         return env.cap
+    if env.timed:
+        return LONGEST_EPISODE
     return max(env.cap, min(discounted_away(env.gamma, NEGLIGIBLE), LONGEST_EPISODE))

@@ -33,6 +33,7 @@ class Recorder(Actor):
         self.behaviour, self.rng = behaviour, Random(seed, PLAYER)
         self.actions, self.signs = ActionMask(task.n_actions, task.mask), task.signs
         self.states = replace(task, after=None).state_values().store
+        self.clock, self.durations = task.clock, np.zeros(1024)
         self.log, self.rewards, self.size = np.zeros((1024, 6), np.int32), np.zeros(1024), 0
 
     def decide(self, s: int) -> int:
@@ -44,6 +45,7 @@ class Recorder(Actor):
         self.log[i, ACTION], self.log[i, TERMINATED], self.rewards[i] = a, terminated, r
         if self.signs.active:
             self.log[i, MOVER] = self.signs.of[s] < 0
+        self.durations[i] = self.clock.last()
         self.size += 1
 
     def end_episode(self, s: int, terminated: bool) -> None:
@@ -56,6 +58,7 @@ class Recorder(Actor):
         if self.is_full():
             check_size(1, 1, size := 2 * self.size)
             self.log, self.rewards = lengthened(self.log, size), lengthened(self.rewards, size)
+            self.durations = lengthened(self.durations, size)
 
 
 def recording_loop(
@@ -90,5 +93,6 @@ def log_frame(loop: Loop[Recorder], env: Environment) -> "pd.DataFrame":
             "terminated": log[:, TERMINATED] > 0,
             "truncated": log[:, TRUNCATED] > 0,
         }
+        | ({"duration": loop.actor.durations[: len(log)]} if env.timed else {})
         | ({PLAYER_COLUMN: log[:, MOVER]} if env.is_game else {})
     )

@@ -45,6 +45,7 @@ def roll_out_enough(
     steps = max(trained, FEWEST_STEPS) if is_slow else COMPILED_STEPS
     each = steps // (FEWEST_EPISODES + 1)
     whole, short = episode_length(env), discounted_away(env.gamma, NEGLIGIBLE)
+    short = whole if env.timed else short
     length = min(whole, max(short, each))
     warm_up = min(first_warm_up(env), max(each // 2, SHORTEST_WARM_UP, env.time_limit or 0))
     play = functools.partial(

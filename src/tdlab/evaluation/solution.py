@@ -12,6 +12,7 @@ from tdlab.envs.models.mdp import MDP
 from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
 from tdlab.mdp.average import best_rate
+from tdlab.mdp.durations import discounted
 from tdlab.mdp.horizon import backward_induction
 from tdlab.mdp.minimax import minimax
 from tdlab.mdp.optimal import optimum
@@ -51,7 +52,8 @@ class Solution(TableDisplay):
     @cached_property
     def q(self) -> Array:
         """Action values, which are -inf where masked (for a game's player 1, +inf)."""
-        return look_ahead(self.env, self.gamma, self._ahead) - (self.value if self.average else 0)
+        charge = self.value * self.env.model.times[: len(self.v)] if self.average else 0
+        return look_ahead(self.env, self.gamma, self._ahead) - charge
 
     def act(self, observation: Observation, step: int = 0) -> Label:
         """Return the best action in a state, both by their labels."""
@@ -142,8 +144,9 @@ def solve(
         else:
             horizon = whole("horizon", horizon, 1, MAX_PAIRS // model.n_states)
             policy = np.empty((horizon, model.n_states), np.int32)
+            same, discount = discounted(model, mdp.gamma)
             v, ahead = backward_induction(
-                Backups.of(model), model.n_states, mdp.gamma, horizon, policy
+                Backups.of(same), model.n_states, discount, horizon, policy
             )
             value = model.from_start(v)
     discount = 1.0 if average else mdp.gamma
@@ -163,7 +166,7 @@ def modelled(env: Environment) -> MDP:
 
 def look_ahead(mdp: MDP, gamma: float, v: Array) -> Array:
     """Return action values from state values by one step in the model."""
-    model, lost = mdp.model, v == -np.inf
+    (model, gamma), lost = discounted(mdp.model, gamma), v == -np.inf
     usable = None
     if lost.any():
         risky = np.logical_or.reduceat(

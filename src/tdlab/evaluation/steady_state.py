@@ -4,11 +4,13 @@ import enum
 
 import numpy as np
 
+from tdlab.core.clock import Clock
 from tdlab.core.random import Random
 from tdlab.jit.parts import Part
 from tdlab.util.types import Array
 
-EARLY, LATE = range(2)
+# HALF is the first half of LATE.
+EARLY, LATE, HALF = range(3)
 # A window's sums. Each number of the observation follows these.
 TIME, REWARD, STATE = range(3)
 # How often a process that has settled is taken to drift.
@@ -31,7 +33,7 @@ class Windows(Part):
 
     def __init__(self, episodes: int, warm_up: int, observation: Array) -> None:
         self.warm_up, self.observation = warm_up, observation
-        self.sums = np.zeros((episodes, 2, STATE + len(observation)))
+        self.sums = np.zeros((episodes, 3, STATE + len(observation)))
         self.first = self.middle = self.last = 0
 
     def place(self, rng: Random) -> None:
@@ -45,6 +47,9 @@ class Windows(Part):
             window = EARLY if t < self.middle else LATE
             self.sums[episode, window, TIME] += duration
             self.sums[episode, window, REWARD] += reward
+            if self.middle <= t < (self.middle + self.last) // 2:
+                self.sums[episode, HALF, TIME] += duration
+                self.sums[episode, HALF, REWARD] += reward
             for d in range(len(self.observation)):
                 self.sums[episode, window, STATE + d] += duration * self.observation[d]
 
@@ -52,7 +57,7 @@ class Windows(Part):
         """Test whether the two windows differ, by a paired t test over the episodes so far."""
         from scipy.special import stdtrit
 
-        means = rates(self.sums[self.sums[:, LATE, TIME] > 0])
+        means = rates(self.sums[self.sums[:, :HALF, TIME].all(axis=1), :HALF])
         if len(means) < 5:
             return Drift.NONE
         change = means[:, LATE] - means[:, EARLY]
@@ -63,7 +68,16 @@ class Windows(Part):
         return Drift.REWARD if drifts[REWARD] else Drift(of_state and drifts[STATE:].any())
 
 
+def late_rate(sums: Array, clock: Clock) -> Array:
+    """A ratio to a random time is biased, and twice as much in each half: so jackknife it."""
+    late, half = sums[..., LATE, :], sums[..., HALF, :]
+    whole, first, second = (rates(each)[..., REWARD] for each in (late, half, late - half))
+    return np.where(
+        clock.active & np.isfinite(first + second), 2 * whole - (first + second) / 2, whole
+    )
+
+
 def rates(sums: Array) -> Array:
     """Divide the windows' sums by their time. A window that was not reached gets NaN."""
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", divide="ignore"):
         return sums / sums[..., TIME, None]

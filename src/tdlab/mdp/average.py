@@ -1,10 +1,14 @@
-"""The long-run reward per step, for tasks that never end."""
+"""The long-run reward per step, or per unit of time, for tasks that never end."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from tdlab.errors import TdlabError
+from tdlab.errors import NoFiniteAnswerError, TdlabError
 from tdlab.jit.parts import shared
 from tdlab.mdp.chains import Chain
+from tdlab.mdp.durations import ZERO_TIME
+from tdlab.mdp.graph import Graph
 from tdlab.mdp.model import Model
 from tdlab.mdp.sweeps import Backups
 from tdlab.util.types import Array
@@ -26,6 +30,7 @@ def rate_and_bias(model: Model, policy: Array) -> tuple[Array, Array]:
 
     Each loop that is never left gets one reference state. Its rate is the reward of a round trip
     from there divided by the trip's length, and both are values of a chain that ends on return.
+    A state that may lead to a loop in which no time passes gets the rate -inf.
     """
     chain = Chain.of(model, policy).compact()
     offsets, next_state, carry, reward = chain.backups
@@ -37,9 +42,14 @@ def rate_and_bias(model: Model, policy: Array) -> tuple[Array, Array]:
         trip = Chain(Backups(offsets, next_state, cut, shared(pay)), ending, chain.rows)
         return trip.values(1)[0]
 
-    loop_rate = until_return(reward) / until_return(np.ones(len(reward)))
-    rate = until_return(np.add.reduceat(arriving * loop_rate[next_state], offsets[:-1]))
-    return rate, until_return(reward - rate)
+    def on_arrival(by_state: Array) -> Array:
+        return until_return(np.add.reduceat(arriving * by_state[next_state], offsets[:-1]))
+
+    time = Chain.of(replace(model, expected_reward=model.times.ravel()), policy).compact()
+    length = until_return(time.backups.reward)
+    rate = on_arrival(until_return(reward) / np.where(length, length, 1))
+    bias = until_return(reward - rate * time.backups.reward)
+    return rate if length.all() else np.where(on_arrival(length == 0), -np.inf, rate), bias
 
 
 def _reference_states(chain: Chain) -> Array:
@@ -67,13 +77,20 @@ def best_rate(model: Model) -> tuple[Array, Array, Array]:
     states = np.arange(model.n_states)
     no_reward = backups._replace(reward=shared(np.where(model.mask.ravel(), 0.0, -np.inf)))
     policy = backups.reward.reshape(model.mask.shape).argmax(axis=1)
+    if not model.times.all():  # If time passes at first, only a loop that pays can stop it.
+        takes_time = model.mask & (model.times > 0)
+        _, nearer = Graph(model).toward_ends(model.mask.ravel(), takes_time.sum(axis=1) > 0)
+        policy = np.where(nearer < 0, (1 * takes_time + model.mask).argmax(axis=1), nearer)
     for _ in range(MAX_ROUNDS):
         rate, bias = rate_and_bias(model, policy)
+        if np.isinf(rate).any():
+            raise NoFiniteAnswerError(ZERO_TIME)
         margin = MARGIN * max(np.abs(bias).max(), np.abs(rate).max())
         # First move toward better loops; among equals, collect more on the way.
         worth = no_reward.q(1.0, rate)
         if not (worth.max(axis=1) > worth[states, policy] + margin).any():
-            worth = np.where(worth >= rate[:, None] - margin, backups.q(1.0, bias), -np.inf)
+            net = backups.q(1.0, bias) - rate[:, None] * model.times
+            worth = np.where(worth >= rate[:, None] - margin, net, -np.inf)
         better = worth.max(axis=1) > worth[states, policy] + margin
         if not better.any():
             return rate, bias, policy

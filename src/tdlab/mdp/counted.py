@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tdlab.jit.parts import shared
+from tdlab.mdp.durations import folded
 from tdlab.mdp.model import Model
 from tdlab.mdp.pooling import pooled_probabilities
 from tdlab.util.types import Array
@@ -28,6 +29,8 @@ class Counts:
     count: Array
     reward: Array
     square: Array
+    # Where steps have durations: each outcome's mean discount, as a share of gamma.
+    shares: Array | None = None
 
     @classmethod
     def of(cls, shape: tuple[int, int], pair: Array, next_state: Array, ends: Array) -> "Counts":
@@ -52,6 +55,12 @@ class Counts:
             row[self.places] = given
         return dataclasses.replace(self, count=sums[0], reward=sums[1], square=sums[2])
 
+    def discounted(self, shares: Array) -> "Counts":
+        """Take the `shares` of the first outcomes that `of` was given. The others get 1."""
+        laid_out = np.ones(len(self.count))
+        laid_out[self.places[: len(shares)]] = shares
+        return dataclasses.replace(self, shares=laid_out)
+
     def by_pair(self, by_outcome: Array) -> Array:
         return np.add.reduceat(by_outcome, self.offsets[:-1]).reshape(self.shape)
 
@@ -72,6 +81,7 @@ class Counts:
     def standard_errors(self, gamma: float, v: Array) -> Array:
         """Return how well each pair's value is known, given the next states' values."""
         onward, visits = gamma * v[self.next_state] * ~self.terminated, np.maximum(self.visits, 1)
+        onward = onward if self.shares is None else onward * self.shares
         mean = self.by_pair(self.reward + self.count * onward) / visits
         square = self.by_pair(self.square + (2 * self.reward + self.count * onward) * onward)
         return np.sqrt(np.maximum(square / visits - mean**2, 0) / np.maximum(visits - 1, 1))
@@ -83,7 +93,7 @@ class Counts:
         probability[self.offsets[1:] - 1] = self.visits.ravel() == 0
         reward = np.where(self.visits, self.by_pair(self.reward) / visits, untried_value).ravel()
         ending = probability * self.terminated
-        return Model(
+        model = Model(
             self.offsets,
             self.next_state,
             shared(probability),
@@ -96,3 +106,4 @@ class Counts:
             carry=shared(probability - ending),
             alike=shared([], np.uint32),
         )
+        return model if self.shares is None else folded(model, self.shares)

@@ -124,6 +124,15 @@ class CountedModel(Stateful):
     def mean_visits(self) -> float:
         return self.blocks[:, VISITS].sum() / self.n_tried
 
+    def outcomes_in(self, states: Array) -> tuple[Array, Array]:
+        """Return where the outcomes of some states lie, and the pair of each."""
+        blocks, all_states = (
+            self.blocks[self.all_blocks().ravel()],
+            len(self.blocks) // self.n_actions,
+        )
+        blocks[:, SIZE] *= np.isin(np.arange(all_states), states).repeat(self.n_actions)
+        return _places(blocks), np.arange(len(blocks)).repeat(blocks[:, SIZE])
+
     def counts(self, states: Array, restart: int, worst: float) -> Counts:
         """Return the counts for the solvers, with the i-th of `states` numbered i.
 
@@ -131,9 +140,7 @@ class CountedModel(Stateful):
         """
         number = np.zeros(len(self.blocks) // self.n_actions, np.int64)
         number[states] = np.arange(len(states))
-        blocks = self.blocks[self.all_blocks().ravel()]
-        blocks[:, SIZE] *= np.isin(np.arange(len(number)), states).repeat(self.n_actions)
-        places, pair = _places(blocks), np.arange(len(blocks)).repeat(blocks[:, SIZE])
+        places, pair = self.outcomes_in(states)
         rows, count, mean = number[pair // self.n_actions], self.count[places], self.reward[places]
         if self.afterstates.active:
             mean += self.afterstates.rewards.ravel()[pair]

@@ -59,15 +59,18 @@ class EstimatedModel:
     ceiling: float
     # Where pairs share their counts, the number of each one's group.
     groups: Array | None = None
+    # With durations: their mean, and the standard deviation of each pair's discount.
+    step_time: float = 1.0
+    jitter: Array | None = None
 
     @property
     def gamma(self) -> float:
-        return min(self.discount, ALMOST_ONE)
+        return min(self.discount, ALMOST_ONE if self.jitter is None else 1 - 1e-12)
 
     @property
     def unit(self) -> float:
         """What turns a discounted value into the figure that is reported."""
-        return 1 - self.gamma if self.average else 1.0
+        return (1 - ALMOST_ONE) / self.step_time if self.average else 1.0
 
     @cached_property
     def model(self) -> Model:
@@ -156,6 +159,7 @@ class EstimatedModel:
         if not doubtful.any():
             return 0.0
         gamma, model = 1 - 1 / self.horizon, self.model
+        gamma = gamma if self.jitter is None or self.average else self.gamma
         stops = model.per_outcome(doubtful)
 
         def value(there: float, elsewhere: Array, gamma: float) -> float:
@@ -174,7 +178,7 @@ class EstimatedModel:
             return math.inf
         v = self.v if math.isclose(gamma, self.gamma) else self._optimal_values(model, gamma)
         gain = value(self.ceiling, model.expected_reward, gamma) - float(self.start @ v)
-        return max(gain, 0.0) / (self.horizon if self.average else 1.0)
+        return max(gain, 0.0) / (self.horizon * self.step_time if self.average else 1.0)
 
     def _regrets(self) -> Iterator[float]:
         """Yield the policy's shortfall in models that the counts cannot tell from this one.
@@ -197,9 +201,13 @@ class EstimatedModel:
         """A few alike samples prove little, so each pair also gets one of the mean variance, and
         a small chance of an outcome from anywhere in the range of values.
         """
-        v = self.v if self.model.can_end else self.v - self.start @ self.v
+        has_level = self.average or not self.model.can_end
+        v = self.v - self.start @ self.v if has_level else self.v
         n = np.maximum(self.counts.visits, 1.0)
-        squares = self.counts.standard_errors(self.gamma, v) ** 2 * n * (n - 1)
+        errors = self.counts.standard_errors(self.gamma, v)
+        if self.jitter is not None:  # At worst, a duration's noise goes with the reward's.
+            errors += self.jitter * np.abs(self.v)[:, None] / np.sqrt(n)
+        squares = errors**2 * n * (n - 1)
         pooled = squares.sum() / max((n - 1).sum(), 1)
         rewards = self.model.expected_reward[self.model.mask.ravel()]
         spread = np.ptp(rewards) + min(np.ptp(v), np.ptp(rewards) * self.horizon)

@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdlab.core.clock import BAD_DURATION
 from tdlab.errors import TdlabError
 from tdlab.jit.compiler import kernel
 from tdlab.jit.parts import shared
@@ -45,6 +46,8 @@ class Model:
     # By pair, where rows are long: the first pair with the same next states and weights. In stock
     # control, say, all the ways to reach one stock level are alike. Otherwise it is empty.
     alike: Array
+    # By outcome, unless every step takes 1. Solvers get it through `durations.discounted`.
+    duration: Array | None = None
     _memory: dict[Hashable, object] = field(default_factory=dict, repr=False)
 
     def remembered(self, key: Hashable, compute: Callable[[], Result]) -> Result:
@@ -92,6 +95,14 @@ class Model:
         stays = ((stays == np.arange(self.n_states)[:, None]) | ~self.mask).all(axis=1)
         return (idle & stays) | (ended_in & ~continued_in & (self.start == 0))
 
+    @cached_property
+    def times(self) -> Array:
+        """The mean duration of each state and action."""
+        if self.duration is None:
+            return np.ones(self.mask.shape)
+        means = np.add.reduceat(self.probability * self.duration, self.offsets[:-1])
+        return means.reshape(self.mask.shape)
+
     def per_outcome(self, by_pair: Array) -> Array:
         """Repeat each pair's entry for each of its outcomes."""
         return np.repeat(by_pair, np.diff(self.offsets))
@@ -105,6 +116,7 @@ def build_model(
     reward: ArrayLike,
     terminated: ArrayLike,
     *,
+    duration: ArrayLike | None = None,
     start: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     terminal: Array | None = None,
@@ -126,6 +138,7 @@ def build_model(
         np.asarray(probability, float),
         np.asarray(reward, float),
         np.asarray(terminated, bool),
+        *([] if duration is None else [np.asarray(duration, float)]),
     ]
     del next_state, probability, reward, terminated  # Each copy below then frees the one before.
     allowed = _checked_mask(mask, shape)
@@ -144,7 +157,7 @@ def build_model(
     _check_outcomes(columns, in_use, shape, describe)
     del pair
     columns = _with_idle_outcomes(columns, np.flatnonzero(~in_use), n_actions)
-    pair, next_state, probability, reward, terminated = columns
+    pair, next_state, probability, reward, terminated, *timed = columns
     del columns
 
     counts = np.bincount(pair, minlength=len(in_use))
@@ -169,6 +182,7 @@ def build_model(
         ending=shared(np.add.reduceat(probability * terminated, offsets[:-1])),
         carry=carry,
         alike=_alike(shared(offsets), next_state, carry),
+        duration=shared(timed[0]) if timed else None,
     )
 
 
@@ -187,7 +201,7 @@ def _paying(
     columns: list[Array], final: Array, allowed: Array, describe: Callable[[int, int], str]
 ) -> Array:
     """Flag the final states with rewards of their own. Refuse those that may not be meant."""
-    pair, next_state, probability, reward, terminated = columns
+    pair, next_state, probability, reward, terminated, *_ = columns
     state, possible = pair // allowed.shape[1], allowed.ravel()[pair] & (probability != 0)
     own = np.zeros(len(final))
     paid = possible & final[state] & (reward != 0)
@@ -242,7 +256,7 @@ def _kept(columns: list[Array], keep: Array) -> list[Array]:
 def _check_outcomes(
     columns: list[Array], in_use: Array, shape: tuple[int, int], describe: Callable[..., str]
 ) -> None:
-    pair, next_state, probability, reward, _ = columns
+    pair, next_state, probability, reward, _, *timed = columns
 
     def refuse(wrong: Array, values: Array, problem: str) -> None:
         for i in np.flatnonzero(wrong)[:1]:
@@ -251,6 +265,8 @@ def _check_outcomes(
 
     refuse(~(probability >= 0), probability, "a probability is {}; it must be from 0 to 1")
     refuse(~np.isfinite(reward), reward, "a reward is {}; it must be a finite number")
+    for times in timed:
+        refuse(~np.isfinite(times) | (times < 0), times, BAD_DURATION + ", not {}")
     refuse((next_state < 0) | (next_state >= shape[0]), next_state, "there is no next state {}")
     totals = np.bincount(pair, probability, len(in_use))
     for wrong in np.flatnonzero(in_use & (np.abs(totals - 1) > SUM_TOLERANCE))[:1]:
@@ -266,8 +282,8 @@ def _with_idle_outcomes(columns: list[Array], unused: Array, n_actions: int) -> 
     if not len(unused):
         return columns
     places = np.searchsorted(columns[0], unused)
-    idle: tuple[ArrayLike, ...] = (unused, unused // n_actions, 1.0, 0.0, True)
-    return [np.insert(column, places, fill) for column, fill in zip(columns, idle, strict=True)]
+    idle: tuple[ArrayLike, ...] = (unused, unused // n_actions, 1.0, 0.0, True, 1.0)
+    return [np.insert(column, places, fill) for column, fill in zip(columns, idle, strict=False)]
 
 
 def _checked_start(start: ArrayLike | None, terminal: Array) -> Array:

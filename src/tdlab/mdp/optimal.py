@@ -4,6 +4,7 @@ import numpy as np
 
 from tdlab.errors import NoFiniteAnswerError
 from tdlab.mdp.chains import Chain
+from tdlab.mdp.durations import ZERO_TIME, discounted
 from tdlab.mdp.graph import Graph
 from tdlab.mdp.iteration import Answer, policy_iteration, sweep_in_order, sweep_together
 from tdlab.mdp.model import Model, build_model
@@ -16,6 +17,11 @@ NOWHERE = np.zeros(0, bool)
 def optimum(
     model: Model, gamma: float, method: str = "auto", tolerance: float | None = None
 ) -> Answer:
+    if model.duration is not None and gamma < 1:
+        try:
+            return optimum(*discounted(model, gamma), method, tolerance)
+        except NoFiniteAnswerError:
+            raise NoFiniteAnswerError(ZERO_TIME) from None
     if tolerance is None:
         tolerance = 1e-7 * min(1.0, float(np.abs(model.expected_reward).max()))
     if gamma == 1:

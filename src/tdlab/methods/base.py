@@ -111,7 +111,7 @@ class Method(Part):
         self.learn_step(s, a, r, s2, 0.0 if terminated else self.gamma)
 
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
-        """As `learn`, for a step that carries its discount: gamma, or 0 if it terminated."""
+        """As `learn`, for a step that carries its discount: `self.gamma`, or 0 at an end."""
         raise NotImplementedError
 
     def end_episode(self, s: int, terminated: bool) -> None:
@@ -151,7 +151,7 @@ class Method(Part):
         """Give the working copy what `setup` and the rule rely on."""
         self.rng: Random
         self.gamma = 1.0 if self._average else task.gamma
-        self._next_action = UNDECIDED
+        self._clock, self._next_action = task.clock, UNDECIDED
         # Why `act` chose as it did. It travels with a step that another copy of the rule took.
         self._intent = 0
         self._visits = VisitCounts(task.n_indices, task.n_actions, self._counted_afterstates(task))
@@ -162,7 +162,7 @@ class Method(Part):
         """Our own rules centre by default, unless the user chose how values start or move."""
         is_free = not given_settings(self).keys() & {"alpha", "beta", "initial"}
         has_level = task.tabular and not task.is_game and (task.gamma < 1 or self._average)
-        return is_free and has_level and fingerprint.is_ours(type(self))
+        return is_free and has_level and not task.clock.active and fingerprint.is_ours(type(self))
 
     def _is_centred(self, task: Task) -> bool:
         if self._settings.get("centring") is not CENTRING or not vars(self)["centring"]:
@@ -170,6 +170,8 @@ class Method(Part):
         task.require_table("Reward centring")
         if task.is_game:
             raise TdlabError("A game's values have no common level, so leave centring out.")
+        if task.clock.active:
+            raise TdlabError("centring takes all steps to be equally long, so leave it out.")
         if self.gamma == 1 and not self._average:
             raise TdlabError("centring needs gamma below 1. Lower gamma, or leave centring out.")
         return True

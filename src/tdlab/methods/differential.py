@@ -9,7 +9,10 @@ from tdlab.values.task import Task
 
 
 class Differential(ControlMethod):
-    """Values are measured against `reward_rate`, an estimate with its own step size `beta`."""
+    """Values are measured against `reward_rate`, an estimate with its own step size `beta`.
+
+    With durations it is per unit of time, and its steps are divided by their mean.
+    """
 
     _average, _plays = True, False
 
@@ -27,8 +30,8 @@ class Differential(ControlMethod):
                 "Differential methods are for tasks that never end, and this one terminated. "
                 "Use Q-learning or Sarsa."
             )
-        error = r - self.reward_rate + self.next_value(s2) - self.q[s, a]
-        self.reward_rate += self.beta * error
+        error = r - self.reward_rate * self._clock.last() + self.next_value(s2) - self.q[s, a]
+        self.reward_rate += self.beta * error / self._clock.mean()
         self.q[s, a] += self.alpha * error
 
     def next_value(self, s2: int) -> float:

@@ -46,7 +46,7 @@ class Learner(Actor):
         self.checks_actions = Fixed(not fingerprint.is_ours(cls.act))
         self.commits = Fixed(cls._commits or task.guarded)
         self.centring = Centring(rule._is_centred(task), rule.gamma)
-        self.signs, self.gamma = task.signs, rule.gamma
+        self.signs, self.clock, self.gamma = task.signs, task.clock, rule.gamma
         self._set_up(task)
         self.follow_schedules(0, 0)
 
@@ -112,9 +112,12 @@ class Learner(Actor):
         if self.by_visits[0].active:
             for each in self.by_visits:
                 assign(rule, each.setting, each.at(rule._times_seen(s, a)))
+        discount = self.clock.discount(self.gamma)
+        if self.clock.active:
+            rule.gamma = discount
         if self.signs.active:  # The rule sees the mover's reward, and values that flip with turns.
             r = self.signs.of[s] * r
-            rule.gamma = self.signs.of[s] * self.signs.of[s2] * self.gamma
+            rule.gamma = self.signs.of[s] * self.signs.of[s2] * discount
         if self.centring.active:
             r = self.centring.centred(r, terminated)
             if not self.centring.has_ended:
@@ -162,6 +165,7 @@ class Learner(Actor):
                 state["stores" if _holds_estimates(value) else "memory"][name] = snapshot_of(value)
             except TypeError:
                 state["unsaved"].append(name)
+        state |= {"clock": self.clock.snapshot()} if self.clock.active else {}
         return state | ({"centring": self.centring.snapshot()} if self.centring.active else {})
 
     def restore(self, state: State) -> None:
@@ -171,6 +175,8 @@ class Learner(Actor):
         rule._next_action, rule._intent = int(state["next_action"]), int(state["intent"])
         if self.centring.active:
             self.centring.restore(state["centring"])
+        if self.clock.active:
+            self.clock.restore(state["clock"])
         for name, value in fresh.items():
             if name not in kept and isinstance(value, (Stateful, np.ndarray, int, float)):
                 raise ValueError(f"it kept no self.{name}")

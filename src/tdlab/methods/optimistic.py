@@ -3,6 +3,7 @@
 import math
 
 from tdlab.core.random import AGENT, Random
+from tdlab.errors import TdlabError
 from tdlab.jit.primitives import scramble
 from tdlab.mdp.counting import CountedModel
 from tdlab.methods.base import UNDECIDED, Method
@@ -24,6 +25,11 @@ class Optimistic(Method):
 
     def setup(self, task: Task) -> None:
         task.require_table(f"{type(self).__name__}'s count of visits")
+        if task.clock.active:
+            raise TdlabError(
+                f"{type(self).__name__}'s bonus takes all steps to be equally long. With "
+                "durations, leave the method out, or use QLearning."
+            )
         self.q, self.hope = task.action_values(), task.action_values(UNTRIED)
         self.fading = HOPE_AT_GAMMA_1 if self.gamma == 1 else 1.0
         self.horizon = 1 / (1 - self.fading * self.gamma)

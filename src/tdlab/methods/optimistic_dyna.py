@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tdlab.errors import TdlabError
 from tdlab.jit.parts import Fixed
 from tdlab.jit.primitives import rarely
 from tdlab.methods.base import Method
@@ -111,6 +112,11 @@ class OptimisticDyna(Method):
             return False
         self.next_review = int(self.steps * (1.15 if self.live else 2))
         if self.fallback.is_needed():
+            if self.average and self._clock.active:
+                raise TdlabError(
+                    "The steps depend on more than the state, and so counts give no average per "
+                    "unit of time. Put all that matters in the state, or use DifferentialSarsa."
+                )
             self.fallback.review(self.steps, self.explorer, self._intent == COMPETING)
             return False
         estimated = self.explorer.estimated()

@@ -29,14 +29,18 @@ class LogCounter:
         masses, rewards = self.steps.masses(times), self.steps.r
         paid = rewards if masses is None else masses * rewards
         counts = self.blank.filled(*map(self._sums, (masses, paid, paid * rewards)))
+        if (shares := self.steps.shares) is not None:
+            sums = self._sums(shares if masses is None else masses * shares)
+            total = counts.count[counts.places]
+            counts = counts.discounted(np.minimum(sums / np.where(total, total, 1), 1))
         if masses is None or self.steps.weight is None:
             return counts
         # Unequal weights leave a pair less evidence than it has steps: Kish's effective size.
         total, squares = self.by_pair(masses), self.by_pair(masses * self.steps.weight)
         size = np.divide(total**2, squares, where=squares > 0, out=np.zeros_like(total)).round()
         factor = (size / np.where(size, total, 1)).ravel().repeat(np.diff(counts.offsets))
-        sums = (counts.count, counts.reward, counts.square)
-        return counts.filled(*((each * factor)[counts.places] for each in sums))
+        columns = (counts.count, counts.reward, counts.square)
+        return counts.filled(*((each * factor)[counts.places] for each in columns))
 
     def by_pair(self, amounts: Array | None) -> Array:
         """Sum an amount for each row, or else 1, by state and action."""

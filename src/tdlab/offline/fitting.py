@@ -11,12 +11,14 @@ import pandas as pd
 
 from tdlab.core.labels import Labels
 from tdlab.core.policy import Spaces, uniform
+from tdlab.envs.base import DEFAULT_GAMMA
 from tdlab.envs.transitions import weights_of
 from tdlab.errors import NoFiniteAnswerError, TdlabError
 from tdlab.jit.compiler import kernel
 from tdlab.mdp.optimal import optimum
 from tdlab.offline.empirical import AS_LOGGED, LogCounter, log_model
 from tdlab.offline.improvement import Problem
+from tdlab.offline.objective import with_objective
 from tdlab.offline.steps import KINDS, Steps, read_steps
 from tdlab.sheets.fields import BinnedLabels
 from tdlab.sheets.files import Source, opened
@@ -39,7 +41,8 @@ class Fit(TableDisplay):
     `v` is batch TD's value of the logged behaviour, and `monte_carlo` the mean logged return.
     `best_v` and `best_policy` are batch Q-learning's, with no caution at all. `policy` is the
     cautious one, with -1 where the logged behaviour stays. `gain` is its estimated value over the
-    logged behaviour's, from `start`, and `interval` a 95% interval for that.
+    logged behaviour's, from `start`, and `interval` a 95% interval for that. For the
+    `average`, every value is a long-run reward per step, or per unit of time if the log is `timed`.
     """
 
     states: list[Label]
@@ -71,6 +74,8 @@ class Fit(TableDisplay):
     interval: Interval = (0.0, 0.0)
     # The gain and interval of a policy that was found, but that the log cannot vouch for.
     withheld: tuple[float, Interval] | None = None
+    average: bool = False
+    timed: bool = False
 
     @property
     def value(self) -> float:
@@ -139,6 +144,8 @@ class Fit(TableDisplay):
         """Return what is printed, with every state, as plain data."""
         names = (
             "gamma",
+            "average",
+            "timed",
             "steps",
             "open_ended",
             "min_count",
@@ -165,7 +172,8 @@ class Fit(TableDisplay):
 def fit(
     log: Source,
     *,
-    gamma: float = 0.99,
+    gamma: float | None = None,
+    average: bool = False,
     ends: str | None = None,
     terminal: Label = None,
     start: Label = None,
@@ -182,6 +190,9 @@ def fit(
 ) -> Fit:
     """Learn from a file, a frame or a list of records of logged steps.
 
+    `gamma` is 0.99 by default; `average` asks for the long-run reward instead. Both are per unit
+    of time if the log has a duration column.
+
     The policy changes a state's behaviour only to an action logged there at least `min_count`
     times, and changes nothing unless held-out steps show a gain. A state that the log never
     leaves gets `unknown_value`: by default the worst logged reward (or 0) for ever. `ends` says
@@ -194,9 +205,14 @@ def fit(
     `exact_labels` keeps labels apart that differ at all, such as "a" and "A".
     `sheet`, `encoding` and `decimal` ("." or ",") say how to read a file, where it cannot.
     """
-    gamma, min_count = number("gamma", gamma, 0, 1), whole("min_count", min_count)
+    if average and (gamma is not None or unknown_value is not None):
+        raise TdlabError("The average reward has no gamma and no unknown_value.")
+    given_gamma = (
+        1.0 if average else number("gamma", DEFAULT_GAMMA if gamma is None else gamma, 0, 1)
+    )
+    min_count, may_be_blank = whole("min_count", min_count), ("reward", "duration")
     wanted = Wanted(
-        KINDS, ("state", "reward"), columns or {}, ("reward",), exact_labels, decimal, bins
+        KINDS, ("state", "reward"), columns or {}, may_be_blank, exact_labels, decimal, bins
     )
     with waiting("Fitting"), opened(log, wanted, sheet, encoding) as source:
         steps = read_steps(
@@ -208,6 +224,7 @@ def fit(
             blank_reward=blank_reward,
             values_unknown=unknown_value is not None,
         )
+        steps, gamma = with_objective(steps, given_gamma, average)
         counter = LogCounter(steps)
         counted = counter.count(steps.count)
         totals = counter.by_pair(steps.masses(steps.count))[:, 1:] * ~steps.terminal[:, None]
@@ -226,11 +243,12 @@ def fit(
                 )
             logged, cautious = problem.improve(counted, assumed)
         result = Fit(
-            steps.states.labels(), steps.actions, gamma, counts, weights, logged.v,
+            steps.states.labels(), steps.actions, given_gamma, counts, weights, logged.v,
             _mean_returns(steps, gamma, logged.v), unknown, worst, steps.n_steps, steps.open_ended,
             min_count, policy=np.full(len(unknown), KEEP), policy_v=logged.v,
             columns=steps.used, ignored=steps.ignored, notes=steps.notes,
             totals=totals, edges=steps.states.edges,
+            average=average, timed=steps.duration is not None,
         )  # fmt: skip
         if steps.actions is None:
             return result
@@ -252,6 +270,7 @@ def _value_range(steps: Steps, gamma: float) -> tuple[float, float]:
     longest = (
         np.diff(steps.firsts, append=len(steps.s)).max() if steps.chained else len(steps.states)
     )
+    gamma = gamma if steps.shares is None else float(steps.discounts(gamma).mean())
     horizon = 1 / (1 - gamma) if gamma < 1 else longest
     return float(min(steps.r.min(), 0) * horizon), float(max(steps.r.max(), 0) * horizon)
 
@@ -275,10 +294,10 @@ def _mean_returns(steps: Steps, gamma: float, v: Array) -> Array:
     """Every-visit Monte Carlo. An episode that was cut off bootstraps from batch TD at the cut."""
     if not steps.chained:
         return np.full(len(v), np.nan)
-    returns = steps.r.copy()
+    returns, discounts = steps.r.copy(), steps.discounts(gamma).copy()
     cut = np.flatnonzero(steps.last & ~steps.terminated)
-    returns[cut] += gamma * v[steps.s2[cut]]
-    _accumulate(returns, steps.last, gamma)
+    returns[cut] += discounts[cut] * v[steps.s2[cut]]
+    _accumulate(returns, steps.last, discounts)
     if (masses := steps.masses(steps.count)) is not None:
         returns *= masses
     with np.errstate(invalid="ignore"):
@@ -286,7 +305,7 @@ def _mean_returns(steps: Steps, gamma: float, v: Array) -> Array:
 
 
 @kernel
-def _accumulate(returns: Array, last: Array, gamma: float) -> None:
+def _accumulate(returns: Array, last: Array, discounts: Array) -> None:
     for i in range(len(returns) - 2, -1, -1):
         if not last[i]:
-            returns[i] += gamma * returns[i + 1]
+            returns[i] += discounts[i] * returns[i + 1]

@@ -12,6 +12,7 @@ from tdlab.errors import NoFiniteAnswerError
 from tdlab.jit.parts import shared
 from tdlab.mdp.chains import Chain
 from tdlab.mdp.counted import Counts
+from tdlab.mdp.durations import ZERO_TIME
 from tdlab.mdp.model import Model
 from tdlab.mdp.optimal import optimum
 from tdlab.offline.empirical import AS_LOGGED, LogCounter, log_model
@@ -50,6 +51,8 @@ class Problem:
         chain = Chain.of(model, policy)
         v, _ = chain.values(self.gamma)
         for s in np.flatnonzero(~np.isfinite(v))[:1]:
+            if self.steps.shares is not None:
+                raise NoFiniteAnswerError(ZERO_TIME)
             raise NoFiniteAnswerError(
                 f"At gamma = 1 the log never ends from state {self.steps.states[int(s)]!r}. "
                 "Use gamma < 1."
@@ -123,7 +126,8 @@ class Problem:
         weight = occupancy / np.where(total, total, 1)
         s = steps.s[rows]
         follows = (policy[s] == AS_LOGGED) | (policy[s] == steps.a[rows] + 1)
-        error = steps.r[rows] + self.gamma * v[steps.s2[rows]] * ~steps.terminated[rows] - v[s]
+        discount = steps.discounts(self.gamma)[rows] * ~steps.terminated[rows]
+        error = steps.r[rows] + discount * v[steps.s2[rows]] - v[s]
         return follows * weight[s] * error * (1 if steps.weight is None else steps.weight[rows])
 
 

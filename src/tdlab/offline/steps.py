@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tdlab.core.clock import BAD_DURATION
 from tdlab.core.signs import PLAYER_COLUMN
 from tdlab.envs.transitions import flags_of
 from tdlab.errors import TdlabError
@@ -29,6 +30,7 @@ KINDS = {
     "episode": "episode",
     "count": NUMBER,
     "weight": NUMBER,
+    "duration": NUMBER,
 } | dict.fromkeys(CLOCKS, CLOCK)
 
 
@@ -58,6 +60,9 @@ class Steps:
     used: dict[str, str]
     ignored: list[str]
     notes: list[str]
+    duration: Array | None
+    # Where steps are not discounted alike: the discount of each, as a share of gamma.
+    shares: Array | None = None
 
     @property
     def n_actions(self) -> int:
@@ -74,6 +79,10 @@ class Steps:
         if self.weight is None or count is None:
             return count if self.weight is None else self.weight
         return count * self.weight
+
+    def discounts(self, gamma: float) -> Array:
+        """Return what each step's next state is discounted by."""
+        return np.broadcast_to(gamma if self.shares is None else gamma * self.shares, len(self.s))
 
     @property
     def firsts(self) -> Array:
@@ -139,6 +148,8 @@ def read_steps(
         known &= amounts > 0
     if not known.any():
         raise TdlabError(f"{table.name} has no step whose outcome is known.")
+    if "duration" in given:
+        table.refuse(known & ~(given["duration"] >= 0), "duration", f"{BAD_DURATION}.")
     actions = table.labels.get("action") or None
     check_size(len(states), len(actions or ()) + 1)
     rows = slice(None) if known.all() else known
@@ -160,6 +171,7 @@ def read_steps(
         used=table.used,
         ignored=table.ignored,
         notes=notes,
+        duration=given["duration"][rows] if "duration" in given else None,
     )
 
 
@@ -226,7 +238,8 @@ def _fold_last_states(table: Sheet, pays_on_arrival: bool) -> None:
             table.notes.append(f"Left out: {counted(unearned, 'reward')} before the first action.")
         if closes.all():
             raise TdlabError(f"{table.name} has no step whose outcome is known.")
-        given["reward"] = np.roll(given["reward"], -1)
+        for name in given.keys() & {"reward", "duration"}:
+            given[name] = np.roll(given[name], -1)
     else:
         only_state = holds_only_a_state(table, closes & ~np.roll(closes, 1))
     if not only_state.any():

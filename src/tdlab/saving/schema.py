@@ -38,6 +38,7 @@ class Settings(TypedDict):
     compiled: bool
     copies: int | None
     until_settled: bool
+    timed: bool
 
 
 class SavedRun(TypedDict):

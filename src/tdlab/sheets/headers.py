@@ -40,6 +40,8 @@ SYNONYMS = {
     "count": r"\b(counts?|freq|frequency|occurrences)$|^(transition )?(n|times|repeats)$",
     "weight": r"\bweights?$|^(transition )?(p|prob|probability|chance)$",
     "reward": r"^(r|profit|payoff|revenue)$",
+    "duration": r"\b(durations?|sojourn|elapsed|holding time|time (taken|spent|delta))\b"
+    r"|^(dt|delta t|tau|seconds|minutes|hours|days)$",
     "terminated": r"\b(dones?|terminals?|terminat\w+|absorb\w+|finished|ended|game ?over)\b"
     r"|^(is ?)?(episode )?(ends?|last|final|over|term|stop|completed?)"
     r"( of)?( (episode|step|flag|state))?$",
@@ -54,12 +56,6 @@ OWNERS = (
 # What a column may hold that tdlab cannot use, and the column of ours that makes it harmless.
 COSTS = r"\b(costs?|loss(es)?|penalt(y|ies)|expenses?)\b"
 UNUSABLE = [
-    (
-        "how long each step takes, but tdlab takes all steps to be equally long",
-        r"\b(durations?|sojourn|elapsed|holding time|time (taken|spent|delta))\b"
-        r"|^(dt|delta t|tau|seconds|minutes|hours|days)$",
-        None,
-    ),
     ("a discount, but tdlab takes that from gamma", r"^(gamma|discounts?( factor)?)$", None),
     (
         "where episodes start, but tdlab takes that from start= or an episode column",

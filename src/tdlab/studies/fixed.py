@@ -73,7 +73,7 @@ class FixedEntry:
         name = "a fixed policy"
         settings = {"env": self.env.name, "gamma": self.env.gamma, "average": self.average}
         settings |= {"method": name, "method_name": name, "method_settings": {}, "predicts": False}
-        settings |= {"budget": {"episodes": None, "steps": None}}
+        settings |= {"budget": {"episodes": None, "steps": None}, "timed": self.env.timed}
         return Arm(cast(Settings, settings), known, results, messages)
 
     def _play(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdlab.core.clock import Clock
 from tdlab.core.curve import Curve
 from tdlab.core.driver import Driver
 from tdlab.core.labels import Labels
@@ -50,6 +51,7 @@ class Handed(Dynamics):
     shown: Array
     allowed: Array
     outcome: tuple[float, bool, bool]
+    took: float
 
     def reset(self, observation: Array, rng: Random) -> None:
         observation[:] = self.shown
@@ -57,6 +59,9 @@ class Handed(Dynamics):
     def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
         observation[:] = self.shown
         return self.outcome
+
+    def duration(self) -> float:
+        return self.took
 
     def allows(self, observation: Array, a: int) -> bool:
         return self.allowed[a]
@@ -92,10 +97,17 @@ class Agent:
         world = ObservedWorld(self._handed, self._encoder, n_actions, Random(self.seed, WORLD))
         task = world.task(number("gamma", gamma, 0, 1), NEVER)
         task = dataclasses.replace(task, lookback=lookback + 1, guarded=True, live=True)
-        self.method = with_defaults(method, task)
-        budget = Budget(episodes, steps) or Budget(steps=ASSUMED_STEPS)
-        self._learner, self._world = Learner(self.method, task, budget, self.seed), world
-        self._loop = Loop(world, self._learner, Curve(1024), NEVER)
+        self._world, self._given, self._task = world, method, task
+        self._budget = Budget(episodes, steps) or Budget(steps=ASSUMED_STEPS)
+        self._begin(timed=False)
+
+    def _begin(self, timed: bool) -> None:
+        clock = Clock(timed)
+        task = dataclasses.replace(self._task, clock=clock)
+        self.method = with_defaults(self._given, task)
+        self._learner = Learner(self.method, task, self._budget, self.seed)
+        self._world.clock = clock
+        self._loop = Loop(self._world, self._learner, Curve(1024), NEVER)
         self._driver = Driver(self._loop, compiled=False)
 
     @property
@@ -146,8 +158,18 @@ class Agent:
         terminated: bool = False,
         truncated: bool = False,
         next_mask: ArrayLike | None = None,
+        *,
+        duration: float | None = None,
     ) -> None:
-        """Learn from one step. If it does not follow from the last, that episode was cut off."""
+        """Learn from one step. If it does not follow from the last, that episode was cut off.
+
+        With a `duration` in every step, gamma and averages are per unit of time.
+        """
+        self._handed.took = 1.0 if duration is None else number("duration", duration, 0)
+        if (duration is not None) != self._world.clock.active:
+            if self.steps:
+                raise TdlabError("Give a duration with every step, or with none.")
+            self._begin(timed=duration is not None)
         a, r = self.actions.index(action), number("reward", np.asarray(reward).tolist())
         self._arrive(observation, None)
         self._hand_over(next_observation, next_mask, bool(terminated))

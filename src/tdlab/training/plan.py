@@ -104,6 +104,7 @@ class Plan:
             compiled=self.compiled,
             copies=self.copies,
             until_settled=self.until_settled,
+            timed=env.timed,
         )
 
 

@@ -15,6 +15,10 @@ def figure(value: float | None, digits: int = 6) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value + 0.0:.{digits}g}"
 
 
+def rate_name(timed: bool) -> str:
+    return "reward per unit of time" if timed else "reward per step"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tdlab.core.afterstates import Afterstates
+from tdlab.core.clock import Clock
 from tdlab.core.signs import Signs, signed
 from tdlab.errors import TdlabError
 from tdlab.features.maps import FeatureMap, Listed
@@ -42,6 +43,8 @@ class Task:
     # Where pairs lead for certain, and the task whose states are those afterstates.
     afterstates: Afterstates = field(default_factory=Afterstates)
     after: "Task | None" = None
+    # How long the last step took.
+    clock: Clock = field(default_factory=Clock)
 
     @property
     def tabular(self) -> bool:

@@ -2,12 +2,16 @@
 
 from tdlab.evaluation.evaluate import Evaluation
 from tdlab.evaluation.verdict import SURE
-from tdlab.util.layout import counted, figure
+from tdlab.util.layout import counted, figure, rate_name
 from tdlab.views.grade_text import estimate_text
 
 
 def evaluation_text(result: Evaluation) -> str:
-    goal = "Reward per step" if result.average else f"Value (gamma {result.gamma:g})"
+    goal = (
+        rate_name(result.timed).capitalize()
+        if result.average
+        else f"Value (gamma {result.gamma:g})"
+    )
     if result.horizon:
         goal += f" over {counted(result.horizon, 'step')}"
     if result.interval is None:

@@ -4,19 +4,24 @@ import numpy as np
 
 from tdlab.offline.fitting import Fit
 from tdlab.sheets.sheet import columns_note
-from tdlab.util.layout import counted, figure, span, table
+from tdlab.util.layout import counted, figure, rate_name, span, table
 from tdlab.views.text import MAX_LISTED
 
 
 def fit_text(fit: Fit) -> str:
     """Return the summary and the table that a fit prints."""
     actions = f", {counted(len(fit.actions), 'action')}" if fit.actions else ""
+    goal = (
+        "average reward"
+        if fit.average
+        else f"gamma {fit.gamma:g}" + " per unit of time" * fit.timed
+    )
+    value = rate_name(fit.timed).capitalize() if fit.average else "Value"
     lines = [
-        f"{counted(fit.steps, 'step')}, {counted(len(fit.states), 'state')}{actions}, "
-        f"gamma {fit.gamma:g}",
+        f"{counted(fit.steps, 'step')}, {counted(len(fit.states), 'state')}{actions}, {goal}",
         columns_note(fit.columns, fit.ignored),
         *fit.notes,
-        f"Value of the logged behaviour from the start: {figure(fit.value)}",
+        f"{value} of the logged behaviour from the start: {figure(fit.value)}",
     ]
     changed = int((fit.policy >= 0).sum())
     if changed:

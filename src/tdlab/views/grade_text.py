@@ -4,7 +4,7 @@ import math
 
 from tdlab.evaluation.grading import Grade
 from tdlab.evaluation.verdict import SURE
-from tdlab.util.layout import counted, figure, table
+from tdlab.util.layout import counted, figure, rate_name, table
 from tdlab.util.statistics import ROUNDING
 
 # Discounted below this, the end of an episode hardly shows in a value.
@@ -15,7 +15,7 @@ SCORE_ROUNDING = 100 * ROUNDING
 
 def grade_text(grade: Grade) -> str:
     """Return the figures, and the verdict on them."""
-    value = "reward per step" if grade.average else f"value (gamma {grade.gamma:g})"
+    value = rate_name(grade.timed) if grade.average else f"value (gamma {grade.gamma:g})"
     score = "score (sum of rewards)"
     if grade.interval and grade.score_interval:
         rows = [

@@ -12,6 +12,7 @@ from tdlab.envs.models.mdp import MDP
 from tdlab.evaluation.solution import Solution
 from tdlab.features.encoder import Encoder
 from tdlab.training.run import Run
+from tdlab.util.layout import rate_name
 from tdlab.util.types import Array, FilePath
 from tdlab.views.figures import finished, literal, new_figure, zoom_past_the_start
 from tdlab.views.grids import UNKNOWN, likeliest_path
@@ -85,7 +86,7 @@ def _draw_greedy_curve(axes: Axes, run: Run, steps: Array, values: Array) -> Non
     known = np.isfinite(values)
     axes.plot(steps[known], values[known], marker="o", markersize=4)
     how = "exact" if isinstance(run.env, MDP) else "estimated"
-    what = "reward per step" if run.settings["average"] else "value from the start"
+    what = rate_name(run.settings["timed"]) if run.settings["average"] else "value from the start"
     axes.set(xscale="log", xlabel="steps", ylabel=what, title=f"The greedy policy ({how})")
     if len(steps):
         axes.set_xlim(steps[0] / 1.3, steps[-1] * 1.3)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tdlab.studies.study import Arm, Study
 from tdlab.studies.tuning import Tuning
-from tdlab.util.layout import counted, figure, printable, table
+from tdlab.util.layout import counted, figure, printable, rate_name, table
 from tdlab.views.grade_text import digits_apart, estimate_text
 from tdlab.views.text import objective
 
@@ -102,7 +102,7 @@ def tuning_text(tuning: Tuning) -> str:
 def _measure(study: Study, name: str) -> str:
     if study.learners:
         return MEASURES[name]
-    return "reward per step" if study.settings["average"] else "value"
+    return rate_name(study.settings["timed"]) if study.settings["average"] else "value"
 
 
 def _how_played(study: Study) -> str:

@@ -9,7 +9,7 @@ from tdlab.core.loop import Stop
 from tdlab.envs.grid import Grid
 from tdlab.evaluation.solution import Solution
 from tdlab.features.encoder import Encoder
-from tdlab.util.layout import counted, figure, printable, table
+from tdlab.util.layout import counted, figure, printable, rate_name, table
 from tdlab.util.types import Array
 from tdlab.views import grids
 
@@ -71,7 +71,7 @@ def solution_text(solution: Solution) -> str:
     env = solution.env
     goal = objective(solution.average, solution.gamma)
     horizon = f", horizon {solution.horizon:,} (step 0 shown)" if solution.horizon else ""
-    what = "reward per step" if solution.average else "value from the start"
+    what = rate_name(env.timed) if solution.average else "value from the start"
     what += " (minimax, to player 0)" * env.is_game
     error = (
         f" (error at most {solution.error:.1g})" if solution.error and solution.gamma < 1 else ""

@@ -13,7 +13,7 @@ from tdlab.core.random import Random
 from tdlab.core.signs import Signs, sign_of
 from tdlab.envs.base import DEFAULT_GAMMA, MIN_CAP, Environment, GymEnv
 from tdlab.envs.models import arrays, outcomes
-from tdlab.envs.models.sampling import AliasedWorld, ModelWorld, Starts, sampler
+from tdlab.envs.models.sampling import AliasedWorld, ModelWorld, Starts, TimedWorld, sampler
 from tdlab.errors import TdlabError
 from tdlab.jit.parts import shared
 from tdlab.mdp.model import Model
@@ -45,7 +45,7 @@ class MDP(Environment):
     ) -> None:
         actions = range(model.n_actions) if actions is None else actions
         super().__init__(name, Labels(actions, "action"), gamma, time_limit)
-        self.model = model
+        self.model, self.timed = model, model.duration is not None
         self.states = Labels(range(model.n_states) if states is None else states, "state")
         self.n_states = len(self.states)
         self.seen_as = None if seen_as is None else shared(seen_as)
@@ -102,7 +102,8 @@ class MDP(Environment):
         """Expand a function into the MDP of every state that the start leads to.
 
         `outcomes_of(state, action)` lists `(probability, next_state, reward)`, each optionally
-        followed by `terminated`. `start` is a state, a list of equally likely states, or a dict
+        followed by `terminated`, and that by a duration, which is otherwise 1.
+        `start` is a state, a list of equally likely states, or a dict
         of probabilities. `actions` is a list, or a function from a state to its list. In a game,
         `player(state)` is 0 or 1, whoever moves; rewards are player 0's, and player 1 minimises.
         """
@@ -112,6 +113,7 @@ class MDP(Environment):
             model, name=name, gamma=gamma, time_limit=time_limit, states=states, actions=labels
         )
         if player is not None:
+            mdp.require_equal_steps("A game's model", "Use td.simulator, or leave them out.")
             mdp.player, signs = player, np.ones(len(states))
             for s in np.flatnonzero(~model.terminal):
                 signs[s] = sign_of(player(states[s]))
@@ -151,6 +153,8 @@ class MDP(Environment):
         model = self.model
         outcomes = model.remembered("sampler", lambda: sampler(model))
         starts = model.remembered(("starts", random_starts), lambda: Starts(model, random_starts))
+        if model.duration is not None:
+            return TimedWorld(outcomes, starts, rng, model.duration)
         if self.seen_as is None:
             return ModelWorld(outcomes, starts, rng)
         return AliasedWorld(outcomes, starts, rng, self.seen_as)
@@ -160,8 +164,8 @@ class MDP(Environment):
 
     def task(self, world: World, time_limit: int) -> Task:
         mask = self.model.mask[: self.n_states] if self.model.is_masked else None
-        signs = Signs(self.signs)
-        return Task(self.n_states, self.n_actions, self.gamma, time_limit, mask, signs=signs)
+        sizes, signs = (self.n_states, self.n_actions), Signs(self.signs)
+        return Task(*sizes, self.gamma, time_limit, mask, signs=signs, clock=world.clock)
 
     @property
     def spaces(self) -> Spaces:
@@ -178,4 +182,5 @@ class MDP(Environment):
         from tdlab.envs.gym.export import exported
 
         self.require_one_player("Gymnasium", "Use run.act in a loop of your own.")
+        self.require_equal_steps("Gymnasium", "Use run.act in a loop of your own.")
         return exported(self, render_mode)

@@ -42,7 +42,7 @@ def expand(
     action_numbers = {action: i for i, action in enumerate(dict.fromkeys(listed))}
     pending, entered = list(weights), set(weights)
     whole, real = array("q"), array("d")
-    offered = array("q")
+    offered, is_timed = array("q"), False
 
     for state in pending:  # Grows as new states turn up.
         choices = actions(state) if callable(actions) else listed
@@ -53,16 +53,17 @@ def expand(
             s, a = state_numbers[state], action_numbers.setdefault(action, len(action_numbers))
             offered.extend((s, a))
             for outcome in outcomes_of(state, action) or ():
-                probability, after, reward, terminated = _unpacked(outcome, state, action)
+                probability, after, reward, terminated, *took = _unpacked(outcome, state, action)
+                is_timed |= bool(took)
                 if probability == 0:
                     continue
                 s2 = state_numbers.setdefault(after, len(state_numbers))
                 whole.extend((s, a, s2, terminated))
-                real.extend((probability, reward))
+                real.extend((probability, reward, took[0] if took else 1.0))
                 if not terminated and after not in entered:
                     entered.add(after)
                     pending.append(after)
-        check_size(len(state_numbers), len(action_numbers), len(real) // 2)
+        check_size(len(state_numbers), len(action_numbers), len(real) // 3)
         if len(state_numbers) > max_states:
             raise TdlabError(
                 f"More than {max_states:,} states can be reached, such as {pending[-1]!r}. "
@@ -78,9 +79,10 @@ def expand(
         (len(states), len(labels)),
         rank[s_column] * len(labels) + a_column,
         rank[next_column],
-        real[0::2],
-        real[1::2],
+        real[0::3],
+        real[1::3],
         ended,
+        duration=real[2::3] if is_timed else None,
         start=[weights.get(state, 0.0) for state in states],
         mask=mask,
         terminal=np.array([state not in entered for state in states]),
@@ -91,16 +93,17 @@ def expand(
 
 def _unpacked(
     outcome: Sequence[Label], state: Label, action: Label
-) -> tuple[float, Label, float, bool]:
+) -> tuple[float, Label, float, bool, *tuple[float, ...]]:
     with contextlib.suppress(TypeError, ValueError):
-        probability, after, reward, terminated = (*outcome, False) if len(outcome) == 3 else outcome
+        whole = (*outcome, False) if len(outcome) == 3 else outcome
+        probability, after, reward, terminated, *took = whole
         hash(after)
-        if terminated in (False, True, None):
-            return float(probability), after, float(reward), bool(terminated)
+        if terminated in (False, True, None) and len(took) < 2 and bool not in map(type, took):
+            return float(probability), after, float(reward), bool(terminated), *map(float, took)
     raise TdlabError(
         f"In state {state!r}, action {action!r}, an outcome is {outcome!r}. Each must be "
-        "(probability, next_state, reward[, terminated]), with a hashable state, and True or "
-        "False for terminated."
+        "(probability, next_state, reward[, terminated[, duration]]), with a hashable state, and "
+        "True or False for terminated."
     )
 
 

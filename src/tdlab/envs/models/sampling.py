@@ -3,6 +3,7 @@
 import numpy as np
 
 from tdlab.core.alias import AliasTables
+from tdlab.core.clock import Clock
 from tdlab.core.loop import World
 from tdlab.core.random import Random
 from tdlab.jit.parts import Fixed, Part, shared
@@ -65,7 +66,7 @@ class LookupSampler(Part):
 
 def sampler(model: Model) -> LookupSampler | AliasSampler:
     most_slots = max(1, min(MAX_SLOTS, MAX_LOOKUP_CELLS // model.mask.size))
-    if model.probability.min() * most_slots > 1 - 1e-9:
+    if model.duration is None and model.probability.min() * most_slots > 1 - 1e-9:
         distinct = np.unique(model.probability)
         for slots in range(1, most_slots + 1):
             if np.abs(distinct * slots - np.rint(distinct * slots)).max() < 1e-12:
@@ -85,6 +86,23 @@ class ModelWorld(World):
     def step(self, s: int, a: int) -> tuple[int, float, bool, bool]:
         s2, r, terminated = self.outcomes.draw(s, a, self.rng)
         return s2, r, terminated, False
+
+
+class TimedWorld(ModelWorld):
+    """A model whose outcomes have durations."""
+
+    outcomes: AliasSampler
+
+    def __init__(
+        self, outcomes: LookupSampler | AliasSampler, starts: Starts, rng: Random, duration: Array
+    ) -> None:
+        super().__init__(outcomes, starts, rng)
+        self.clock, self.duration = Clock(True), duration
+
+    def step(self, s: int, a: int) -> tuple[int, float, bool, bool]:
+        i, s2 = self.outcomes.alias_tables.draw(s * self.outcomes.n_actions + a, self.rng)
+        self.clock.tick(self.duration[i])
+        return s2, self.outcomes.reward[i], self.outcomes.terminated[i], False
 
 
 class AliasedWorld(ModelWorld):

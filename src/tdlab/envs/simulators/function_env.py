@@ -13,11 +13,13 @@ from gymnasium.wrappers import TimeLimit, TransformAction, TransformObservation
 from tdlab.core.labels import Labels
 from tdlab.errors import TdlabError
 from tdlab.features.spaces import MASK_KEY, Component
+from tdlab.jit.stand_ins import NUMBERS
 from tdlab.util.types import Label, Option
 
 # A tdlab Random where the code is compiled, and otherwise a NumPy Generator.
 Rng: TypeAlias = Any
-Step: TypeAlias = Callable[[Label, Label, Rng], tuple[Label, float, bool]]
+Result: TypeAlias = tuple[Label, ...]
+Step: TypeAlias = Callable[[Label, Label, Rng], Result]
 Start: TypeAlias = Callable[[Rng], Label]
 Allowed: TypeAlias = Callable[[Label, Label], bool]
 After: TypeAlias = Callable[[Label, Label], tuple[Label, float]]
@@ -26,14 +28,22 @@ Info: TypeAlias = dict[str, object]
 NO_STATE = "step gave None as the next state, though it did not terminate."
 
 
-def checked_step(result: object) -> tuple[Label, float, bool]:
-    if not isinstance(result, tuple) or len(result) != 3:
-        raise TdlabError(f"step must return (next_state, reward, terminated), not {result!r}.")
-    return result
+def checked_step(result: object, timed: bool) -> Result:
+    """A fourth item that is True or False is more likely Gymnasium's `truncated`."""
+    if isinstance(result, tuple) and len(result) == 3 + timed:
+        last = result[-1]
+        if not timed or (isinstance(last, NUMBERS) and not isinstance(last, (bool, np.bool_))):
+            return result
+    raise TdlabError(
+        f"step must return (next_state, reward, terminated), not {result!r}. A duration may "
+        "follow, as a number, in every step or in none."
+    )
 
 
 class FunctionEnv(gymnasium.Env[Label, Label]):
     """Observations and actions are the user's own labels."""
+
+    timed = False
 
     def __init__(
         self,
@@ -42,11 +52,14 @@ class FunctionEnv(gymnasium.Env[Label, Label]):
         allowed: Allowed | None,
         after: After | None,
         actions: Labels,
+        timed: bool = False,
     ) -> None:
         self.step_function, self.begin, self.allowed, self.actions = step, begin, allowed, actions
         self.state: Label = None
         if after is not None:  # Otherwise its identity stays that of earlier versions.
             self.after = after
+        if timed:
+            self.timed = True
 
     def reset(self, *, seed: int | None = None, options: Option = None) -> tuple[Label, Info]:
         super().reset(seed=seed)
@@ -55,7 +68,9 @@ class FunctionEnv(gymnasium.Env[Label, Label]):
 
     def step(self, action: Label) -> tuple[Label, float, bool, bool, Info]:
         result = self.step_function(self.state, action, self.np_random)
-        state, reward, terminated = checked_step(result)
+        state, reward, terminated, *took = checked_step(result, self.timed)
+        if took:
+            self.duration = float(took[0])
         if state is not None:
             self.state = state
         elif not terminated:

@@ -54,6 +54,8 @@ def simulator(
 ) -> Environment:
     """Make an environment from `step(state, action, rng) -> (next_state, reward, terminated)`.
 
+    A fourth item is the step's duration. Gamma and averages are then per unit of time.
+
     `start` is a state, a list of equally likely states, or a function of `rng`. Compiled states
     are numbers, tuples of numbers or small NumPy arrays. Whole numbers are told apart exactly and
     floats are tiled, unless `options` of `td.make` such as `features` say otherwise.
@@ -76,12 +78,12 @@ def simulator(
         raise TdlabError("actions must list at least one action, and each only once.")
     starts = start if isinstance(start, (list, range)) else [start]
     begin = start if callable(start) else _drawing_from(starts, compiled)
-    example = _probe(step, begin, labels.names, allowed)
+    example, timed = _probe(step, begin, labels.names, allowed)
     components = _components(example, compiled, {} if after else options)
     if player is not None:
         sign_of(player(example))
     name = name or getattr(step, "__name__", "simulator")
-    functions, rules = (step, begin, allowed, after, labels), (labels, gamma, time_limit)
+    functions, rules = (step, begin, allowed, after, labels, timed), (labels, gamma, time_limit)
     if after is not None:
         open_showing = functools.partial(afterstates.Showing, *functions)
         afterstate, _ = open_showing().reset(seed=0)
@@ -90,7 +92,7 @@ def simulator(
     open_env = functools.partial(FunctionEnv, *functions)
     if compiled:
         _require_plain(step, begin, allowed, after, player)
-        alone = _compiled(step, begin, allowed, labels.names, example)
+        alone = _compiled(step, begin, allowed, labels.names, example, timed)
         if after is not None:
             alone = afterstates.compiled(alone, after, labels.names, example, afterstate)
         dynamics: Callable[[], Dynamics] = _as_game(alone, player, example) if player else alone
@@ -98,6 +100,7 @@ def simulator(
         solo, game = (LiveAfter, LiveGameAfter) if after else (Live, LiveGame)
         live = functools.partial(game, player) if player else solo
         dynamics = functools.partial(live, open_env, True, labels, allowed is not None)
+        dynamics = functools.partial(_timed, dynamics) if timed else dynamics
     if after is None:
         env = Observed(name, dynamics, components, *rules, options, lambda: copy.deepcopy(example))
     else:
@@ -108,6 +111,7 @@ def simulator(
         env.encoding = dataclasses.replace(env.encoding, after=planned.encoding)
         env.read_afterstate = state_reader(afterstate) if compiled else None
         env.after_in = _AfterOf(after, example)
+    env.timed = timed
     env.live, env.read_state = not compiled, state_reader(example) if compiled else None
     if player is not None:
         env.player = functools.partial(_player_of, player, example)
@@ -130,6 +134,12 @@ def _components(state: Label, compiled: bool, options: dict[str, Option]) -> lis
     return (
         components if components and (compiled or options or is_continuous) else [label_component()]
     )
+
+
+def _timed(live: Callable[[], Dynamics]) -> Dynamics:
+    dynamics = live()
+    dynamics.timed = True
+    return dynamics
 
 
 def _require_plain(*functions: object) -> None:
@@ -180,21 +190,32 @@ def _is_distribution(start: dict[Label, float]) -> bool:
     return all(isinstance(share, float) for share in shares) and abs(sum(shares) - 1) < 1e-9
 
 
-def _probe(step: Step, begin: Start, actions: Sequence[Label], allowed: Allowed | None) -> Label:
-    """Try one step in Python, where a mistake has its own traceback. Return the start state."""
+def _probe(
+    step: Step, begin: Start, actions: Sequence[Label], allowed: Allowed | None
+) -> tuple[Label, bool]:
+    """Try one step in Python, where a mistake has its own traceback.
+
+    Return the start state, and whether steps have durations.
+    """
     rng = np.random.default_rng(0)
     state = copy.deepcopy(begin(rng))
     offered = [action for action in actions if allowed is None or allowed(state, action)]
     if not offered:
         raise TdlabError(f"The start state {state!r} allows no action.")
-    result = checked_step(step(copy.deepcopy(state), offered[0], rng))
-    if result[2] not in (0, 1):
+    result = step(copy.deepcopy(state), offered[0], rng)
+    timed = isinstance(result, tuple) and len(result) == 4
+    if checked_step(result, timed)[2] not in (0, 1):
         raise TdlabError(f"step must return (next_state, reward, terminated), not {result!r}.")
-    return state
+    return state, timed
 
 
 def _compiled(
-    step: Step, begin: Start, allowed: Allowed | None, actions: Sequence[Label], example: Label
+    step: Step,
+    begin: Start,
+    allowed: Allowed | None,
+    actions: Sequence[Label],
+    example: Label,
+    timed: bool,
 ) -> type[Dynamics]:
     read, write = state_reader(example), state_writer(example)
     action = picker(actions)
@@ -223,9 +244,24 @@ def _compiled(
         def allows(self, observation: Array, a: int) -> bool:
             return bool(is_allowed(read(observation), action(a)))
 
-    # It holds the user's code, so it must be checked and hashed as theirs.
-    Simulated.__module__ = "simulator"
-    return Simulated
+    class Timed(Simulated):
+        timed = True
+
+        def __init__(self) -> None:
+            self.took = 0.0
+
+        def step(self, observation: Array, a: int, rng: Random) -> tuple[float, bool, bool]:
+            state, reward, terminated, took = step(read(observation), action(a), rng)
+            move(observation, state, bool(terminated))
+            self.took = float(took)
+            return float(reward * 1), bool(terminated), False
+
+        def duration(self) -> float:
+            return self.took
+
+    # They hold the user's code, so they must be checked and hashed as theirs.
+    Simulated.__module__ = Timed.__module__ = "simulator"
+    return Timed if timed else Simulated
 
 
 def _as_game(

@@ -14,6 +14,7 @@ from tdlab.jit.parts import lengthened
 from tdlab.mdp.counting import CountedModel
 from tdlab.mdp.estimated import EstimatedModel
 from tdlab.methods.support.guides import MOST_DOUBT, Curiosity, Optimism
+from tdlab.methods.support.timings import Timings
 from tdlab.util.types import Array
 from tdlab.values.task import Task
 
@@ -44,9 +45,13 @@ class Explorer(Stateful):
 
     def __init__(self, task: Task, gamma: float, average: bool) -> None:
         self.model = CountedModel(task.n_states, task.n_actions, task.afterstates)
-        reach = min(gamma, 1 - 1 / (SHORT_HORIZON if average else LONGEST_HORIZON))
+        self.longest = SHORT_HORIZON if average else LONGEST_HORIZON
+        reach = min(gamma, 1 - 1 / self.longest)
         self.horizon = 1 / (1 - reach)
-        self.optimism = Optimism(task, reach)
+        self.timings = Timings(task, average or gamma < 1, self.longest)
+        self.optimism = Optimism(task, reach, self.timings)
+        if self.timings.active:
+            self.saved = self.saved | {"timings": "timings", "horizon": "horizon"}  # type: ignore[misc]
         self.curiosity = Curiosity(task, 1 - 1 / SHORT_HORIZON)
         self.curiosity.ceiling = 1.0
         self.curiosity.q.scale_rewards(0.0)
@@ -83,6 +88,8 @@ class Explorer(Stateful):
     def record(self, s: int, a: int, r: float, s2: int, discount: float, is_first: bool) -> int:
         """Count a step, back up the states on both sides of it, and return its outcome."""
         outcome, n = self.model.record(s, a, r, s2, discount), self.model.visits(s, a)
+        if self.timings.active:
+            self.timings.record(self.model.block(s, a))
         if is_first:
             self.starts[s] += 1
         if not self.least_reward <= r <= self.greatest_reward or not (discount or self.can_end):
@@ -131,6 +138,9 @@ class Explorer(Stateful):
 
     def plan(self) -> int:
         """Sweep both guides, compiled even where the steps are not. Return the work done."""
+        if self.timings.active:  # The horizon is in steps of the mean duration.
+            self.horizon = 1 / max(1 - self.gamma ** self.timings.clock.mean(), 1 / self.longest)
+            self.widen_bounds(self.least_reward, False)
         self.is_outdated = False
         self.optimism.adapt(self.model)
         size = self.model.n_outcomes() + self.n_states * self.model.n_actions
@@ -145,7 +155,7 @@ class Explorer(Stateful):
         states, store = self.states[: self.n_states], self.optimism.q
         visits, starts = self.model.all_visits()[states], self.starts[states]
         blocks = self.model.all_blocks()[states].ravel()
-        return EstimatedModel(
+        estimated = EstimatedModel(
             self.model.counts(states, int(starts.argmax()), self.least_reward).pooled(),
             visits,
             store.mask[states] if store.masked else np.ones(visits.shape, bool),
@@ -156,6 +166,7 @@ class Explorer(Stateful):
             self.optimism.ceiling,
             np.unique(blocks, return_inverse=True)[1] if self.model.afterstates.active else None,
         )
+        return self.timings.added_to(estimated, self.model, states)
 
     def q(self) -> Array:
         """Return the counted model's action values. What was not tried ranks below what was."""

@@ -7,6 +7,7 @@ import numpy as np
 from tdlab.core.state import Stateful
 from tdlab.jit.parts import lengthened
 from tdlab.mdp.counting import CountedModel
+from tdlab.methods.support.timings import Timings
 from tdlab.util.types import Array
 from tdlab.values.task import Task
 
@@ -100,8 +101,9 @@ class Optimism(Guide):
 
     saved = {name: name for name in (*Guide.saved, "retries", "surprises", "doubt", "errors")}
 
-    def __init__(self, task: Task, discount: float) -> None:
+    def __init__(self, task: Task, discount: float, timings: Timings) -> None:
         super().__init__(task, discount)
+        self.timings = timings
         self.retries, self.surprises, self.doubt = 0, 0, MOST_DOUBT
         self.errors = 1.5
 
@@ -121,9 +123,10 @@ class Optimism(Guide):
     def target(self, model: CountedModel, s: int, a: int, n: int) -> float:
         first, end = model.outcomes(s, a)
         total = squares = 0.0
+        reach = self.timings.reach(model.block(s, a), n) if self.timings.active else self.discount
         for i in range(first, end):
             r, s2, discount = model.outcome(s, a, i)
-            gain = r + min(discount, self.discount) * self.v[s2] - self.v[s]
+            gain = r + min(discount, reach) * self.v[s2] - self.v[s]
             total += model.count[i] * gain
             squares += model.count[i] * gain * gain + model.spread[i]
         mean = total / n

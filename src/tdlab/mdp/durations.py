@@ -1,0 +1,46 @@
+"""Steps that take unequal times, put in a form that the ordinary solvers can take."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tdlab.jit.parts import shared
+from tdlab.mdp.chains import Chain
+from tdlab.mdp.model import Model
+from tdlab.util.types import Array
+
+ZERO_TIME = (
+    "There is no finite answer: a cycle of steps takes no time, and is followed for ever. "
+    "Give one of its steps a duration above 0, or bar it."
+)
+
+
+def split(discounts: Array) -> tuple[float, Array]:
+    """Return the greatest discount, which serves as gamma, and each one's share of it."""
+    greatest = float(discounts.max()) or 1.0
+    return greatest, discounts / greatest
+
+
+def folded(model: Model, shares: Array) -> Model:
+    """Turn each outcome's own share of the discount into a chance of ending, which is alike."""
+    carry = model.carry * shares
+    ending = model.ending + np.add.reduceat(model.carry - carry, model.offsets[:-1])
+    changes = {"carry": shared(carry), "ending": shared(ending), "alike": shared([], np.uint32)}
+    return replace(model, duration=None, _memory={}, **changes)
+
+
+def discounted(model: Model, gamma: float) -> tuple[Model, float]:
+    """Return a model without durations, and a gamma, that give the same values."""
+    if model.duration is None or gamma == 1:
+        return model, gamma
+    greatest, shares = split(gamma**model.duration * ~model.terminated)
+    return folded(model, shares), greatest
+
+
+def policy_values(
+    model: Model, policy: Array, gamma: float, roots: Array | None = None
+) -> tuple[Array, Array]:
+    """Return each state's value, and its true probability of ending."""
+    same, discount = discounted(model, gamma)
+    v, ends = Chain.of(same, policy).values(discount, roots)
+    return v, ends if same is model else Chain.of(model, policy).values(0.0, roots)[1]
