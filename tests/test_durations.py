@@ -111,8 +111,8 @@ def test_roll_outs_last_until_time_has_discounted_the_rest():
 
 
 def test_copies_and_saved_runs_keep_durations(tmp_path):
-    env = simulated()
-    run = td.train(env, average=True, steps=1500, copies=2, **PLAIN)
+    env = jobs(**JOBS)
+    run = td.train(simulated(), average=True, steps=1500, copies=2, **PLAIN)
     assert run.q[0] == pytest.approx([-5, 0], abs=1e-3)
     td.train(env, average=True, steps=700, **PLAIN).save(tmp_path / "a.tdlab")
     resumed = td.load(tmp_path / "a.tdlab", env=env).resume(steps=800)
