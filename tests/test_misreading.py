@@ -331,7 +331,7 @@ def test_messages_name_the_real_cause():
 
     assert "mean" not in said(td.fit, written("date,stock,reward\n1,2,3"))
     costs = said(td.fit, written("state,cost,next_state\n1,2,1"))
-    assert "minus 'cost'" in costs
+    assert "minimise=True" in costs
     assert "columns=" not in costs
     records = json.dumps([{"state": i, "reward": 1} for i in range(5000)])
     assert "looks like JSON" in said(td.fit, written(records))

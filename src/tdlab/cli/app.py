@@ -17,7 +17,7 @@ from tdlab.cli.strict import Strict
 if TYPE_CHECKING:
     from tdlab.util.types import Option
 
-TABLE = ("start", "terminal", "columns", "exact_labels", "sheet", "encoding", "decimal")
+TABLE = ("minimise", "start", "terminal", "columns", "exact_labels", "sheet", "encoding", "decimal")
 ENVIRONMENT = ("options", "gamma", *TABLE)
 SAVED_ENVIRONMENT = ("env", "options", *TABLE, "changed")
 SETTINGS = ("alpha", "epsilon", "beta", "temperature", "lam", "n", "planning", "settings")

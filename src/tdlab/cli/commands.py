@@ -85,7 +85,7 @@ def train(given: Given) -> Shown:
         env = parsing.environment(source, given)
         _check_exports(env, given)
         (method,) = parsing.methods([given.method or _default_method(env, given)], given)
-        options = parsing.monitoring(given) | parsing.training(given)
+        options = parsing.monitoring(given) | parsing.training(given, env)
         run = td.train(env, method, average=given.average, copies=given.copies, **options)
     else:
         raise TdlabError("Name an environment, as in `tdlab train cliff`, or give --resume FILE.")
@@ -124,7 +124,9 @@ def compare(given: Given, policies: list[str] | None, **options: Option) -> Show
         raise TdlabError(f"A method is called {min(twice)} too. Give that policy another LABEL=.")
     goal = {"average": given.average, "horizon": options["horizon"]}
     entries |= {label: parsing.policy(word, env, **goal) for label, word in words.items()}
-    return Shown.of(td.compare(env, entries, save=given.save, **options | goal, **_studying(given)))
+    return Shown.of(
+        td.compare(env, entries, save=given.save, **options | goal, **_studying(given, env))
+    )
 
 
 def tune(given: Given, space: list[str] | None, **search: Option) -> Shown:
@@ -133,7 +135,7 @@ def tune(given: Given, space: list[str] | None, **search: Option) -> Shown:
     env = parsing.environment(str(given.source), given)
     name = given.method or name_of(type(defaults.classic_method(env)))
     (method,) = parsing.methods([name], given)
-    tuning = td.tune(env, method, space=parsing.space(space), **search, **_studying(given))
+    tuning = td.tune(env, method, space=parsing.space(space), **search, **_studying(given, env))
     tuning.source = [str(given.source)]
     for option in ("options", *parsing.TABLE_OPTIONS):
         values = getattr(given, option) or ()
@@ -196,13 +198,14 @@ def play(
     if seat is not None or show:
         raise TdlabError("--seat and --show are for playing a game of two players yourself.")
     log = run.record(int(given.episodes or 0), given.csv, epsilon=exploring, seed=given.seed)
-    returns = log.groupby("episode")["reward"].sum()
+    paid, total = ("cost", "cost") if run.minimise else ("reward", "return")
+    returns = log.groupby("episode")[paid].sum()
 
     def text() -> str:
-        rows = log[:MAX_STEPS_SHOWN].assign(reward=lambda rows: rows["reward"].map(figure))
+        rows = log[:MAX_STEPS_SHOWN].assign(**{paid: lambda rows: rows[paid].map(figure)})
         steps = table([list(log), *rows.itertuples(index=False)], left=0)
         more = "\n..." * (len(log) > len(rows))
-        return f"{steps}{more}\n{len(log):,} steps; mean return {figure(returns.mean())}"
+        return f"{steps}{more}\n{len(log):,} steps; mean {total} {figure(returns.mean())}"
 
     def data() -> dict[str, object]:
         return {"returns": returns.tolist(), "steps": log.to_dict("records")}
@@ -309,6 +312,6 @@ def _check_exports(env: Environment | None, given: Given) -> None:
         raise TdlabError("Features have no table of states for --csv. Train with -o bins=...")
 
 
-def _studying(given: Given) -> dict[str, Option]:
+def _studying(given: Given, env: Environment) -> dict[str, Option]:
     spread = {"runs": given.runs, "workers": given.workers, "scheduler": given.scheduler}
-    return parsing.training(given) | spread
+    return parsing.training(given, env) | spread

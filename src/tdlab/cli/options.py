@@ -40,6 +40,9 @@ class Given:
     average: bool = _option(
         "Maximise the reward per step or unit of time.", ENV, "--average", default=False
     )
+    minimise: bool = _option(
+        "The numbers are costs.", ENV, "--minimise", "--minimize", default=False
+    )
     start: list[str] | None = _option(
         "A table's start state, or a grid's as X,Y. Repeat for more.", ENV, metavar="LABEL"
     )

@@ -40,7 +40,7 @@ def pairs(words: Iterable[str] | None, flag: str) -> dict[str, str]:
 
 def table_options(given: Given) -> dict[str, Option]:
     """Return those of the options for a table that were given."""
-    options = {name: getattr(given, name) for name in (*TABLE_OPTIONS, "exact_labels")}
+    options = {name: getattr(given, name) for name in (*TABLE_OPTIONS, "exact_labels", "minimise")}
     options["columns"] = {
         ours: next(csv.reader([text], skipinitialspace=True)) if ours in SPREAD and text else text
         for ours, text in pairs(given.columns, "--column").items()
@@ -120,7 +120,7 @@ def file_of(word: str) -> Path:
     return Path(word.partition(".py:")[0] + ".py" * (".py:" in word))
 
 
-def training(given: Given) -> dict[str, Option]:
+def training(given: Given, env: Environment) -> dict[str, Option]:
     """Return the arguments that `train`, `compare` and `tune` share."""
     names = ("episodes", "steps", "starts", "time_limit", "seed")
     options = {name: getattr(given, name) for name in names}
@@ -129,7 +129,8 @@ def training(given: Given) -> dict[str, Option]:
     if len(rules) > 1 or any(text.count(":") != 1 for text in rules.values()):
         raise TdlabError("Give one stopping rule, as EPISODES:RETURN.")
     for rule, text in rules.items():
-        options["stop"] = rule(*map(parse_value, text.split(":")))
+        episodes, bound = map(parse_value, text.split(":"))
+        options["stop"] = rule(episodes, at_most=bound) if env.minimise else rule(episodes, bound)
     return options | {"compiled": not given.plain}
 
 
@@ -160,7 +161,7 @@ def source_of(given: Given) -> str | None:
 def saved(path: Path, given: Given) -> "Run | Study":
     """Load a file, with the environment and method that the command line names, if any."""
     source = source_of(given)
-    if not source and (flags := given.flags("options", *TABLE_OPTIONS)):
+    if not source and (flags := given.flags("options", "minimise", *TABLE_OPTIONS)):
         raise TdlabError(f"{flags[0]} describes an environment, so name that with --env.")
     env = environment(source, given) if source else None
     method = methods([given.method], Given())[0] if given.method else None

@@ -1,6 +1,6 @@
 """Rules that end training early. They see only the returns that the learner has earned."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -12,19 +12,30 @@ from tdlab.util.checks import number, whole
 @dataclass(frozen=True)
 class StopRule:
     episodes: int
-    at_least: float
+    at_least: float | None = None
+    _: KW_ONLY
+    at_most: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "episodes", whole("episodes", self.episodes, 1, 10**7))
-        object.__setattr__(self, "at_least", number("at_least", self.at_least))
+        if (self.at_least is None) == (self.at_most is None):
+            raise TdlabError("A stopping rule takes at_least for rewards, or at_most for costs.")
+        name = "at_most" if self.at_least is None else "at_least"
+        object.__setattr__(self, name, number(name, getattr(self, name)))
+
+    def for_rewards(self, minimise: bool) -> "StopRule":
+        """Return the rule as it applies to rewards, which are minus any costs."""
+        if minimise == (self.at_most is None):
+            raise TdlabError("Stop at a cost with at_most=, and at a return with at_least=.")
+        return self if self.at_most is None else type(self)(self.episodes, 0.0 - self.at_most)
 
 
 class Streak(StopRule):
-    """Stop once `episodes` episodes in a row have each returned `at_least`."""
+    """Stop once `episodes` episodes in a row have each returned `at_least`, or cost `at_most`."""
 
 
 class MeanReturn(StopRule):
-    """Stop once the last `episodes` episodes have returned `at_least` on average."""
+    """Stop once the last `episodes` episodes average `at_least` or, as costs, `at_most`."""
 
 
 class EarlyStopping(Stateful):
@@ -34,7 +45,7 @@ class EarlyStopping(Stateful):
         if not isinstance(rule, Streak | MeanReturn | None):
             raise TdlabError(f"stop must be a td.Streak or a td.MeanReturn, not {rule!r}.")
         self.window = rule.episodes if rule else 0
-        self.at_least = rule.at_least if rule else 0.0
+        self.at_least = (rule and rule.at_least) or 0.0
         self.on_mean = isinstance(rule, MeanReturn)
         self.recent = np.zeros(self.window if self.on_mean else 1)
         self.total = 0.0

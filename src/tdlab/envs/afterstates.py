@@ -27,14 +27,16 @@ class AfterstateWorld(ObservedWorld):
 
     saved = ObservedWorld.saved | {"afterstates": "afterstates"}
 
-    def __init__(self, dynamics: Dynamics, encoder: Encoder, n_actions: int, rng: Random) -> None:
+    def __init__(
+        self, dynamics: Dynamics, encoder: Encoder, n_actions: int, rng: Random, minimise: bool
+    ) -> None:
         if isinstance(numbering := encoder.after.discretiser, Numbering):
             numbering.reserve(2 * n_actions)  # A step can meet a start state and one more.
             while isinstance(encoder.discretiser, Numbering) and (
                 len(encoder.discretiser.keys) < len(numbering.keys)
             ):
                 encoder.discretiser.grow()
-        super().__init__(dynamics, encoder, n_actions, rng)
+        super().__init__(dynamics, encoder, n_actions, rng, minimise)
         n_indices = super().task(1.0, 1).n_indices
         self.afterstates = Afterstates((n_indices, n_actions), self.signs)
 
@@ -47,6 +49,8 @@ class AfterstateWorld(ObservedWorld):
             reward = self.dynamics.after(self.encoder.observation, a, after.observation)
             if not abs(reward) < np.inf:
                 raise TdlabError("after gave a reward that is NaN or infinite.")
+            if self.minimise:
+                reward = 0.0 - reward
             if after.first_outside(after.observation, False) >= 0:
                 raise OutsideSpace
             afterstates.numbers[s, a] = after.discretiser.encode(after.observation)
@@ -106,7 +110,7 @@ class WithAfterstates(Observed):
         world = super().world(rng, random_starts, lookback)
         if self.encoding.after is None:
             return world
-        return AfterstateWorld(world.dynamics, world.encoder, self.n_actions, rng)
+        return AfterstateWorld(world.dynamics, world.encoder, self.n_actions, rng, self.minimise)
 
     def new_encoder(self, lookback: int = 1) -> Encoder:
         encoder = super().new_encoder(lookback)

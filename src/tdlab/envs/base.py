@@ -54,6 +54,8 @@ class Environment:
     after_in: Callable[[Observation, Label], tuple[Label, float]] | None = None
     # In a game of two players, gives whoever is to move at any observation.
     player: Callable[[Observation], int] | None = None
+    # Whether its user's numbers are costs. Its model and its worlds give minus those, as rewards.
+    minimise = False
     # What its user should know about how it was read.
     notes: tuple[str, ...] = ()
 
@@ -66,6 +68,7 @@ class Environment:
     def __repr__(self) -> str:
         limit = f"time limit {self.time_limit}" if self.time_limit else "no time limit"
         players = "two players, " * self.is_game + "durations, " * self.timed
+        players += "costs, " * self.minimise
         return (
             f"<{self.name}: {self.describe_states()}, {self.n_actions} actions, {players}"
             f"gamma {self.gamma:g}, {limit}, {'live' if self.live else 'compiled'}>"
@@ -110,6 +113,15 @@ class Environment:
         )
         return changed
 
+    def with_costs(self, minimise: bool) -> Self:
+        """If `minimise`, return a copy that takes the same numbers for costs."""
+        if not minimise or self.minimise:
+            return self
+        self.require_one_player("minimise", "Swap the players: player 1 minimises.")
+        changed = copy.copy(self)
+        changed.minimise, changed.model = True, self.model and self.model.negated()
+        return changed
+
     def world(self, rng: Random, random_starts: bool = False, lookback: int = 1) -> World:
         """Return a fresh world. A state's number stays valid for `lookback` steps."""
         raise NotImplementedError
@@ -121,6 +133,12 @@ class Environment:
     def task(self, world: World, time_limit: int) -> Task:
         """Return what a method may know about this world."""
         raise NotImplementedError
+
+    def as_rewards(self, original: GymEnv) -> GymEnv:
+        """Gymnasium's agents maximise, so give them minus any costs."""
+        from gymnasium.wrappers import TransformReward
+
+        return TransformReward(original, lambda cost: -float(cost)) if self.minimise else original
 
     def to_gymnasium(self, render_mode: str | None = None) -> GymEnv:
         """Return it as a Gymnasium environment."""

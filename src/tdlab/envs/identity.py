@@ -50,7 +50,10 @@ def identity_of(env: Environment) -> Identity:
     if isinstance(env, MDP):
         actions = {"actions": _of_labels(env.actions)}
         hidden = None if env.seen_as is None else digest_of_array(env.seen_as)
-        states = {"kind": "model", "states": digest(_of_labels(env.states), hidden)}
+        states = {
+            "kind": "model" + " of costs" * env.minimise,
+            "states": digest(_of_labels(env.states), hidden),
+        }
         if env.signs is not None:
             states |= {"kind": "model of a game", "players": digest_of_array(env.signs)}
         listed = (env.features.indices, env.features.values) if env.features else ()
@@ -95,7 +98,7 @@ def _of_labels(labels: Labels) -> str:
 
 def _of_spaces(env: Observed) -> Identity:
     spaces = [plain(list(vars(component).values())) for component in env.encoding.components]
-    kind = ("live" if env.live else "compiled") + " game" * env.is_game
+    kind = ("live" if env.live else "compiled") + " game" * env.is_game + " of costs" * env.minimise
     kind += " with afterstates" * bool(env.after_in) + " with durations" * env.timed
     return {"kind": kind, "spaces": digest(spaces), "actions": _of_labels(env.actions)}
 

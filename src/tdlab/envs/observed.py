@@ -77,9 +77,17 @@ class Dynamics(Stateful):
 class ObservedWorld(World):
     saved = {"random": "rng", "dynamics": "dynamics", "encoder": "encoder", "mask": "mask"}
 
-    def __init__(self, dynamics: Dynamics, encoder: Encoder, n_actions: int, rng: Random) -> None:
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        encoder: Encoder,
+        n_actions: int,
+        rng: Random,
+        minimise: bool = False,
+    ) -> None:
         self.dynamics, self.encoder, self.rng = dynamics, encoder, rng
         self.n_actions, self.clock = n_actions, Clock(dynamics.timed)
+        self.minimise = Fixed(minimise)
         self.checks, self.masked = Fixed(not dynamics.trusted), Fixed(dynamics.masked)
         features = self.features()
         rows = self.capacity() if features is None else len(features.indices)
@@ -106,6 +114,8 @@ class ObservedWorld(World):
             raise TdlabError("The environment gave a reward that is NaN or infinite.")
         if self.clock.active:
             self.clock.tick(self.dynamics.duration())
+        if self.minimise:
+            r = 0.0 - r
         return self.observe(terminated), r, terminated, truncated
 
     def observe(self, terminated: bool) -> int:
@@ -239,7 +249,8 @@ class Observed(Environment):
             raise TdlabError(
                 f"starts='random' needs a model, and {self.name} chooses its own starts."
             )
-        return ObservedWorld(self.dynamics(), self.new_encoder(lookback), self.n_actions, rng)
+        encoder = self.new_encoder(lookback)
+        return ObservedWorld(self.dynamics(), encoder, self.n_actions, rng, self.minimise)
 
     def new_encoder(self, lookback: int = 1) -> Encoder:
         return Encoder(self.encoding, lookback, self.read_state)
@@ -256,7 +267,7 @@ class Observed(Environment):
         self.require_one_player("Gymnasium", "Use run.act in a loop of your own.")
         self.require_equal_steps("Gymnasium", "Use run.act in a loop of your own.")
         assert self.original is not None
-        return self.original(render_mode=render_mode)
+        return self.as_rewards(self.original(render_mode=render_mode))
 
     def _explore(self, components: Sequence[Component]) -> tuple[Array, Array]:
         """Return the least and greatest observations in random steps, with a fixed seed."""

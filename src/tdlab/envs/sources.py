@@ -10,6 +10,7 @@ from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from tdlab.core.costs import either_spelling
 from tdlab.envs.base import Environment
 from tdlab.envs.builtin.gridworlds import gridworld
 from tdlab.envs.builtin.textbook import BUILT_IN
@@ -34,18 +35,26 @@ MAX_MAP_BYTES = 200_000_000
 MAP_ROW = re.compile(rb"[.#SFGCH,;\s]*", re.IGNORECASE)
 
 
+@either_spelling
 def make(source: Source, **options: Option) -> Environment:
     """Make an environment from a built-in name; a Gymnasium id, object or factory; a map file;
     a dict `P[s][a]` of outcomes; or a transition table in a file, a frame or a list of records.
 
-    Every source takes `gamma` and `time_limit`. The manual lists the other options.
+    Every source takes `gamma`, `time_limit` and `minimise`, which says that its numbers are costs.
+    The manual lists the other options.
     """
     gamma, time_limit = options.pop("gamma", None), options.pop("time_limit", None)
+    is_of_costs = isinstance(source, Environment) and source.minimise
+    minimise = flag("minimise", options.pop("minimise", is_of_costs))
+    if minimise and is_table(source, options):
+        options["minimise"] = True  # Its column has another name.
     if time_limit is not None:
         time_limit = whole("time_limit", time_limit)
     if isinstance(source, Environment):
         if "features" in options:
             source = with_features(source, options.pop("features"), options.pop("bounds", None))
+        if source.minimise and not minimise:
+            options["minimise"] = False
         if options:
             raise TdlabError(f"Give {', '.join(options)} when the environment is first made.")
         if source.live and (time_limit or 0) > (source.time_limit or 2**62):
@@ -58,7 +67,7 @@ def make(source: Source, **options: Option) -> Environment:
     else:
         env = _make(source, options, time_limit)
     unchanged = env is source and gamma is None and time_limit is None
-    return env if unchanged else env.with_settings(gamma, time_limit)
+    return (env if unchanged else env.with_settings(gamma, time_limit)).with_costs(minimise)
 
 
 def is_table(source: object, options: Container[str] = ()) -> bool:

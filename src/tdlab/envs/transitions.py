@@ -40,16 +40,19 @@ def read_transitions(
     sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    minimise: bool = False,
 ) -> MDP:
     """A state offers the actions listed for it. `start` and `terminal` name states by label."""
     merged = ("state", "action")
-    wanted = Wanted(KINDS, REQUIRED, columns or {}, (), exact_labels, decimal, merged=merged)
+    wanted = Wanted(
+        KINDS, REQUIRED, columns or {}, (), exact_labels, decimal, merged=merged, minimise=minimise
+    )
     with opened(source, wanted, sheet, encoding) as file:
         table = read_table(file, wanted)
         env = _environment(table, start, terminal)
     env.name = table.name if isinstance(source, (str, os.PathLike)) else "table"
     env.notes = (*[columns_note(table.used, table.ignored)] * bool(table.ignored), *table.notes)
-    return env
+    return env.with_costs(minimise)
 
 
 def _environment(table: Sheet, start: Label, terminal: Label) -> MDP:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from tdlab.core.costs import turned_fields
 from tdlab.core.policy import FunctionPolicy, PolicyLike, uniform
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.envs.base import Environment
@@ -56,6 +57,7 @@ class Evaluation(Display):
     grade: GameGrade | None = None
     # Whether steps have durations, so that gamma and an average are per unit of time.
     timed: bool = False
+    minimise: bool = False
 
     @property
     def exact(self) -> bool:
@@ -98,13 +100,13 @@ def evaluate(
         made.require_one_player("The average reward", "Use a gamma.")
     with progress.waiting("Evaluating"):
         if (exact := exactly(made, played, horizon, average)) is not None:
-            return exact
+            return turned_fields(exact, made.minimise, "value v q")
         warm_up, notes = warm_up_for(made, played, seed) if average else (None, ())
         result = roll_out(
             made, played, count, seed, horizon=horizon, average=average, warm_up=warm_up
         )
     _require_steady(result, made)
-    return Evaluation(
+    found = Evaluation(
         float(result.values.mean()),
         1.0 if average else made.gamma,
         result.ends,
@@ -116,6 +118,7 @@ def evaluate(
         notes=(*notes, *notes_on(result, made, horizon)),
         timed=made.timed,
     )
+    return turned_fields(found, made.minimise, "value interval")
 
 
 def checked_horizon(horizon: int | None, average: bool, gamma: float | None) -> int | None:

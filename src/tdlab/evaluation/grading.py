@@ -14,6 +14,8 @@ from tdlab.util.display import Display
 from tdlab.util.statistics import Interval, mean_interval
 from tdlab.util.types import Array
 
+OF_REWARDS = "value score best_value best_score interval score_interval"
+
 
 @dataclass(frozen=True, repr=False)
 class Grade(Display):
@@ -34,6 +36,8 @@ class Grade(Display):
     are unlikely to gain 1%. `gap` is a 95% interval for the optimum's value less this policy's.
     Both are None where they cannot be known, as with `hidden_state`. `hardly_tried` counts the
     reachable pairs that have too few visits to judge.
+
+    With `minimise`, values and scores are costs, and `gap` is this policy's less the optimum's.
     """
 
     gamma: float
@@ -61,6 +65,7 @@ class Grade(Display):
     hidden_state: bool = False
     # Whether steps have durations, so that gamma and an average are per unit of time.
     timed: bool = False
+    minimise: bool = False
 
     @property
     def exact(self) -> bool:

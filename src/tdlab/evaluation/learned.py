@@ -1,12 +1,13 @@
 """The tables that a method has learned, and their greedy policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tdlab.core.afterstates import NEVER_MET
+from tdlab.core.costs import turned
 from tdlab.core.labels import Labels, plain
 from tdlab.core.loop import Loop
 from tdlab.core.policy import FunctionPolicy, Spaces, greedy
@@ -88,6 +89,8 @@ class Learned:
     env: Environment | None
     # For a prediction method, the policy whose values these are. None is the random one.
     followed: Array | FunctionPolicy | None
+    # Whether values are costs, so that the least is best and masked actions are worth +inf.
+    minimise: bool = field(default=False, kw_only=True)
 
     @property
     def tabular(self) -> bool:
@@ -98,7 +101,7 @@ class Learned:
     def q(self) -> Array | None:
         """Action values, which are -inf where masked."""
         q = self._masked(self.tables.q)
-        return None if q is None else signed(q, self.tables.signs)
+        return None if q is None else turned(signed(q, self.tables.signs), self.minimise)
 
     @cached_property
     def preferences(self) -> Array | None:
@@ -113,7 +116,7 @@ class Learned:
         v, q = self.tables.v, self._masked(self.tables.q)
         if v is None and q is not None:
             v = q.max(axis=1)
-        return None if v is None else signed(v, self.tables.signs)
+        return None if v is None else turned(signed(v, self.tables.signs), self.minimise)
 
     @property
     def known_v(self) -> Array:
@@ -229,13 +232,13 @@ class Learned:
             afterstate, reward = env.after_in(observation, self.actions[a])
             active = after.features(afterstate)
             by_player = (active if active.rows else Features([NEVER_MET])).read(table)
-            worth[a] = by_player[int(sign < 0)] + sign * reward
+            worth[a] = by_player[int(sign < 0 and not self.minimise)] + sign * reward
         return worth
 
     def _sign(self, observation: Observation, features: Features) -> float:
         signs = self.tables.signs
         if signs is None:
-            return 1.0
+            return turned(1.0, self.minimise)
         if self.tabular and features.rows and signs[features.rows[0]]:
             return float(signs[features.rows[0]])
         if self.env is None or self.env.player is None:

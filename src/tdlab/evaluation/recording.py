@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tdlab.core.costs import turned
 from tdlab.core.curve import Curve
 from tdlab.core.loop import Actor, Loop
 from tdlab.core.random import PLAYER, Random
@@ -88,7 +89,9 @@ def log_frame(loop: Loop[Recorder], env: Environment) -> "pd.DataFrame":
             "episode": np.append(0, (log[:, TERMINATED] | log[:, TRUNCATED]).cumsum())[:-1],
             "state": states[log[:, STATE]],
             "action": label_column(env.actions.names)[log[:, ACTION]],
-            "reward": loop.actor.rewards[: len(log)],
+            "cost" if env.minimise else "reward": turned(
+                loop.actor.rewards[: len(log)], env.minimise
+            ),
             "next_state": states[log[:, NEXT_STATE]],
             "terminated": log[:, TERMINATED] > 0,
             "truncated": log[:, TRUNCATED] > 0,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tdlab.core.costs import turned
 from tdlab.core.policy import Spaces
 from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
@@ -51,9 +52,9 @@ class Solution(TableDisplay):
 
     @cached_property
     def q(self) -> Array:
-        """Action values, which are -inf where masked (for a game's player 1, +inf)."""
+        """Action values, which are -inf where masked (for costs, or a game's player 1, +inf)."""
         charge = self.value * self.env.model.times[: len(self.v)] if self.average else 0
-        return look_ahead(self.env, self.gamma, self._ahead) - charge
+        return turned(look_ahead(self.env, self.gamma, self._ahead), self.env.minimise) - charge
 
     def act(self, observation: Observation, step: int = 0) -> Label:
         """Return the best action in a state, both by their labels."""
@@ -90,6 +91,7 @@ class Solution(TableDisplay):
             "gamma": self.gamma,
             "horizon": self.horizon,
             "average": self.average,
+            "minimise": self.env.minimise,
             "value": self.value,
             "error": self.error,
             "states": list(self.env.states.names),
@@ -149,6 +151,7 @@ def solve(
                 Backups.of(same), model.n_states, discount, horizon, policy
             )
             value = model.from_start(v)
+    v, value = turned(v, mdp.minimise), turned(value, mdp.minimise)
     discount = 1.0 if average else mdp.gamma
     return Solution(
         mdp, discount, v[:seen], policy[..., :seen], float(value), error, horizon, average, ahead

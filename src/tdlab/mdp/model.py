@@ -1,7 +1,7 @@
 """A finite Markov decision process as sparse arrays."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar, cast
 
@@ -102,6 +102,11 @@ class Model:
             return np.ones(self.mask.shape)
         means = np.add.reduceat(self.probability * self.duration, self.offsets[:-1])
         return means.reshape(self.mask.shape)
+
+    def negated(self) -> "Model":
+        """Return it with minus its rewards."""
+        reward, expected = shared(0.0 - self.reward), shared(0.0 - self.expected_reward)
+        return replace(self, reward=reward, expected_reward=expected, _memory={})
 
     def per_outcome(self, by_pair: Array) -> Array:
         """Repeat each pair's entry for each of its outcomes."""

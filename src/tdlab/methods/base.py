@@ -8,6 +8,7 @@ from typing import ClassVar, Self, TypeVar, dataclass_transform
 import numpy as np
 
 from tdlab.core.afterstates import Afterstates
+from tdlab.core.costs import turned
 from tdlab.core.random import Random
 from tdlab.errors import TdlabError
 from tdlab.jit import fingerprint
@@ -255,6 +256,8 @@ def with_defaults(method: SomeMethod, task: Task) -> SomeMethod:
     """Return the method with its defaults for this task filled in."""
     unset = [name for name in open_settings(method) if getattr(method, name) is None]
     chosen = {name: value for name, value in method.defaults(task).items() if name in unset}
+    if "initial" in chosen:  # A default is in the rule's terms, and a setting in the user's.
+        chosen["initial"] = turned(chosen["initial"], task.minimise)
     if "centring" in unset and method._wants_centring(task):
         chosen.setdefault("centring", True)
     return Method.replace(method, **chosen) if chosen else method

@@ -6,6 +6,7 @@ import inspect
 
 import numpy as np
 
+from tdlab.core.costs import turned
 from tdlab.core.loop import Actor
 from tdlab.core.random import AGENT, Random
 from tdlab.core.state import State, Stateful, restored, snapshot_of
@@ -40,6 +41,8 @@ class Learner(Actor):
         self.rule = rule = object.__new__(cls)
         vars(rule).update({k: _own_copy(v) for k, v in vars(method).items()})
         vars(rule).update(rng=Random(seed, AGENT))
+        if task.minimise and getattr(rule, "initial", None) is not None:
+            vars(rule).update(initial=turned(vars(rule)["initial"], True))
         rule._attach(task)
         self._start_schedules(method, task, budget)
         self.actions = ActionMask(task.n_actions, task.mask)

@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from tdlab.core.costs import either_spelling, turned, turned_fields
 from tdlab.core.labels import Labels
 from tdlab.core.policy import Spaces, uniform
 from tdlab.envs.base import DEFAULT_GAMMA
@@ -32,6 +33,7 @@ from tdlab.util.types import Array, Label
 
 KEEP = -1
 MIN_STARTS = 2
+OF_REWARDS = "v monte_carlo policy_v best_v unknown_value"
 
 
 @dataclass(eq=False, repr=False)
@@ -43,6 +45,7 @@ class Fit(TableDisplay):
     cautious one, with -1 where the logged behaviour stays. `gain` is its estimated value over the
     logged behaviour's, from `start`, and `interval` a 95% interval for that. For the
     `average`, every value is a long-run reward per step, or per unit of time if the log is `timed`.
+    With `minimise`, values are costs, and `gain` is what is saved.
     """
 
     states: list[Label]
@@ -76,6 +79,7 @@ class Fit(TableDisplay):
     withheld: tuple[float, Interval] | None = None
     average: bool = False
     timed: bool = False
+    minimise: bool = False
 
     @property
     def value(self) -> float:
@@ -146,6 +150,7 @@ class Fit(TableDisplay):
             "gamma",
             "average",
             "timed",
+            "minimise",
             "steps",
             "open_ended",
             "min_count",
@@ -169,11 +174,13 @@ class Fit(TableDisplay):
         return fit_text(self)
 
 
+@either_spelling
 def fit(
     log: Source,
     *,
     gamma: float | None = None,
     average: bool = False,
+    minimise: bool = False,
     ends: str | None = None,
     terminal: Label = None,
     start: Label = None,
@@ -204,6 +211,7 @@ def fit(
     for the step into its state. `blank_reward` is what an empty reward cell means.
     `exact_labels` keeps labels apart that differ at all, such as "a" and "A".
     `sheet`, `encoding` and `decimal` ("." or ",") say how to read a file, where it cannot.
+    With `minimise` the log has a `cost` column, and all numbers given and returned are costs.
     """
     if average and (gamma is not None or unknown_value is not None):
         raise TdlabError("The average reward has no gamma and no unknown_value.")
@@ -212,7 +220,15 @@ def fit(
     )
     min_count, may_be_blank = whole("min_count", min_count), ("reward", "duration")
     wanted = Wanted(
-        KINDS, ("state", "reward"), columns or {}, may_be_blank, exact_labels, decimal, bins
+        KINDS,
+        ("state", "reward"),
+        columns or {},
+        may_be_blank,
+        exact_labels,
+        decimal,
+        bins,
+        (),
+        minimise,
     )
     with waiting("Fitting"), opened(log, wanted, sheet, encoding) as source:
         steps = read_steps(
@@ -224,6 +240,7 @@ def fit(
             blank_reward=blank_reward,
             values_unknown=unknown_value is not None,
         )
+        steps = replace(steps, r=turned(steps.r, minimise))
         steps, gamma = with_objective(steps, given_gamma, average)
         counter = LogCounter(steps)
         counted = counter.count(steps.count)
@@ -232,7 +249,8 @@ def fit(
         unknown = counted.visits[:, AS_LOGGED] == 0
         unknown &= np.bincount(counted.next_state[~counted.terminated], minlength=len(unknown)) > 0
         worst, best = _value_range(steps, gamma)
-        worst = worst if unknown_value is None else number("unknown_value", unknown_value)
+        if unknown_value is not None:
+            worst = turned(number("unknown_value", unknown_value), minimise)
         assumed = np.where(unknown, worst, 0.0)
         weights, draws = _start(steps, start)
         problem = Problem(steps, counter, gamma, weights, min_count)
@@ -251,7 +269,7 @@ def fit(
             average=average, timed=steps.duration is not None,
         )  # fmt: skip
         if steps.actions is None:
-            return result
+            return turned_fields(result, minimise, OF_REWARDS)
         with contextlib.suppress(NoFiniteAnswerError):  # Rare steps can form a loop that pays.
             result.best_v, actions, _ = incautious.result()
             result.best_policy = actions - 1
@@ -262,7 +280,7 @@ def fit(
                 result.gain, result.interval = gain.estimate, (gain.low, gain.high)
             else:
                 result.withheld = gain.estimate, (gain.low, gain.high)
-        return result
+        return turned_fields(result, minimise, OF_REWARDS)
 
 
 def _value_range(steps: Steps, gamma: float) -> tuple[float, float]:

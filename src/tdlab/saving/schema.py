@@ -31,6 +31,8 @@ class Settings(TypedDict):
     predicts: bool
     average: bool
     gamma: float
+    # If so, the file's tables, curves and stopping rule hold minus the costs.
+    minimise: bool
     budget: dict[str, Option]
     random_starts: bool
     time_limit: int

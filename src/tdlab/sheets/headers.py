@@ -55,6 +55,8 @@ OWNERS = (
 )
 # What a column may hold that tdlab cannot use, and the column of ours that makes it harmless.
 COSTS = r"\b(costs?|loss(es)?|penalt(y|ies)|expenses?)\b"
+NET_OF_COSTS = r"\b(net|neg\w*|minus|less|after|profits?|rewards?)\b"
+TO_MINIMISE = "For costs, pass minimise=True or --minimise."
 UNUSABLE = [
     ("a discount, but tdlab takes that from gamma", r"^(gamma|discounts?( factor)?)$", None),
     (
@@ -82,8 +84,18 @@ class Wanted:
     bins: Bins | Mapping[str, Bins] | None = None
     # The roles in which a blank means the label above it.
     merged: Sequence[str] = ()
+    # Whether the rewards are costs, whose column and role may be called so.
+    minimise: bool = False
 
     def __post_init__(self) -> None:
+        if self.columns.get("cost"):
+            if not self.minimise or self.columns.get("reward"):
+                raise TdlabError(f"Name a reward column or a cost column. {TO_MINIMISE}")
+            roles = {"reward" if k == "cost" else k: name for k, name in self.columns.items()}
+            object.__setattr__(self, "columns", roles)
+        paid = _words(self.columns.get("reward"))
+        if re.search(COSTS, paid) and not (self.minimise or re.search(NET_OF_COSTS, paid)):
+            raise TdlabError(f"The column {paid!r} would be maximised. {TO_MINIMISE} Or rename it.")
         if self.decimal is not None:
             one_of("decimal mark", self.decimal, ".,")
         for role, names in self.given.items():
@@ -159,6 +171,7 @@ class Wanted:
         ours = {
             _letters(self.usual_name(c)): c for c in self.kinds if role_of(c) not in self.columns
         }
+        ours |= {"cost": "reward"} if self.minimise and "reward" not in self.given else {}
         ours = {name: column for name, column in ours.items() if name not in self._waived}
         ours |= {_letters(name): column for column, name in self.renamed.items()}
         found: dict[str, list[int]] = {}
@@ -179,6 +192,8 @@ class Wanted:
         """Return where our columns are. Ask about any other that could change the answer."""
         found = self.matches(header)
         for places in found.values():
+            if len({_letters(header[place]) for place in places}) > 1:
+                raise TdlabError(f"{source} has a cost and a reward. {how_to_ignore('reward')}")
             if len(places) > 1:
                 raise TdlabError(
                     f"{source} has {len(places)} columns called {header[places[0]]!r}."
@@ -216,12 +231,15 @@ class Wanted:
 
     def _lack(self, column: str, header: Sequence[object], others: list[str]) -> str:
         name, column = self.renamed.get(column) or self.usual_name(column), role_of(column)
+        if self.minimise and name == "reward":
+            name = column = "cost"
         costs = [other for other in others if re.search(COSTS, _words(other))]
         close = [other for other in others if other not in costs and _resembles(other, name)]
+        close = costs if column == "cost" else close
         hint = f" Did you mean {close[0]!r}?" if close else ""
         said = f"has no column {name!r}.{hint} It has {listed(header)}."
         if column == "reward" and costs:
-            return f"{said} tdlab maximises, so add a reward column that is minus {costs[0]!r}."
+            return f"{said} {TO_MINIMISE}"
         return (
             f"{said} Map another name with columns={{{column!r}: ...}} or --column {column}=NAME."
         )
@@ -231,6 +249,8 @@ class Wanted:
             if harmless_with not in used and re.search(pattern, _words(name)):
                 return f", which may say {meaning}."
         if re.search(COSTS, _words(name)) and "reward" not in self.renamed:
+            if self.minimise:
+                return ". tdlab uses one column of costs, so add to that any cost that it lacks."
             return ". tdlab uses only the reward, so subtract from that any cost that it lacks."
         fields = "|".join(re.escape(_letters(each)) for each in self.given.get("state", ()))
         later = rf"(next|new|to|end)({fields})|({fields})(next|new|after|2|')"

@@ -74,6 +74,7 @@ class FixedEntry:
         settings = {"env": self.env.name, "gamma": self.env.gamma, "average": self.average}
         settings |= {"method": name, "method_name": name, "method_settings": {}, "predicts": False}
         settings |= {"budget": {"episodes": None, "steps": None}, "timed": self.env.timed}
+        settings |= {"minimise": self.env.minimise}
         return Arm(cast(Settings, settings), known, results, messages)
 
     def _play(

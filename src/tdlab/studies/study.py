@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tdlab.core.costs import Figures, turned
 from tdlab.envs.identity import Identity
 from tdlab.errors import TdlabError
 from tdlab.evaluation.exact import ExactEvaluator
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 STATUSES = np.array(["pending", "ok", "diverged", "failed", "loops"])
 OF_LEARNING = ("steps", "episodes", "cut_offs", "stopped_early", "mean_return")
 OF_CONTROL = ("mean_return", "value", "optimal")
+OF_REWARDS = ("mean_return", "value", "score", "returns", "best_value", "random_value")
 CURVES = {"return": "returns", "length": "lengths", "error": "errors"}
 
 
@@ -74,6 +76,10 @@ class Arm:
         """Flag the runs whose final policy loops."""
         return self._judged()[1]
 
+    def shown(self, name: str, figures: Figures) -> Figures:
+        """Turn a measure's figures, which are kept as rewards, to the user's terms."""
+        return turned(figures, self.settings["minimise"] and name in OF_REWARDS)
+
     def measure(self, name: str) -> Array:
         """Return a figure for each run, with NaN where it has none."""
         status = self.results["status"]
@@ -98,13 +104,17 @@ class Arm:
         for name in ("mean_return", "value", "score", "error"):
             if not np.isnan(self.measure(name)).all():
                 columns = name, f"{name}_low", f"{name}_high", f"{name}_sd"
-                row |= dict(zip(columns, self._estimate(name), strict=True))
+                mean, low, high, sd = self._estimate(name)
+                figures = self.shown(name, mean), *self.shown(name, (low, high)), sd
+                row |= dict(zip(columns, figures, strict=True))
         if "good_enough" in self.known and runs:
             reached = int(np.nansum(self.measure("optimal")))
             low, high = (reached / runs,) * 2 if self.is_fixed else share_interval(reached, runs)
             row |= {"optimal": reached / runs, "optimal_low": low, "optimal_high": high}
         row |= {
-            name: self.known[name] for name in ("best_value", "random_value") if name in self.known
+            name: self.shown(name, self.known[name])
+            for name in ("best_value", "random_value")
+            if name in self.known
         }
         return row | {
             "looping": int(self.loops.sum()),
@@ -154,7 +164,8 @@ class Study(TableDisplay):
     @property
     def known(self) -> dict[str, Option]:
         """What the model says, if there is one."""
-        return max(self.arms.values(), key=lambda arm: "best_value" in arm.known).known
+        arm = max(self.arms.values(), key=lambda arm: "best_value" in arm.known)
+        return {name: arm.shown(name, fact) for name, fact in arm.known.items()}
 
     @property
     def interrupted(self) -> bool:
@@ -173,7 +184,7 @@ class Study(TableDisplay):
         frames = []
         for label, arm in self.arms.items():
             columns = {"method": label, "seed": self.seeds}
-            columns |= {name: c for name, c in arm.results.items() if c.ndim == 1}
+            columns |= {name: arm.shown(name, c) for name, c in arm.results.items() if c.ndim == 1}
             columns["status"] = STATUSES[np.where(arm.loops, -1, arm.results["status"])]
             if "good_enough" in arm.known:
                 columns["optimal"] = arm.measure("optimal") == 1
@@ -219,14 +230,16 @@ class Study(TableDisplay):
             for name in ("error",) if predicts else of_control:
                 if row := paired(first, second, name, one.merit(name), other.merit(name)):
                     rows.append(row)
+        for row in (row for row in rows if row["by"] != "wins"):
+            row["difference"] = one.shown(row["measure"], row["difference"])
+            row["low"], row["high"] = one.shown(row["measure"], (row["low"], row["high"]))
         return rows
 
     def curve(self, method: str, measure: str = "return") -> Array:
         """Return one method's curves, with a row a run: of "return", "length" or "error"."""
-        results = self.arms[one_of("method", method, self.learners)].results
-        return results[
-            CURVES[one_of("measure", measure, [m for m in CURVES if CURVES[m] in results])]
-        ]
+        arm = self.arms[one_of("method", method, self.learners)]
+        name = CURVES[one_of("measure", measure, [m for m in CURVES if CURVES[m] in arm.results])]
+        return arm.shown(name, arm.results[name])
 
     def curves(self, measure: str = "return") -> "pd.DataFrame":
         """Return the mean curves, with 95% intervals and the standard deviation between runs."""
@@ -248,9 +261,8 @@ class Study(TableDisplay):
 
     def to_dict(self) -> dict[str, object]:
         """Return the settings, the summary and the differences."""
-        shared = {
-            k: v for k, v in self.settings.items() if k in ("env", "gamma", "average", "budget")
-        }
+        names = ("env", "gamma", "average", "minimise", "budget")
+        shared = {name: value for name, value in self.settings.items() if name in names}
         return shared | {
             "seed": self.seed,
             "seconds": self.seconds,

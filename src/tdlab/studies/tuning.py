@@ -64,6 +64,7 @@ class Tuning(TableDisplay):
             text = format_setting(value)
             if not isinstance(value, np.ndarray):
                 words += [f"--{name}", text] if name in FLAGS else ["--set", f"{name}={text}"]
+        words += ["--minimise"] * settings["minimise"]
         training: dict[str, object] = settings["budget"] | {
             "gamma": settings["gamma"],
             "time-limit": settings["time_limit"],
@@ -215,12 +216,13 @@ def _did_worse(final: Study, objective: str) -> bool:
 
 
 def _loss(arm: Arm, objective: str) -> tuple[str, Array]:
+    of_costs = arm.settings["minimise"]
     if objective == "return":
-        return "minus the mean return", -arm.merit("mean_return")
+        return "mean cost" if of_costs else "minus the mean return", -arm.merit("mean_return")
     if "errors" in arm.results:
         return "root-mean-square error", -arm.merit("error")
     if "best_value" not in arm.known:
-        return "minus the final value", -arm.merit("value")
+        return "final cost" if of_costs else "minus the final value", -arm.merit("value")
     # Half for missing the optimum, and half for how far: a loop must not weigh infinitely.
     best = arm.known["best_value"]
     span = min(filter(None, (abs(best), abs(best - arm.known["random_value"]))), default=1.0)

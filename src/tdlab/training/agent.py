@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tdlab.core.clock import Clock
+from tdlab.core.costs import either_spelling, turned
 from tdlab.core.curve import Curve
 from tdlab.core.driver import Driver
 from tdlab.core.labels import Labels
@@ -72,9 +73,11 @@ class Agent:
 
     `observations` is a count, a Gymnasium space, or None for any labels. `actions` is a count,
     a space or a list. `episodes` or `steps` is the budget over which schedules run (by default
-    100,000 steps). `options` are those of `td.make` for continuous spaces.
+    100,000 steps). `options` are those of `td.make` for continuous spaces. With `minimise`,
+    `learn` takes costs, and values are costs.
     """
 
+    @either_spelling
     def __init__(
         self,
         method: MethodLike,
@@ -82,6 +85,7 @@ class Agent:
         actions: "int | Space | Sequence[Label]",
         *,
         gamma: float = DEFAULT_GAMMA,
+        minimise: bool = False,
         episodes: int | None = None,
         steps: int | None = None,
         seed: int | None = None,
@@ -94,9 +98,11 @@ class Agent:
         encoding = plan_encoding(_components(observations), n_actions, None, **options)
         encoding = measured(encoding, _example(observations))
         self._encoder, self._handed = Encoder(encoding, lookback + 2), Handed()
-        world = ObservedWorld(self._handed, self._encoder, n_actions, Random(self.seed, WORLD))
+        rng, self.minimise = Random(self.seed, WORLD), bool(minimise)
+        world = ObservedWorld(self._handed, self._encoder, n_actions, rng, self.minimise)
         task = world.task(number("gamma", gamma, 0, 1), NEVER)
         task = dataclasses.replace(task, lookback=lookback + 1, guarded=True, live=True)
+        task = dataclasses.replace(task, minimise=self.minimise)
         self._world, self._given, self._task = world, method, task
         self._budget = Budget(episodes, steps) or Budget(steps=ASSUMED_STEPS)
         self._begin(timed=False)
@@ -135,8 +141,9 @@ class Agent:
         features, (q, v, _) = self._encoder.features(observation), self._learner.estimates()
         if q is None:
             assert v is not None
-            return float(features.read(v))
-        return np.where(self._mask(observation, None), features.read(q), -np.inf)
+            return turned(float(features.read(v)), self.minimise)
+        worth = np.where(self._mask(observation, None), features.read(q), -np.inf)
+        return turned(worth, self.minimise)
 
     def act(
         self, observation: Observation, mask: ArrayLike | None = None, *, explore: bool = True
@@ -182,7 +189,8 @@ class Agent:
         return self._learned().tabulate(spaces)
 
     def _learned(self) -> Learned:
-        return Learned(self._encoder, self.actions, Tables.of(self._loop, None), None, None)
+        tables = Tables.of(self._loop, None)
+        return Learned(self._encoder, self.actions, tables, None, None, minimise=self.minimise)
 
     def _arrive(self, observation: Observation, mask: ArrayLike | None) -> int:
         loop, vector = self._loop, self._encoder.flattened(observation)

@@ -56,6 +56,7 @@ class Plan:
             world.restore(snapshot.environment)
         task = self.env.task(world, self.time_limit if restarts else NEVER).on(self.env.features)
         task = dataclasses.replace(task, lookback=lookback, guarded=guarded, live=self.env.live)
+        task = dataclasses.replace(task, minimise=self.env.minimise)
         method = self.method
         for name, policy in self.policies.items():
             if isinstance(policy, FunctionPolicy):
@@ -97,6 +98,7 @@ class Plan:
             predicts=method._predicts,
             average=method._average,
             gamma=env.gamma,
+            minimise=env.minimise,
             budget=vars(self.budget).copy(),
             random_starts=self.random_starts,
             time_limit=self.time_limit,
@@ -146,13 +148,14 @@ def plan_run(
                 "This policy draws random numbers or has a memory, so it has no exact values to "
                 "learn. Let it return a dict of probabilities, as in {0: 0.9, 1: 0.1}."
             )
-    chosen = with_defaults(chosen, task)
+    chosen = with_defaults(chosen, dataclasses.replace(task, minimise=env.minimise))
     effort = chosen._effort() if share == 1 else 1.0  # A study gives all methods the same steps.
     given = Budget(episodes, steps, seconds)
     budget = given or default_budget(task, env.live, compiled, share, effort)
     if not given and (budget.steps or 0) > chosen._affordable(task):
         budget = Budget(steps=int(float(f"{chosen._affordable(task):.2g}")))
     EarlyStopping(stop)
+    stop = stop and stop.for_rewards(env.minimise)
     settles = isinstance(chosen, OptimisticDyna) and not (given or stop) and share == 1
     if settles and env.live and compiled:  # It seldom needs all of a cap, so that can be higher.
         budget = Budget(steps=min(3 * (budget.steps or 0), MOST_LIVE_STEPS))

@@ -55,12 +55,14 @@ def read_run(
         None,
         saved["identity"],
         trusted=False,
+        minimise=settings["minimise"],
     )
     if env is not None:
         _place(run, make(env), saved["identity"], changed)
     elif settings["spec"] is not None:
         with contextlib.suppress(TdlabError):  # If it is not as it was, the tables still load.
-            _place(run, from_spec(settings["spec"]), saved["identity"], changed)
+            built_in = from_spec(settings["spec"]).with_costs(run.minimise)
+            _place(run, built_in, saved["identity"], changed)
     if (rule := _method(settings, method)) is not None and run.env is not None:
         stop = STOP_RULES[words[0]](*words[1:]) if (words := settings["stop"]) else None
         training = settings["random_starts"], settings["time_limit"], stop, settings["compiled"]
@@ -79,6 +81,8 @@ def _lost(observation: object) -> NoReturn:
 
 def _place(run: Run, env: Environment, identity: Identity, changed: bool) -> None:
     """Give a run its environment, if that is the problem on which it learned."""
+    if env.minimise != run.minimise:
+        raise TdlabError(f"This run learned with minimise={run.minimise}, unlike {env!r}.")
     given, env = env, env.with_settings(run.gamma, run.settings["env_time_limit"])
     if isinstance(env, Observed) and isinstance(run.encoder, Encoder):
         if function := run.encoder.encoding.function:  # The file has all of it but the code.

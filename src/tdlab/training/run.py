@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
+from tdlab.core.costs import turned, turned_fields
 from tdlab.core.curve import EPISODES, LENGTH, RETURN
 from tdlab.core.driver import Driver
 from tdlab.core.labels import check_distinct_as_text
@@ -21,7 +22,7 @@ from tdlab.envs.models.mdp import MDP
 from tdlab.errors import NoFiniteAnswerError, TdlabError
 from tdlab.evaluation.exact import ExactEvaluator
 from tdlab.evaluation.games import exact_game_grade, played_game_grade
-from tdlab.evaluation.grading import Grade, exact_grade, played_grade
+from tdlab.evaluation.grading import OF_REWARDS, Grade, exact_grade, played_grade
 from tdlab.evaluation.learned import Learned
 from tdlab.evaluation.playing import MAX_ROLL_OUTS, FixedPolicy, RollOuts, roll_out
 from tdlab.evaluation.recording import log_frame, recording_loop
@@ -128,7 +129,7 @@ class Run(Learned, TableDisplay):
         """A differential method's estimate of the reward per step."""
         rate = self.memory.get("reward_rate") if self.settings["average"] else None
         level = self.snapshot.learner.get("centring", {}).get("level", 0.0)
-        return None if rate is None else rate + level
+        return None if rate is None else turned(rate + level, self.minimise)
 
     @property
     def episodes_per_point(self) -> int:
@@ -138,7 +139,8 @@ class Run(Learned, TableDisplay):
     @cached_property
     def returns(self) -> Array:
         """Each episode's sum of rewards, earned while exploring."""
-        return self.snapshot.curve[:, RETURN] / self.snapshot.curve[:, EPISODES]
+        curve = self.snapshot.curve
+        return turned(curve[:, RETURN] / curve[:, EPISODES], self.minimise)
 
     @cached_property
     def lengths(self) -> Array:
@@ -149,7 +151,8 @@ class Run(Learned, TableDisplay):
     @cached_property
     def greedy_curve(self) -> tuple[Array, Array] | None:
         """For the default learner: some numbers of steps, and the greedy policy's value at each."""
-        return review.greedy_curve(self.plan, self.snapshot)
+        curve = review.greedy_curve(self.plan, self.snapshot)
+        return curve and (curve[0], turned(curve[1], self.minimise))
 
     @property
     def clipped(self) -> dict[int, float]:
@@ -189,10 +192,13 @@ class Run(Learned, TableDisplay):
             if isinstance(env, MDP):
                 assert self.policy is not None
                 assert self.visits is not None
-                v = self.v if self.settings["predicts"] else None
+                v = turned(self.v, self.minimise) if self.settings["predicts"] else None
                 evaluator = ExactEvaluator(env, self.gamma, average)
-                return exact_grade(evaluator, self.policy, self.visits, v, self.followed)
-            return played_grade(played(self.to_play()), review.outlook(self.plan, self.snapshot))
+                grade = exact_grade(evaluator, self.policy, self.visits, v, self.followed)
+            else:
+                outlook = review.outlook(self.plan, self.snapshot)
+                grade = played_grade(played(self.to_play()), outlook)
+        return turned_fields(grade, self.minimise, OF_REWARDS)
 
     def record(
         self,
@@ -283,7 +289,8 @@ class Run(Learned, TableDisplay):
         names = "seed steps episodes cut_offs seconds copies stopped_early interrupted clipped"
         asked = {"env": self.settings["env"], "method": self.settings["method"]}
         return asked | {
-            name: getattr(self, name) for name in ("gamma", *names.split(), "v", "policy")
+            name: getattr(self, name)
+            for name in ("gamma", "minimise", *names.split(), "v", "policy")
         }
 
     def __repr__(self) -> str:

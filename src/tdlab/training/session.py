@@ -130,6 +130,7 @@ class Session:
             self.identity,
             self.trusted,
             self.trained_on,
+            minimise=plan.env.minimise,
         )
 
     def _note_problem(self) -> None:

@@ -38,6 +38,8 @@ class Task:
     guarded: bool = False
     # Whether steps run in Python. They are then costly, and may depend on what is not observed.
     live: bool = False
+    # Whether the user's numbers are costs. A rule gets minus those, and maximises as ever.
+    minimise: bool = False
     # In a game, whose turn it is in each state.
     signs: Signs = field(default_factory=Signs)
     # Where pairs lead for certain, and the task whose states are those afterstates.

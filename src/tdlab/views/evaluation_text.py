@@ -1,5 +1,6 @@
 """What `evaluate` found, as text."""
 
+from tdlab.core.costs import worded
 from tdlab.evaluation.evaluate import Evaluation
 from tdlab.evaluation.verdict import SURE
 from tdlab.util.layout import counted, figure, rate_name
@@ -27,4 +28,4 @@ def evaluation_text(result: Evaluation) -> str:
     if result.ends and result.ends < SURE:
         lines.append(f"It ends with probability {figure(result.ends, 4)}.")
     grade = [f"\n{result.grade!r}"] if result.grade else []
-    return "\n".join([*lines, *result.notes, *grade])
+    return worded("\n".join([*lines, *result.notes, *grade]), result.minimise)

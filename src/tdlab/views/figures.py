@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tdlab.core.costs import worded
 from tdlab.util.layout import printable
 from tdlab.util.output import PICTURES, replacing
 from tdlab.util.types import Array, FilePath
@@ -38,6 +39,13 @@ def new_figure(
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def relabel(figure: Figure, minimise: bool) -> None:
+    """Put the titles and the axes' names in terms of costs."""
+    for axes in figure.axes:
+        for text in (axes.title, axes.xaxis.label, axes.yaxis.label):
+            text.set_text(worded(text.get_text(), minimise))
 
 
 def finished(figure: Figure, path: FilePath | None) -> Figure:

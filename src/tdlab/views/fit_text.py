@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tdlab.core.costs import worded
 from tdlab.offline.fitting import Fit
 from tdlab.sheets.sheet import columns_note
 from tdlab.util.layout import counted, figure, rate_name, span, table
@@ -18,21 +19,26 @@ def fit_text(fit: Fit) -> str:
     )
     value = rate_name(fit.timed).capitalize() if fit.average else "Value"
     lines = [
-        f"{counted(fit.steps, 'step')}, {counted(len(fit.states), 'state')}{actions}, {goal}",
+        f"{counted(fit.steps, 'step')}, {counted(len(fit.states), 'state')}{actions}, "
+        + worded(goal, fit.minimise),
         columns_note(fit.columns, fit.ignored),
         *fit.notes,
-        f"{value} of the logged behaviour from the start: {figure(fit.value)}",
+        worded(
+            f"{value} of the logged behaviour from the start: {figure(fit.value)}", fit.minimise
+        ),
     ]
+    gain, gains = ("saving", "saves") if fit.minimise else ("gain", "gains")
     changed = int((fit.policy >= 0).sum())
     if changed:
         lines.append(
             f"The policy changes {counted(changed, 'state')}. "
-            f"Estimated gain: {figure(fit.gain, 4)} "
+            f"Estimated {gain}: {figure(fit.gain, 4)} "
             f"(95% interval {span(*fit.interval)})"
         )
     elif fit.withheld:
         lines.append(
-            f"Keep the logged behaviour: the best change found gains {figure(fit.withheld[0], 4)} "
+            f"Keep the logged behaviour: the best change found {gains} "
+            f"{figure(fit.withheld[0], 4)} "
             f"(95% interval {span(*fit.withheld[1])}), which is not clearly above 0."
         )
     elif fit.actions:

@@ -2,6 +2,7 @@
 
 import math
 
+from tdlab.core.costs import turned, worded
 from tdlab.evaluation.grading import Grade
 from tdlab.evaluation.verdict import SURE
 from tdlab.util.layout import counted, figure, rate_name, table
@@ -36,7 +37,10 @@ def grade_text(grade: Grade) -> str:
         rows.append((ending, _probability(grade.ends), ""))
     if grade.gap:
         rows.append(("gap to the optimum", "", f"0 to {figure(grade.gap[1], 2)}"))
-    lines = [table(rows), f"Verdict: {grade.verdict}."]
+    lines = [
+        table([worded(row[0], grade.minimise), *row[1:]] for row in rows),
+        f"Verdict: {grade.verdict}.",
+    ]
     if grade.hardly_tried:
         pairs = counted(grade.hardly_tried, "reachable pair")
         lines.append(f"Hardly tried: {pairs} of state and action.")
@@ -47,6 +51,10 @@ def grade_text(grade: Grade) -> str:
 
 def verdict_text(grade: Grade) -> str:
     """Put a grade into words, leaving out no figure that speaks against the policy."""
+    return worded(_verdict(grade), grade.minimise)
+
+
+def _verdict(grade: Grade) -> str:
     if grade.error is not None:
         return f"largest error {grade.error:.4g}, root mean square {grade.rms_error:.4g}"
     if not grade.exact:
@@ -150,14 +158,14 @@ def _score_is_worse(grade: Grade) -> bool:
     """Say whether the score falls short by more than the value leads one to expect."""
     if grade.score is None or grade.best_score is None or grade.best_value is None:
         return False
-    gap = max(grade.best_value - grade.value, 0)
+    gap = max(turned(grade.best_value - grade.value, grade.minimise), 0)
     scaled = gap * abs(grade.best_score / grade.best_value) if grade.best_value else gap
     rounding = SCORE_ROUNDING * abs(grade.best_score)
-    return grade.best_score - grade.score > 2 * min(gap, scaled) + rounding
+    return turned(grade.best_score - grade.score, grade.minimise) > 2 * min(gap, scaled) + rounding
 
 
 def _shortfall(got: float, best: float) -> str:
-    gap = best - got
+    gap = abs(best - got)
     has_share = best and math.isfinite(gap)
     return figure(gap, 3) + (f" ({figure(100 * gap / abs(best), 3)}%)" if has_share else "")
 

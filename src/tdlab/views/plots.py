@@ -14,7 +14,7 @@ from tdlab.features.encoder import Encoder
 from tdlab.training.run import Run
 from tdlab.util.layout import rate_name
 from tdlab.util.types import Array, FilePath
-from tdlab.views.figures import finished, literal, new_figure, zoom_past_the_start
+from tdlab.views.figures import finished, literal, new_figure, relabel, zoom_past_the_start
 from tdlab.views.grids import UNKNOWN, likeliest_path
 from tdlab.views.text import objective
 
@@ -41,9 +41,10 @@ def plot_run(run: Run, path: FilePath | None) -> Figure:
         axes[1].set_title("Values and greedy policy" + ", with its path" * bool(axes[1].lines))
     elif run.v is not None:
         _draw_values(axes[1], run.encoder, run.actions, run.known_v, run.policy)
-    goal = objective(run.settings["average"], run.gamma)
+    goal = objective(run.settings["average"], run.gamma, run.minimise)
     title = f"{run.settings['env']}, {run.settings['method_name']}, {goal}"
     figure.suptitle(literal(title))
+    relabel(figure, run.minimise)
     return finished(figure, path)
 
 
@@ -58,6 +59,7 @@ def plot_solution(solution: Solution, path: FilePath | None) -> Figure:
         _draw_values(axes, env.states, env.actions, v, policy)
     horizon = f", horizon {solution.horizon:,}" if solution.horizon else ""
     figure.suptitle(literal(f"{env.name}, gamma {solution.gamma:g}{horizon}"))
+    relabel(figure, env.minimise)
     return finished(figure, path)
 
 

@@ -13,7 +13,7 @@ from tdlab.studies.tuning import Tuning
 from tdlab.util.layout import counted
 from tdlab.util.statistics import estimate
 from tdlab.util.types import FilePath
-from tdlab.views.figures import finished, literal, new_figure, zoom_past_the_start
+from tdlab.views.figures import finished, literal, new_figure, relabel, zoom_past_the_start
 from tdlab.views.text import objective
 
 # The spread between runs is drawn from this many of them.
@@ -36,7 +36,8 @@ def plot_study(study: Study, path: FilePath | None) -> Figure:
     if has_fixed:
         _draw_differences(next(axes), study)
     settings = study.settings
-    goal = objective(settings["average"], settings["gamma"])
+    goal = objective(settings["average"], settings["gamma"], settings["minimise"])
+    relabel(figure, settings["minimise"])
     figure.suptitle(literal(f"{settings['env']}, {goal}, {counted(len(study.seeds), 'run')}"))
     return finished(figure, path)
 
@@ -73,7 +74,7 @@ def draw_curves(axes: Axes, study: Study, measure: str, spread: bool = True) -> 
 def _draw_final_values(axes: Axes, study: Study) -> None:
     names = []
     for i, (label, arm) in enumerate(study.arms.items()):
-        values, row = arm.results["value"][:SPREAD_RUNS], arm.summary()
+        values, row = arm.shown("value", arm.results["value"][:SPREAD_RUNS]), arm.summary()
         jitter = np.linspace(-0.25, 0.25, len(values))
         axes.plot(values, i + jitter, ".", color=f"C{i}", alpha=0.3, markersize=4)
         axes.plot(row.get("value", np.nan), i, "D", color="black")

@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 
+from tdlab.core.costs import worded
 from tdlab.studies.study import Arm, Study
 from tdlab.studies.tuning import Tuning
 from tdlab.util.layout import counted, figure, printable, rate_name, table
@@ -24,7 +25,7 @@ MAX_DIFFERENCES = 18
 def study_text(study: Study) -> str:
     """Return the settings, a row for each method, and the differences between methods."""
     settings = study.settings
-    goal = objective(settings["average"], settings["gamma"])
+    goal = objective(settings["average"], settings["gamma"], settings["minimise"])
     budget = " or ".join(counted(n, unit[:-1]) for unit, n in settings["budget"].items() if n)
     work = f"{counted(len(study.seeds), 'run')} a method of {budget}"
     if not study.learners:
@@ -100,9 +101,8 @@ def tuning_text(tuning: Tuning) -> str:
 
 
 def _measure(study: Study, name: str) -> str:
-    if study.learners:
-        return MEASURES[name]
-    return rate_name(study.settings["timed"]) if study.settings["average"] else "value"
+    alone = rate_name(study.settings["timed"]) if study.settings["average"] else "value"
+    return worded(MEASURES[name] if study.learners else alone, study.settings["minimise"])
 
 
 def _how_played(study: Study) -> str:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tdlab.core.costs import worded
 from tdlab.core.labels import Labels
 from tdlab.core.loop import Stop
 from tdlab.envs.grid import Grid
@@ -26,12 +27,14 @@ STOPS = {
 }
 
 
-def objective(average: bool, gamma: float) -> str:
-    return "average reward" if average else f"gamma {gamma:g}"
+def objective(average: bool, gamma: float, minimise: bool) -> str:
+    if average:
+        return worded("average reward", minimise)
+    return "costs, " * minimise + f"gamma {gamma:g}"
 
 
 def run_text(run: "Run") -> str:
-    settings, goal = run.settings, objective(run.settings["average"], run.gamma)
+    settings, goal = run.settings, objective(run.settings["average"], run.gamma, run.minimise)
     path = (
         "stepped live"
         if settings["live"]
@@ -69,7 +72,7 @@ def run_text(run: "Run") -> str:
 
 def solution_text(solution: Solution) -> str:
     env = solution.env
-    goal = objective(solution.average, solution.gamma)
+    goal = objective(solution.average, solution.gamma, env.minimise)
     horizon = f", horizon {solution.horizon:,} (step 0 shown)" if solution.horizon else ""
     what = rate_name(env.timed) if solution.average else "value from the start"
     what += " (minimax, to player 0)" * env.is_game
@@ -78,7 +81,7 @@ def solution_text(solution: Solution) -> str:
     )
     heading = (
         f"{printable(env.name)}: {env.describe_states()}, {counted(env.n_actions, 'action')}, "
-        f"{goal}{horizon}\nOptimal {what}: {figure(solution.value, 7)}{error}"
+        f"{goal}{horizon}\nOptimal {worded(what, env.minimise)}: {figure(solution.value, 7)}{error}"
     )
     policy = solution.policy[0] if solution.horizon else solution.policy
     v = np.where(env.spaces.terminal, np.nan, solution.v)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def exported(mdp: "MDP", render_mode: str | None) -> GymEnv:
     if mdp.original is not None:
-        return mdp.original(render_mode=render_mode)
+        return mdp.as_rewards(mdp.original(render_mode=render_mode))
     env = ModelEnv(mdp, render_mode)
     return TimeLimit(env, mdp.time_limit) if mdp.time_limit else env
 

@@ -25,6 +25,7 @@ def model_from_arrays(
     terminal: ArrayLike | Collection[int] | None,
     mask: ArrayLike | None,
     by_action: bool | None = None,
+    barred: float = -np.inf,
 ) -> Model:
     """Return a model that shares no memory with the arrays."""
     chances, by_action = _by_state("P", P, by_action)
@@ -44,10 +45,10 @@ def model_from_arrays(
         pair, next_state = np.append(pair, empty), np.append(next_state, empty // n_actions)
         probability = np.append(probability, np.ones(len(empty)))
     reward = _rewards(rewards, pair, next_state, n_states, n_actions)
-    if mask is None:  # An empty row, or a reward of -inf, bars an action.
+    if mask is None:  # An empty row, or an endlessly bad reward, bars an action.
         mask, possible = np.zeros((n_states, n_actions), bool), probability != 0
         mask.flat[pair[possible]] = True
-        mask.flat[pair[possible & (reward == -np.inf)]] = False
+        mask.flat[pair[possible & (reward == barred)]] = False
     return build_model(
         (n_states, n_actions),
         pair,

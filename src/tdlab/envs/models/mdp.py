@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tdlab.core.costs import either_spelling, turned
 from tdlab.core.labels import Labels
 from tdlab.core.loop import World
 from tdlab.core.policy import Spaces
@@ -51,6 +52,7 @@ class MDP(Environment):
         self.seen_as = None if seen_as is None else shared(seen_as)
 
     @classmethod
+    @either_spelling
     def from_arrays(
         cls,
         P: ArrayLike | Mapping[Label, Label],
@@ -60,6 +62,7 @@ class MDP(Environment):
         terminal: ArrayLike | set[int] | None = None,
         mask: ArrayLike | None = None,
         by_action: bool | None = None,
+        minimise: bool = False,
         gamma: float = DEFAULT_GAMMA,
         time_limit: int | None = None,
     ) -> Self:
@@ -71,21 +74,27 @@ class MDP(Environment):
         `terminal` is a list of states or a flag for each; a state that only returns to itself with
         reward 0 is terminal anyway. `mask[s, a]` says which actions are allowed: by default, all
         but those with an empty row or a reward of -inf.
+        With `minimise`, R holds costs, and +inf bars an action.
         """
         if isinstance(P, Mapping):
             if any(each is not None for each in (R, terminal, mask, by_action)):
                 raise TdlabError("A dict P holds its own rewards, ends and actions. Give it alone.")
             model, states, actions = arrays.model_from_dict(P, start)
-            return cls(model, gamma=gamma, time_limit=time_limit, states=states, actions=actions)
+            env = cls(model, gamma=gamma, time_limit=time_limit, states=states, actions=actions)
+            return env.with_costs(minimise)
         if R is None:
             raise TdlabError("from_arrays needs the rewards, R.")
-        model = arrays.model_from_arrays(P, R, start, terminal, mask, by_action)
+        worst = turned(-np.inf, minimise)
+        model = arrays.model_from_arrays(P, R, start, terminal, mask, by_action, worst)
         env = cls(model, gamma=gamma, time_limit=time_limit)
         if mask is None and (barred := (~model.mask).sum()):
-            env.notes = (f"Barred by an empty row or -inf: {barred:,} of the state-action pairs.",)
-        return env
+            env.notes = (
+                f"Barred by an empty row or {worst}: {barred:,} of the state-action pairs.",
+            )
+        return env.with_costs(minimise)
 
     @classmethod
+    @either_spelling
     def from_outcomes(
         cls,
         outcomes_of: Callable[[Label, Label], Iterable[Sequence[Label]]],
@@ -94,6 +103,7 @@ class MDP(Environment):
         actions: int | Iterable[Label] | Callable[[Label], Iterable[Label]],
         allowed: Callable[[Label, Label], bool] | None = None,
         player: Callable[[Label], int] | None = None,
+        minimise: bool = False,
         gamma: float = DEFAULT_GAMMA,
         time_limit: int | None = None,
         name: str | None = None,
@@ -106,6 +116,7 @@ class MDP(Environment):
         `start` is a state, a list of equally likely states, or a dict
         of probabilities. `actions` is a list, or a function from a state to its list. In a game,
         `player(state)` is 0 or 1, whoever moves; rewards are player 0's, and player 1 minimises.
+        With `minimise`, the rewards are costs.
         """
         model, states, labels = outcomes.expand(outcomes_of, start, actions, allowed, max_states)
         name = name or getattr(outcomes_of, "__name__", "MDP")
@@ -118,7 +129,7 @@ class MDP(Environment):
             for s in np.flatnonzero(~model.terminal):
                 signs[s] = sign_of(player(states[s]))
             mdp.signs = shared(signs)
-        return mdp
+        return mdp.with_costs(minimise)
 
     @staticmethod
     def from_gymnasium(

@@ -8,6 +8,7 @@ from types import FunctionType
 
 import numpy as np
 
+from tdlab.core.costs import either_spelling
 from tdlab.core.labels import Labels, plain
 from tdlab.core.random import Random
 from tdlab.core.signs import sign_of
@@ -38,6 +39,7 @@ from tdlab.util.types import Array, Label, Option
 PLAIN_PYTHON = "Pass compiled=False to td.simulator to run it as ordinary Python."
 
 
+@either_spelling
 def simulator(
     step: Step,
     *,
@@ -46,6 +48,7 @@ def simulator(
     allowed: Allowed | None = None,
     after: After | None = None,
     player: Callable[[Label], int] | None = None,
+    minimise: bool = False,
     gamma: float = DEFAULT_GAMMA,
     time_limit: int | None = None,
     compiled: bool = True,
@@ -69,7 +72,7 @@ def simulator(
     `options` describe afterstates. `step` still takes the whole step, with the whole reward.
 
     In a game, `player(state)` is 0 or 1, whoever moves. Rewards are player 0's, and player 1
-    minimises them.
+    minimises them. With `minimise` there is one player, and the rewards are costs.
     """
     for option in options:
         one_of("option", option, encoding.OPTIONS)
@@ -120,7 +123,7 @@ def simulator(
     env.original = functools.partial(
         open_function_env, open_env, components_in(example), time_limit
     )
-    return env
+    return env.with_costs(minimise)
 
 
 def _components(state: Label, compiled: bool, options: dict[str, Option]) -> list[Component]:
