@@ -22,9 +22,10 @@ ENVIRONMENT = ("options", "gamma", *TABLE)
 SAVED_ENVIRONMENT = ("env", "options", *TABLE, "changed")
 SETTINGS = ("alpha", "epsilon", "beta", "temperature", "lam", "n", "planning", "settings")
 TRAINING = ("episodes", "steps", "starts", "time_limit", "seed")
+GOAL = ("average", "horizon", "end_values")
 STOPPING = ("streak", "mean")
 ONE_RUN = (*TRAINING, "seconds", *STOPPING, "plain", "callback", "every", "scheduler", "copies")
-STUDY = (*ENVIRONMENT, *SETTINGS, "runs", *TRAINING, "workers", "scheduler")
+STUDY = (*ENVIRONMENT, "horizon", *SETTINGS, "runs", *TRAINING, "workers", "scheduler")
 EXPORTS, SAVING = ("json", "plot", "csv"), ("save", "resume")
 
 SOURCE = typer.Argument(
@@ -33,7 +34,6 @@ SOURCE = typer.Argument(
 )
 METHODS_HELP = f"{METHOD_HELP} Repeat it; settings may follow, as in sarsa,alpha=0.5."
 POLICY_HELP = "A fixed policy: FILE.py:NAME, a saved run, 'random' or 'optimal'."
-Horizon = Annotated[int | None, typer.Option(help="Count this many steps of a fixed policy.")]
 SavedFile = Annotated[Path, typer.Argument(help="A file that --save wrote.", show_default=False)]
 
 app = typer.Typer(
@@ -98,7 +98,7 @@ def _run(command: str, arguments: "dict[str, Option]") -> None:
 @_command(
     "env",
     *ENVIRONMENT,
-    "average",
+    *GOAL,
     "changed",
     "method",
     *SETTINGS,
@@ -117,10 +117,9 @@ def train(
     """Learn a task, and grade the policy against the optimum."""
 
 
-@_command(*ENVIRONMENT, "average", *EXPORTS)
+@_command(*ENVIRONMENT, *GOAL, *EXPORTS)
 def solve(
     source: Annotated[str, SOURCE],
-    horizon: Annotated[int | None, typer.Option(help="Plan for this many steps.")] = None,
     method: Annotated[str, typer.Option(help="Or value-iteration, policy-iteration.")] = "auto",
 ) -> None:
     """Find the exact optimal values and policy."""
@@ -136,7 +135,6 @@ def compare(
         list[str] | None,
         typer.Option("--policy", "-p", help=f"{POLICY_HELP} Repeat it; LABEL= may come first."),
     ] = None,
-    horizon: Horizon = None,
     roll_outs: Annotated[
         int | None, typer.Option(help="The episodes that each run plays, if there is no model.")
     ] = None,
@@ -179,13 +177,12 @@ def fit(
     """Find a cautious policy from a log of past decisions."""
 
 
-@_command(*SAVED_ENVIRONMENT, "gamma", "average", "seed", *EXPORTS)
+@_command(*SAVED_ENVIRONMENT, "gamma", *GOAL, "seed", *EXPORTS)
 def evaluate(
     file: Annotated[
         str, typer.Argument(help="A file that --save wrote or, with --policy, an environment.")
     ],
     policy: Annotated[str | None, typer.Option("--policy", "-p", help=POLICY_HELP)] = None,
-    horizon: Horizon = None,
     episodes: Annotated[
         int | None, typer.Option(help="Roll-outs, if there is no model. By default, enough.")
     ] = None,

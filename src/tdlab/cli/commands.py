@@ -75,7 +75,9 @@ def train(given: Given) -> Shown:
     given = replace(given, save=given.save or given.resume)
     parsing.check_outputs(given)
     if given.resume:
-        if flags := given.flags(*FLAGS, *FIXED_AT_START, "average", "copies"):
+        if flags := given.flags(
+            *FLAGS, *FIXED_AT_START, "average", "copies", "horizon", "end_values"
+        ):
             raise TdlabError(f"A resumed run keeps its own settings, so leave out {flags[0]}.")
         earlier = _saved_run(given.resume, given)
         _check_exports(earlier.env, given)
@@ -86,7 +88,7 @@ def train(given: Given) -> Shown:
         _check_exports(env, given)
         (method,) = parsing.methods([given.method or _default_method(env, given)], given)
         options = parsing.monitoring(given) | parsing.training(given, env)
-        run = td.train(env, method, average=given.average, copies=given.copies, **options)
+        run = td.train(env, method, copies=given.copies, **parsing.goal(given), **options)
     else:
         raise TdlabError("Name an environment, as in `tdlab train cliff`, or give --resume FILE.")
     try:
@@ -96,14 +98,12 @@ def train(given: Given) -> Shown:
         raise
 
 
-def solve(given: Given, horizon: int | None) -> Shown:
+def solve(given: Given) -> Shown:
     """Solve a model exactly."""
     parsing.check_outputs(given)
     env = parsing.environment(str(given.source), given)
     method = str(given.method)
-    return Shown.of(
-        td.solve(env, gamma=given.gamma, horizon=horizon, average=given.average, method=method)
-    )
+    return Shown.of(td.solve(env, gamma=given.gamma, method=method, **parsing.goal(given)))
 
 
 def compare(given: Given, policies: list[str] | None, **options: Option) -> Shown:
@@ -122,10 +122,12 @@ def compare(given: Given, policies: list[str] | None, **options: Option) -> Show
         raise TdlabError("The average reward has no gamma and no horizon.")
     if twice := entries.keys() & words.keys():
         raise TdlabError(f"A method is called {min(twice)} too. Give that policy another LABEL=.")
-    goal = {"average": given.average, "horizon": options["horizon"]}
+    goal = {"average": given.average, "horizon": given.horizon}
     entries |= {label: parsing.policy(word, env, **goal) for label, word in words.items()}
     return Shown.of(
-        td.compare(env, entries, save=given.save, **options | goal, **_studying(given, env))
+        td.compare(
+            env, entries, save=given.save, **options, average=given.average, **_studying(given, env)
+        )
     )
 
 
@@ -158,18 +160,18 @@ def fit(given: Given, log: Path, **options: Option) -> Shown:
     return Shown.of(td.fit(log, **options))
 
 
-def evaluate(given: Given, file: str, policy: str | None, horizon: int | None) -> Shown:
+def evaluate(given: Given, file: str, policy: str | None) -> Shown:
     """Measure a policy, grade a saved run, or show a saved study."""
     if policy is not None:
         if flags := given.flags("env", "changed", "plot", "csv"):
             raise TdlabError(f"{flags[0]} is for a saved file, and does not go with --policy.")
         env = parsing.environment(file, given)
-        options: dict[str, Option] = {"average": given.average, "horizon": horizon}
+        options = parsing.goal(given)
         chosen = parsing.policy(policy, env, **options)
         options |= {name: getattr(given, name) for name in ("gamma", "episodes", "seed")}
         options = {name: value for name, value in options.items() if value is not None}
         return Shown.of(td.evaluate(env, chosen, **options))
-    if horizon is not None or given.flags("gamma", "average"):
+    if given.flags("gamma", "average", "horizon", "end_values"):
         raise TdlabError(
             "A saved run is graded as it was trained. For another objective, use "
             f"`tdlab evaluate ENVIRONMENT --policy {file}`."
@@ -314,4 +316,4 @@ def _check_exports(env: Environment | None, given: Given) -> None:
 
 def _studying(given: Given, env: Environment) -> dict[str, Option]:
     spread = {"runs": given.runs, "workers": given.workers, "scheduler": given.scheduler}
-    return parsing.training(given, env) | spread
+    return parsing.training(given, env) | spread | {"horizon": given.horizon}

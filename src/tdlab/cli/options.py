@@ -40,6 +40,8 @@ class Given:
     average: bool = _option(
         "Maximise the reward per step or unit of time.", ENV, "--average", default=False
     )
+    horizon: int | None = _option("Count only this many steps.", ENV)
+    end_values: str | None = _option("FILE.py:NAME of the states' values after those.", ENV)
     minimise: bool = _option(
         "The numbers are costs.", ENV, "--minimise", "--minimize", default=False
     )

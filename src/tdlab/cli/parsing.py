@@ -134,6 +134,12 @@ def training(given: Given, env: Environment) -> dict[str, Option]:
     return options | {"compiled": not given.plain}
 
 
+def goal(given: Given) -> dict[str, Option]:
+    """Return the objective, as `train`, `solve` and `evaluate` take it."""
+    end_values = given.end_values and from_script(given.end_values)
+    return {"average": given.average, "horizon": given.horizon, "end_values": end_values}
+
+
 def monitoring(given: Given) -> dict[str, Option]:
     """Return the arguments that `train` and `resume` share."""
     callback = given.callback and from_script(given.callback)

@@ -56,6 +56,10 @@ class Environment:
     player: Callable[[Observation], int] | None = None
     # Whether its user's numbers are costs. Its model and its worlds give minus those, as rewards.
     minimise = False
+    # With a horizon, a state is (state, step) of `unstaged`, and the last step adds `final`.
+    horizon: int | None = None
+    unstaged: "Environment | None" = None
+    final: Array | None = None
     # What its user should know about how it was read.
     notes: tuple[str, ...] = ()
 

@@ -47,6 +47,7 @@ PHRASES = {
 
 def identity_of(env: Environment) -> Identity:
     """Describe a problem in short digests, which are the same in any process."""
+    env = env.unstaged or env
     if isinstance(env, MDP):
         actions = {"actions": _of_labels(env.actions)}
         hidden = None if env.seen_as is None else digest_of_array(env.seen_as)
@@ -66,6 +67,7 @@ def identity_of(env: Environment) -> Identity:
 
 def unstepped_identity(env: Environment) -> Identity:
     """Describe the user's code and data as they are now. Models and built-ins cannot change."""
+    env = env.unstaged or env
     if not isinstance(env, Observed) or env.spec is not None:
         return {}
     with _global_generators_kept(), _opened(env, to_step=False) as (subject, _):

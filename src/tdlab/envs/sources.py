@@ -51,6 +51,7 @@ def make(source: Source, **options: Option) -> Environment:
     if time_limit is not None:
         time_limit = whole("time_limit", time_limit)
     if isinstance(source, Environment):
+        source = source.unstaged or source
         if "features" in options:
             source = with_features(source, options.pop("features"), options.pop("bounds", None))
         if source.minimise and not minimise:

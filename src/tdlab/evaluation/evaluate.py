@@ -9,6 +9,7 @@ from tdlab.core.costs import turned_fields
 from tdlab.core.policy import FunctionPolicy, PolicyLike, uniform
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.envs.base import Environment
+from tdlab.envs.horizon import EndValues, final_rewards
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.sources import Source, make
 from tdlab.errors import NoFiniteAnswerError, TdlabError
@@ -82,6 +83,7 @@ def evaluate(
     *,
     gamma: float | None = None,
     horizon: int | None = None,
+    end_values: EndValues = None,
     average: bool = False,
     episodes: int = ROLL_OUTS,
     seed: int | None = 0,
@@ -91,16 +93,19 @@ def evaluate(
     `policy` is a function of the observation (with a horizon, also of the step), a dict, an array
     of actions or probabilities, a run, a solution, a fit, any object with `act`, or "random".
     States and actions are matched by label. Without a model, or if the function draws random
-    numbers or has a memory, `episodes` are rolled out.
+    numbers or has a memory, `episodes` are rolled out. `end_values` are as in `solve`.
     """
     horizon = checked_horizon(horizon, average, gamma)
     count, seed = whole("episodes", episodes, 2, MAX_ROLL_OUTS), checked_seed(seed)
     made, played = playable(policy, make(env, gamma=gamma), horizon)
     if average:
         made.require_one_player("The average reward", "Use a gamma.")
+    final = final_rewards(made, end_values, horizon)
     with progress.waiting("Evaluating"):
-        if (exact := exactly(made, played, horizon, average)) is not None:
+        if (exact := exactly(made, played, horizon, average, final)) is not None:
             return turned_fields(exact, made.minimise, "value v q")
+        if final is not None:
+            raise TdlabError("With end_values, let a random policy return a dict of probabilities.")
         warm_up, notes = warm_up_for(made, played, seed) if average else (None, ())
         result = roll_out(
             made, played, count, seed, horizon=horizon, average=average, warm_up=warm_up
@@ -128,7 +133,11 @@ def checked_horizon(horizon: int | None, average: bool, gamma: float | None) -> 
 
 
 def exactly(
-    mdp: Environment, policy: FixedPolicy, horizon: int | None, average: bool
+    mdp: Environment,
+    policy: FixedPolicy,
+    horizon: int | None,
+    average: bool,
+    final: Array | None = None,
 ) -> Evaluation | None:
     """Return None unless there is a model, and the policy is a table."""
     if not isinstance(mdp, MDP) or isinstance(policy.policy, FunctionPolicy):
@@ -140,7 +149,7 @@ def exactly(
         require_endless(model)
         rate, v = rate_and_bias(model, mdp.lifted(table))
     elif table.ndim > 1 + (table.dtype.kind == "f"):
-        v = np.zeros(model.n_states)
+        v = np.zeros(model.n_states) if final is None else final
         for actions in table[::-1]:
             v = Chain.of(same, mdp.lifted(actions)).compact().backups.q(discount, v).ravel()
     elif horizon is None:
@@ -148,7 +157,7 @@ def exactly(
         ends = float(model.from_start(ending))
     else:
         backups = Chain.of(same, mdp.lifted(table)).compact().backups
-        v, _ = backward_induction(backups, model.n_states, discount, horizon)
+        v, _ = backward_induction(backups, model.n_states, discount, horizon, final=final)
     q = None if horizon or average else look_ahead(mdp, gamma, v)
     value = float(model.from_start(rate if average else v))
     if mdp.timed and (average or gamma < 1) and not np.isfinite(value):

@@ -23,6 +23,7 @@ from tdlab.features.discretisers import Features
 from tdlab.features.encoder import Encoder
 from tdlab.features.spaces import MASK_KEY, flat_mask
 from tdlab.methods.learner import Learner
+from tdlab.util.checks import whole
 from tdlab.util.types import Array, Label, Observation
 from tdlab.values.base import Estimates
 
@@ -91,6 +92,8 @@ class Learned:
     followed: Array | FunctionPolicy | None
     # Whether values are costs, so that the least is best and masked actions are worth +inf.
     minimise: bool = field(default=False, kw_only=True)
+    # With one, each of `states` is (state, step).
+    horizon: int | None = field(default=None, kw_only=True)
 
     @property
     def tabular(self) -> bool:
@@ -140,8 +143,9 @@ class Learned:
         """The label of each row."""
         return self.encoder.labels() if self.tabular else None
 
-    def values(self, observation: Observation) -> Array | float:
+    def values(self, observation: Observation, step: int = 0) -> Array | float:
         """Return the action values of a raw observation or, if there are none, its state value."""
+        observation = self._at(observation, step)
         features = self._features(observation)
         sign = self._sign(observation, features)
         if self.tables.q is None:
@@ -151,11 +155,17 @@ class Learned:
         q = self._read(self.tables.q, observation, features)
         return sign * np.where(True if allowed is None else allowed, q, -np.inf) + 0.0
 
-    def act(self, observation: Observation, mask: ArrayLike | None = None) -> Label:
+    def act(
+        self, observation: Observation, step: ArrayLike = 0, mask: ArrayLike | None = None
+    ) -> Label:
         """Return the greedy action for a raw observation, ready for `env.step`.
 
         Without a `mask`, it uses the observation's own, the simulator's, or the last one seen.
+        The `step` counts from 0. It matters only with a horizon, so a mask may take its place.
         """
+        if mask is None and not np.isscalar(step):
+            step, mask = 0, step
+        observation = self._at(observation, step)
         features, ranking = self._features(observation), self.tables.ranking
         if mask is None:
             allowed = self._allowed(observation, features)
@@ -202,6 +212,11 @@ class Learned:
             self.tables.ranking if self.tables.afterstates is None else self.tables.afterstates
         )
         return FixedPolicy(weights, self.followed, encoder, epsilon)
+
+    def _at(self, observation: Observation, step: object) -> Observation:
+        if self.horizon is None:
+            return observation
+        return observation, whole("step", step, 0, self.horizon - 1)
 
     def _features(self, observation: Observation) -> Features:
         if isinstance(self.encoder, Labels):

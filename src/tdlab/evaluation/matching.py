@@ -35,6 +35,10 @@ def matched(
             f"A policy is a function, a dict, a table, a run, a solution, a fit or 'random', not "
             f"{policy!r}. A method must be trained first, and a saved run opened with td.load."
         )
+    if isinstance(policy, Learned | Solution) and policy.horizon not in (None, horizon):
+        raise TdlabError(f"This policy is for horizon={policy.horizon}. Pass that too.")
+    if isinstance(policy, Learned) and policy.horizon:
+        policy = _Greedy(policy)
     function = as_function(policy, horizon)
     if isinstance(env, MDP):
         if function is None or function.is_table:
@@ -112,8 +116,6 @@ def _encoded(env: Observed, encoding: Encoding) -> Observed:
 def _looked_up(policy: Policy, horizon: int | None) -> FunctionPolicy:
     """Ask a solution, a fit, a run or an agent about each state that is met."""
     if isinstance(policy, Solution) and policy.horizon is not None:
-        if policy.horizon != horizon:
-            raise TdlabError(f"This policy is for horizon={policy.horizon}. Pass that too.")
         return FunctionPolicy(policy.act, horizon, is_table=True)
     learned = policy._learned() if hasattr(policy, "_learned") else policy  # An agent explores.
     if isinstance(learned, Learned):
@@ -125,13 +127,13 @@ class _Greedy(FunctionPolicy):
     """A run's best action among those that the other environment allows."""
 
     def __init__(self, run: Learned) -> None:
-        super().__init__(run.act, is_table=True)
+        super().__init__(run.act, run.horizon, is_table=True)
         self.run = run
 
     def answer(self, state: Observation, step: int, actions: Labels, allowed: Array) -> Label:
         numbers = map(actions.find, self.run.actions.names)
         try:
-            return self.run.act(state, [a is not None and allowed[a] for a in numbers])
+            return self.run.act(state, step, [a is not None and allowed[a] for a in numbers])
         except TdlabError as error:
             raise TdlabError(
                 f"This run's observations or actions differ from the environment's. {error}"

@@ -9,6 +9,7 @@ import numpy as np
 from tdlab.core.costs import turned
 from tdlab.core.policy import Spaces
 from tdlab.envs.base import Environment
+from tdlab.envs.horizon import EndValues, final_rewards
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
@@ -49,6 +50,19 @@ class Solution(TableDisplay):
     average: bool
     # The values that `q` looks ahead to, for all the model's states.
     _ahead: Array
+    _final: Array | None = None
+
+    @cached_property
+    def v_by_step(self) -> Array:
+        """With a horizon, row t has the values before step t, and the last the end values."""
+        if self.horizon is None:
+            raise TdlabError("Without a horizon, the values are the same at every step: `v`.")
+        model, gamma = discounted(self.env.model, self.gamma)
+        values = np.zeros((self.horizon + 1, model.n_states))
+        values[-1] = 0.0 if self._final is None else self._final
+        backups = Backups.of(model)
+        backward_induction(backups, model.n_states, gamma, self.horizon, None, self._final, values)
+        return turned(values[:, : len(self.v)], self.env.minimise)
 
     @cached_property
     def q(self) -> Array:
@@ -78,7 +92,7 @@ class Solution(TableDisplay):
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each state: its label, action and value. Terminal states have no action.
 
-        With a horizon there is a row for each step and state, and values are those of step 0.
+        With a horizon there is a row for each step and state.
         """
         from tdlab.views.frames import solution_frame
 
@@ -111,6 +125,7 @@ def solve(
     *,
     gamma: float | None = None,
     horizon: int | None = None,
+    end_values: EndValues = None,
     average: bool = False,
     method: str = "auto",
     tolerance: float | None = None,
@@ -122,6 +137,7 @@ def solve(
     float64 cannot resolve that. For gamma = 1, `v` is the exact value of the policy, and no single
     action gains more than `error` over it. Horizons and the `average` reward are exact to rounding.
 
+    `end_values` are what states are worth after the last step: an array, a dict or a function.
     A game gets its minimax values, and a policy against which no best response gains over `error`.
     """
     mdp = modelled(make(env, gamma=gamma))
@@ -133,6 +149,7 @@ def solve(
         raise TdlabError("The average reward has no gamma and no horizon.")
     if average or horizon is not None:
         mdp.require_one_player("A horizon or an average", "Use a gamma, or count moves in states.")
+    final = final_rewards(mdp, end_values, horizon)
     with waiting("Solving"):
         if mdp.signs is not None:
             v, policy, error = minimax(model, mdp.signs, mdp.gamma, method, tolerance)
@@ -148,13 +165,22 @@ def solve(
             policy = np.empty((horizon, model.n_states), np.int32)
             same, discount = discounted(model, mdp.gamma)
             v, ahead = backward_induction(
-                Backups.of(same), model.n_states, discount, horizon, policy
+                Backups.of(same), model.n_states, discount, horizon, policy, final
             )
             value = model.from_start(v)
     v, value = turned(v, mdp.minimise), turned(value, mdp.minimise)
     discount = 1.0 if average else mdp.gamma
     return Solution(
-        mdp, discount, v[:seen], policy[..., :seen], float(value), error, horizon, average, ahead
+        mdp,
+        discount,
+        v[:seen],
+        policy[..., :seen],
+        float(value),
+        error,
+        horizon,
+        average,
+        ahead,
+        final,
     )
 
 

@@ -15,7 +15,7 @@ from tdlab.util.progress import Throttle
 from tdlab.util.types import FilePath
 
 CHECKPOINT_SECONDS = 10.0
-JOB = ("env", "method_name", "gamma", "minimise")
+JOB = ("env", "method_name", "gamma", "minimise", "horizon")
 
 
 class Work(Protocol):

@@ -33,6 +33,9 @@ class Settings(TypedDict):
     gamma: float
     # If so, the file's tables, curves and stopping rule hold minus the costs.
     minimise: bool
+    horizon: int | None
+    # The rewards for each state after the last step.
+    final: Array | None
     budget: dict[str, Option]
     random_starts: bool
     time_limit: int

@@ -54,7 +54,7 @@ def _settings(old: State, tables: Mapping[str, Array]) -> State:
     new = {name: value for name, value in old.items() if name not in ("recipe", "identity")}
     simple = {name: _setting(text) for name, text in old["method_settings"].items()}
     new |= {"budget": old["budget"] | {"seconds": None}, "copies": None, "until_settled": False}
-    new |= {"timed": False, "minimise": False}
+    new |= {"timed": False, "minimise": False, "horizon": None, "final": None}
     return new | {"spec": old["recipe"], "method_settings": simple | dict(tables)}
 
 

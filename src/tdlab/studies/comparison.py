@@ -17,6 +17,7 @@ from tdlab.core.policy import FunctionPolicy, PolicyLike
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.core.stopping import StopRule
 from tdlab.envs.base import Environment
+from tdlab.envs.horizon import with_horizon
 from tdlab.envs.identity import Identity, difference, identity_of
 from tdlab.envs.observed import Observed
 from tdlab.envs.reach import Reach
@@ -79,7 +80,7 @@ def compare(
 
     `methods` is a list, or a dict whose keys label them. An entry may be any policy that
     `td.evaluate` takes, and all are played on common random numbers. Among policies alone,
-    `episodes` is the number that each plays in all, and there may be a `horizon`.
+    `episodes` is the number that each plays in all. A `horizon` holds for all entries.
 
     Curves have at most `points` points.
     Without a model, each final policy is graded over `roll_outs` episodes (by default 20, and
@@ -103,12 +104,12 @@ def compare(
         "time_limit": time_limit,
         "stop": stop,
     }
-    _check_options(
-        bool(methods_of), checked_horizon(horizon, average, gamma), training | {"points": points}
-    )
+    _check_options(bool(methods_of), training | {"points": points})
+    horizon = checked_horizon(horizon, average, gamma)
+    staged = with_horizon(env, horizon) if methods_of else env
     training |= {"episodes": episodes, "average": average, "compiled": compiled}
     plans = {
-        label: plan_run(env, method, **training, share=DEFAULT_SHARE)
+        label: plan_run(staged, method, **training, share=DEFAULT_SHARE)
         for label, method in methods_of.items()
     }
     if plans:  # A costly method has a smaller default budget, and all must have the same.
@@ -172,9 +173,7 @@ def compare(
     return study
 
 
-def _check_options(has_methods: bool, horizon: int | None, training: dict[str, Option]) -> None:
-    if has_methods and horizon is not None:
-        raise TdlabError("A horizon is for fixed policies alone. Train first, and enter the run.")
+def _check_options(has_methods: bool, training: dict[str, Option]) -> None:
     for name in (name for name in training if training[name] is not None and not has_methods):
         raise TdlabError(
             f"{name} is for training, and these are all fixed policies. To set how much they "

@@ -57,7 +57,7 @@ class FixedEntry:
     def arm(self, seeds: Array, points: int, roll_outs: int, warm_up: int, compiled: bool) -> Arm:
         """Each run plays the episodes on which the methods' runs of that seed are graded."""
         results, messages = blank_results(len(seeds), points, False), {}
-        known: dict[str, Option] = {"fixed": True, "horizon": self.horizon}
+        known: dict[str, Option] = {"fixed": True}
         results["status"][:] = FAILED if self.failure else FINISHED
         if self.failure:
             messages = dict.fromkeys(range(len(seeds)), self.failure)
@@ -74,7 +74,7 @@ class FixedEntry:
         settings = {"env": self.env.name, "gamma": self.env.gamma, "average": self.average}
         settings |= {"method": name, "method_name": name, "method_settings": {}, "predicts": False}
         settings |= {"budget": {"episodes": None, "steps": None}, "timed": self.env.timed}
-        settings |= {"minimise": self.env.minimise}
+        settings |= {"minimise": self.env.minimise, "horizon": self.horizon}
         return Arm(cast(Settings, settings), known, results, messages)
 
     def _play(

@@ -261,7 +261,7 @@ class Study(TableDisplay):
 
     def to_dict(self) -> dict[str, object]:
         """Return the settings, the summary and the differences."""
-        names = ("env", "gamma", "average", "minimise", "budget")
+        names = ("env", "gamma", "average", "minimise", "horizon", "budget")
         shared = {name: value for name, value in self.settings.items() if name in names}
         return shared | {
             "seed": self.seed,

@@ -67,6 +67,7 @@ class Tuning(TableDisplay):
         words += ["--minimise"] * settings["minimise"]
         training: dict[str, object] = settings["budget"] | {
             "gamma": settings["gamma"],
+            "horizon": settings["horizon"],
             "time-limit": settings["time_limit"],
         }
         training["starts"] = "random" if settings["random_starts"] else None

@@ -90,7 +90,7 @@ class Plan:
             spec=env.spec,
             states=env.describe_states(),
             live=env.live,
-            env_time_limit=env.time_limit,
+            env_time_limit=(env.unstaged or env).time_limit,
             method=repr(method),
             method_name=name_of(type(method)),
             built_in=fingerprint.is_ours(type(method)),
@@ -99,6 +99,8 @@ class Plan:
             average=method._average,
             gamma=env.gamma,
             minimise=env.minimise,
+            horizon=env.horizon,
+            final=env.final,
             budget=vars(self.budget).copy(),
             random_starts=self.random_starts,
             time_limit=self.time_limit,
@@ -138,6 +140,8 @@ def plan_run(
     chosen = default_method(env, average) if method is None else as_method(method)
     if average and not chosen._average:
         chosen = for_average(chosen)
+    if env.horizon and (chosen._average or chosen._predicts):
+        raise TdlabError("A horizon needs a method that controls a return. Or see td.evaluate.")
     if isinstance(env, MDP) and chosen._average:
         require_endless(env.model)
     for name, policy in chosen._policies().items():

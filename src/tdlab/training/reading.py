@@ -8,6 +8,7 @@ from tdlab.core.loop import Snapshot
 from tdlab.core.policy import FunctionPolicy
 from tdlab.core.stopping import MeanReturn, Streak
 from tdlab.envs.base import Environment
+from tdlab.envs.horizon import with_horizon
 from tdlab.envs.identity import Identity, difference, identity_of, unstepped_identity
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import Observed
@@ -56,6 +57,7 @@ def read_run(
         saved["identity"],
         trusted=False,
         minimise=settings["minimise"],
+        horizon=settings["horizon"],
     )
     if env is not None:
         _place(run, make(env), saved["identity"], changed)
@@ -84,6 +86,7 @@ def _place(run: Run, env: Environment, identity: Identity, changed: bool) -> Non
     if env.minimise != run.minimise:
         raise TdlabError(f"This run learned with minimise={run.minimise}, unlike {env!r}.")
     given, env = env, env.with_settings(run.gamma, run.settings["env_time_limit"])
+    env = with_horizon(env, run.horizon, run.settings["final"])
     if isinstance(env, Observed) and isinstance(run.encoder, Encoder):
         if function := run.encoder.encoding.function:  # The file has all of it but the code.
             if env.encoding.function != function or _after(env) != _after(run.encoder):

@@ -290,7 +290,7 @@ class Run(Learned, TableDisplay):
         asked = {"env": self.settings["env"], "method": self.settings["method"]}
         return asked | {
             name: getattr(self, name)
-            for name in ("gamma", "minimise", *names.split(), "v", "policy")
+            for name in ("gamma", "minimise", "horizon", *names.split(), "v", "policy")
         }
 
     def __repr__(self) -> str:

@@ -131,6 +131,7 @@ class Session:
             self.trusted,
             self.trained_on,
             minimise=plan.env.minimise,
+            horizon=plan.env.horizon,
         )
 
     def _note_problem(self) -> None:

@@ -4,7 +4,9 @@ from concurrent.futures import Executor
 
 from tdlab.core.random import checked_seed
 from tdlab.core.stopping import StopRule
+from tdlab.envs.horizon import EndValues, final_rewards, with_horizon
 from tdlab.envs.sources import Source, make
+from tdlab.evaluation.evaluate import checked_horizon
 from tdlab.methods.catalogue import MethodLike
 from tdlab.training.gathering import with_copies
 from tdlab.training.pacing import paced
@@ -24,6 +26,8 @@ def train(
     seconds: float | None = None,
     gamma: float | None = None,
     average: bool = False,
+    horizon: int | None = None,
+    end_values: EndValues = None,
     starts: str | None = None,
     time_limit: int | None = None,
     stop: StopRule | None = None,
@@ -45,12 +49,15 @@ def train(
     there every ten seconds and at the end. `callback(run)` follows `every` so many steps (1,000),
     and stops the run by returning true. `compiled=False` runs plain Python, for a debugger.
 
+    With a `horizon`, and any `end_values` as in `solve`, the policy depends on the step.
+
     With `workers`, an `executor` or a Dask `scheduler`, a live environment's steps are taken side
     by side on `copies` of it (8). The result depends on the seed and on `copies` alone.
     """
     seed, spread = checked_seed(seed), Workers(workers, executor, scheduler)
+    made, horizon = make(env, gamma=gamma), checked_horizon(horizon, average, gamma)
     plan = plan_run(
-        make(env, gamma=gamma),
+        with_horizon(made, horizon, final_rewards(made, end_values, horizon)),
         method,
         episodes=episodes,
         steps=steps,

@@ -16,7 +16,7 @@ def solution_frame(solution: Solution) -> pd.DataFrame:
         {
             "state": np.tile(label_column(env.states.names), steps),
             "action": action_column(env.actions.names, solution.policy.ravel(), ended),
-            "value": np.pad(solution.v, (0, len(ended) - env.n_states), constant_values=np.nan),
+            "value": solution.v_by_step[:-1].ravel() if solution.horizon else solution.v,
         }
     )
     if solution.horizon:

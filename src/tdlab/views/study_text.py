@@ -30,7 +30,7 @@ def study_text(study: Study) -> str:
     work = f"{counted(len(study.seeds), 'run')} a method of {budget}"
     if not study.learners:
         work = "fixed policies"
-    if horizon := study.known.get("horizon"):
+    if horizon := settings["horizon"]:
         goal += f" over {counted(horizon, 'step')}"
     how = (
         f", seed {study.seed}, {study.seconds:.2f} s" if study.learners else f", seed {study.seed}"

@@ -35,6 +35,7 @@ def objective(average: bool, gamma: float, minimise: bool) -> str:
 
 def run_text(run: "Run") -> str:
     settings, goal = run.settings, objective(run.settings["average"], run.gamma, run.minimise)
+    goal += f", horizon {run.horizon:,} (states end in the step)" if run.horizon else ""
     path = (
         "stepped live"
         if settings["live"]
