@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from typer.testing import CliRunner
 
 import tdlab as td
+from tdlab.cli.app import app
 from tdlab.methods.catalogue import builtin_methods
 
 PLAIN = {"seed": 1, "compiled": False}
@@ -138,3 +140,10 @@ def test_tables_and_logs():
         for columns in ({}, {"reward": "cost"}, {"cost": "cost"}):
             with pytest.raises(td.TdlabError, match="minimise=True"):
                 read(log[:2], columns=columns)
+
+
+def test_the_command_line_with_durations(tmp_path):
+    table = tmp_path / "jobs.csv"
+    table.write_text("state,action,next_state,cost,duration\na,short,a,3,1\na,long,a,10,5\n")
+    result = CliRunner().invoke(app, ["solve", str(table), "--minimize", "--average"])
+    assert "Optimal cost per unit of time: 2\n" in result.stdout
