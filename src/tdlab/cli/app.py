@@ -27,6 +27,7 @@ STOPPING = ("streak", "mean")
 ONE_RUN = (*TRAINING, "seconds", *STOPPING, "plain", "callback", "every", "scheduler", "copies")
 STUDY = (*ENVIRONMENT, "horizon", *SETTINGS, "runs", *TRAINING, "workers", "scheduler")
 EXPORTS, SAVING = ("json", "plot", "csv"), ("save", "resume")
+SHIPPING = ("export", "fallback", "simplify", "tolerance", "branches")
 
 SOURCE = typer.Argument(
     help="A built-in name, a Gymnasium id, a map or table file, or FILE.py:NAME.",
@@ -84,6 +85,7 @@ def _run(command: str, arguments: "dict[str, Option]") -> None:
         # What a user's own code prints must not get into the JSON.
         with contextlib.redirect_stdout(sys.stderr if given.json else sys.stdout):
             shown = getattr(commands, command)(given, **own)
+            shown = commands.shipped(shown, given)
     except BaseException as error:
         if (result := getattr(error, "run", getattr(error, "study", None))) is not None:
             with contextlib.suppress(Exception):  # The first error is the one to report.
@@ -104,6 +106,7 @@ def _run(command: str, arguments: "dict[str, Option]") -> None:
     *SETTINGS,
     *ONE_RUN,
     *EXPORTS,
+    *SHIPPING,
     "gif",
     *SAVING,
 )
@@ -117,7 +120,7 @@ def train(
     """Learn a task, and grade the policy against the optimum."""
 
 
-@_command(*ENVIRONMENT, *GOAL, *EXPORTS)
+@_command(*ENVIRONMENT, *GOAL, *EXPORTS, *SHIPPING)
 def solve(
     source: Annotated[str, SOURCE],
     method: Annotated[str, typer.Option(help="Or value-iteration, policy-iteration.")] = "auto",
@@ -154,7 +157,7 @@ def tune(
     """Search a method's settings. Those that you give stay fixed."""
 
 
-@_command(*TABLE, "average", "json", "csv")
+@_command(*TABLE, "average", *EXPORTS, *SHIPPING)
 def fit(
     log: Annotated[Path, typer.Argument(help="Logged steps: CSV, .xlsx, JSON Lines or Parquet.")],
     gamma: Annotated[float | None, typer.Option(help="The discount: by default 0.99.")] = None,
@@ -177,7 +180,7 @@ def fit(
     """Find a cautious policy from a log of past decisions."""
 
 
-@_command(*SAVED_ENVIRONMENT, "gamma", *GOAL, "seed", *EXPORTS)
+@_command(*SAVED_ENVIRONMENT, "gamma", *GOAL, "seed", *EXPORTS, *SHIPPING)
 def evaluate(
     file: Annotated[
         str, typer.Argument(help="A file that --save wrote or, with --policy, an environment.")

@@ -42,6 +42,7 @@ class Shown:
     writers: dict[str, Callable[[Path], object]] = field(default_factory=dict)
     interrupted: bool = False
     status: int = 0
+    result: Option = None
 
     @classmethod
     def of(cls, result: Result) -> "Shown":
@@ -51,7 +52,8 @@ class Shown:
             for option, name in WRITERS.items()
             if hasattr(result, name)
         }
-        return cls(result.__repr__, result.to_dict, writers, getattr(result, "interrupted", False))
+        interrupted = getattr(result, "interrupted", False)
+        return cls(result.__repr__, result.to_dict, writers, interrupted, result=result)
 
     def print(self, given: Given) -> None:
         """Print the text, or the JSON."""
@@ -68,6 +70,26 @@ class Shown:
                     failures.append(str(error))
         if failures:
             raise TdlabError("\n".join(failures))
+
+
+def shipped(shown: Shown, given: Given) -> Shown:
+    """Add the simple rule and the exported file, if they were asked for."""
+    if not (given.simplify or given.export) or shown.interrupted:
+        return shown
+    if not hasattr(policy := shown.result, "export"):
+        raise TdlabError("--simplify and --export need a policy, and that is a study.")
+    text, data = shown.text, shown.data
+    if given.simplify:
+        options = {name: getattr(given, name) for name in ("tolerance", "branches")}
+        try:
+            policy = policy.simplify(**{k: v for k, v in options.items() if v is not None})
+        except TdlabError as error:
+            vars(error)["run"] = policy  # What was learned is still shown.
+            raise
+        shown.text = lambda: f"{text()}\n\n{policy!r}"
+        shown.data = lambda: {**data(), "rule": policy.to_dict()}
+    shown.writers["export"] = lambda path: policy.export(path, fallback=given.fallback)
+    return shown
 
 
 def train(given: Given) -> Shown:
@@ -163,7 +185,7 @@ def fit(given: Given, log: Path, **options: Option) -> Shown:
 def evaluate(given: Given, file: str, policy: str | None) -> Shown:
     """Measure a policy, grade a saved run, or show a saved study."""
     if policy is not None:
-        if flags := given.flags("env", "changed", "plot", "csv"):
+        if flags := given.flags("env", "changed", "plot", "csv", "export", "fallback", "simplify"):
             raise TdlabError(f"{flags[0]} is for a saved file, and does not go with --policy.")
         env = parsing.environment(file, given)
         options = parsing.goal(given)
@@ -184,6 +206,8 @@ def _evaluate_saved(given: Given, file: Path) -> Shown:
     result = parsing.saved(file, given)
     if _is_run(result):
         return _graded(result, episodes=given.episodes, seed=given.seed)
+    if isinstance(result, td.Agent):
+        raise TdlabError("That file holds an agent. Use `tdlab evaluate ENVIRONMENT --policy`.")
     if flags := given.flags("env", "episodes", "seed"):
         raise TdlabError(f"That file holds a study, which is shown as it is. Leave out {flags[0]}.")
     return replace(Shown.of(result), interrupted=False)
@@ -268,6 +292,7 @@ def _graded(run: "Run", **options: Option) -> Shown:
         lambda: f"{run!r}\n\n{grade!r}",
         lambda: run.to_dict() | {"grade": grade.to_dict()},
         Shown.of(run).writers,
+        result=run,
     )
 
 
@@ -292,7 +317,7 @@ def _is_run(result: object) -> "TypeGuard[Run]":
 
 def _saved_run(path: Path, given: Given) -> "Run":
     if not _is_run(loaded := parsing.saved(path, given)):
-        raise TdlabError("That file holds a study, and this needs a run.")
+        raise TdlabError("That file holds a study or an agent, and this needs a run.")
     return loaded
 
 

@@ -111,6 +111,13 @@ class Given:
     plot: Path | None = _option("Draw a .png, .svg or .pdf.", OUTPUT)
     gif: Path | None = _option("Save a greedy episode as a .gif.", OUTPUT)
     csv: Path | None = _option("Write the policy, or a study's runs, as CSV.", OUTPUT)
+    export: Path | None = _option("Write the policy as a .py file that stands alone.", OUTPUT)
+    fallback: str | None = _option("The exported action for a state never seen.", OUTPUT)
+    simplify: bool = _option(
+        "Find a simple rule, which --export then writes.", OUTPUT, "--simplify", default=False
+    )
+    tolerance: float | None = _option("The share of value that the rule may lose (0.01).", OUTPUT)
+    branches: int | None = _option("The most branches that the rule may have (8).", OUTPUT)
     save: Path | None = _option("Save to this file: every ten seconds, and at the end.", OUTPUT)
     resume: Path | None = _option("Go on from this saved file, and update it.", OUTPUT)
 

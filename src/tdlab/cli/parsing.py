@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 TABLE_OPTIONS = ("start", "terminal", "columns", "sheet", "encoding", "decimal")
 SPREAD = ("state", "next_state", "action", "episode")
-OUTPUTS = {"plot": PICTURES, "gif": (".gif",), "csv": (), "save": ()}
+OUTPUTS = {"plot": PICTURES, "gif": (".gif",), "csv": (), "export": (".py",), "save": ()}
 
 
 def pairs(words: Iterable[str] | None, flag: str) -> dict[str, str]:
@@ -164,7 +164,7 @@ def source_of(given: Given) -> str | None:
     return given.source or given.env
 
 
-def saved(path: Path, given: Given) -> "Run | Study":
+def saved(path: Path, given: Given) -> "Run | Study | td.Agent":
     """Load a file, with the environment and method that the command line names, if any."""
     source = source_of(given)
     if not source and (flags := given.flags("options", "minimise", *TABLE_OPTIONS)):
@@ -176,6 +176,10 @@ def saved(path: Path, given: Given) -> "Run | Study":
 
 def check_outputs(given: Given, *files: Path, csv_holds: str | None = POLICY) -> None:
     """Before any work, refuse a bad output path, or one that would overwrite a file in use."""
+    if given.fallback and not given.export:
+        raise TdlabError("--fallback goes with --export.")
+    if not given.simplify and (flags := given.flags("tolerance", "branches")):
+        raise TdlabError(f"{flags[0]} goes with --simplify.")
     words = filter(None, [given.source, given.env, given.method, *(given.methods or ())])
     used = [*files, *map(file_of, words)]
     for name, suffixes in OUTPUTS.items():

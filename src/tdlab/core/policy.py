@@ -132,6 +132,20 @@ def _number(action: Label, state: Observation, actions: Labels, allowed: Array) 
     )
 
 
+def fall_back(
+    fallback: Label, observation: Observation, actions: Labels, allowed: Array | None = None
+) -> Label:
+    """Return the choice of a fallback: an action, a function, or any object with `act`."""
+    allowed = np.ones(len(actions), bool) if allowed is None else allowed
+    if isinstance(fallback, FunctionPolicy):
+        return fallback.answer(observation, 0, actions, allowed)
+    choose = getattr(fallback, "act", fallback)
+    action = choose(observation) if callable(choose) else fallback
+    if (a := actions.find(action)) is not None and not allowed[a]:
+        raise TdlabError(f"The fallback's action, {action!r}, is not allowed in {observation!r}.")
+    return action
+
+
 PolicyLike: TypeAlias = Policy | Callable[..., Label] | Mapping[Label, Label] | ArrayLike
 
 

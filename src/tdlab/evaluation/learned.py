@@ -10,7 +10,7 @@ from tdlab.core.afterstates import NEVER_MET
 from tdlab.core.costs import turned
 from tdlab.core.labels import Labels, plain
 from tdlab.core.loop import Loop
-from tdlab.core.policy import FunctionPolicy, Spaces, greedy
+from tdlab.core.policy import FunctionPolicy, Spaces, fall_back, greedy
 from tdlab.core.signs import sign_of, signed
 from tdlab.envs.afterstates import AfterstateWorld
 from tdlab.envs.base import Environment
@@ -156,16 +156,32 @@ class Learned:
         return sign * np.where(True if allowed is None else allowed, q, -np.inf) + 0.0
 
     def act(
-        self, observation: Observation, step: ArrayLike = 0, mask: ArrayLike | None = None
+        self,
+        observation: Observation,
+        step: ArrayLike = 0,
+        mask: ArrayLike | None = None,
+        *,
+        fallback: Label = None,
     ) -> Label:
         """Return the greedy action for a raw observation, ready for `env.step`.
 
         Without a `mask`, it uses the observation's own, the simulator's, or the last one seen.
         The `step` counts from 0. It matters only with a horizon, so a mask may take its place.
+        A state never seen gets the first allowed action, or goes to `fallback`: an action or rule.
         """
         if mask is None and not np.isscalar(step):
             step, mask = 0, step
-        observation = self._at(observation, step)
+        raw, observation = observation, self._at(observation, step)
+        if fallback is not None and not self._knows(observation):
+            if mask is None and isinstance(raw, dict):
+                mask = raw.get(MASK_KEY)
+            if mask is None and isinstance(self.encoder, Labels):
+                if self.encoder.find(observation) is not None:
+                    mask = self._allowed(observation, self._features(observation))
+            elif mask is None and self.env and self.env.allowed_in:
+                mask = self.env.allowed_in(observation)
+            offered = None if mask is None else flat_mask(mask, self.actions)
+            return fall_back(fallback, raw, self.actions, offered)
         features, ranking = self._features(observation), self.tables.ranking
         if mask is None:
             allowed = self._allowed(observation, features)
@@ -217,6 +233,18 @@ class Learned:
         if self.horizon is None:
             return observation
         return observation, whole("step", step, 0, self.horizon - 1)
+
+    def _knows(self, observation: Observation) -> bool:
+        try:
+            rows = self._features(observation).rows
+        except TdlabError:
+            return False
+        return self.visits is None or bool(self.visits[rows].any())
+
+    def _ranking_in(self, observation: Observation) -> Array:
+        if self.tables.ranking is None:
+            raise TdlabError("A prediction method has no policy of its own to simplify.")
+        return self._read(self.tables.ranking, observation, self._features(observation))
 
     def _features(self, observation: Observation) -> Features:
         if isinstance(self.encoder, Labels):

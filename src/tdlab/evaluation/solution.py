@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tdlab.core.costs import turned
-from tdlab.core.policy import Spaces
+from tdlab.core.policy import Spaces, fall_back
 from tdlab.envs.base import Environment
 from tdlab.envs.horizon import EndValues, final_rewards
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
+from tdlab.evaluation.shipping import Shippable
 from tdlab.mdp.average import best_rate
 from tdlab.mdp.durations import discounted
 from tdlab.mdp.horizon import backward_induction
@@ -20,19 +21,17 @@ from tdlab.mdp.minimax import minimax
 from tdlab.mdp.optimal import optimum
 from tdlab.mdp.sweeps import Backups
 from tdlab.util.checks import MAX_PAIRS, number, one_of, whole
-from tdlab.util.display import TableDisplay
 from tdlab.util.progress import waiting
 from tdlab.util.types import Array, FilePath, Label, Observation
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
 
 METHODS = ("auto", "value-iteration", "policy-iteration")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(TableDisplay):
+class Solution(Shippable):
     """The optimal values and a policy that earns them.
 
     `value` is the mean of `v` over the start states. With a `horizon`, `policy[t]` is the policy
@@ -70,8 +69,13 @@ class Solution(TableDisplay):
         charge = self.value * self.env.model.times[: len(self.v)] if self.average else 0
         return turned(look_ahead(self.env, self.gamma, self._ahead), self.env.minimise) - charge
 
-    def act(self, observation: Observation, step: int = 0) -> Label:
-        """Return the best action in a state, both by their labels."""
+    def act(self, observation: Observation, step: int = 0, *, fallback: Label = None) -> Label:
+        """Return the best action in a state, both by their labels.
+
+        A state that the model lacks goes to `fallback`, an action or a rule, or raises.
+        """
+        if fallback is not None and self.env.states.find(observation) is None:
+            return fall_back(fallback, observation, self.env.actions)
         policy = self.policy
         if self.horizon is not None:
             policy = policy[whole("step", step, 0, self.horizon - 1)]
@@ -88,15 +92,6 @@ class Solution(TableDisplay):
         from tdlab.views.plots import plot_solution
 
         return plot_solution(self, path)
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each state: its label, action and value. Terminal states have no action.
-
-        With a horizon there is a row for each step and state.
-        """
-        from tdlab.views.frames import solution_frame
-
-        return solution_frame(self)
 
     def to_dict(self) -> dict[str, object]:
         """Return what `--json` prints."""

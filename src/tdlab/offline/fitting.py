@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from tdlab.core.costs import either_spelling, turned, turned_fields
 from tdlab.core.labels import Labels
-from tdlab.core.policy import Spaces, uniform
+from tdlab.core.policy import Spaces, fall_back, uniform
 from tdlab.envs.base import DEFAULT_GAMMA
 from tdlab.envs.transitions import weights_of
 from tdlab.errors import NoFiniteAnswerError, TdlabError
+from tdlab.evaluation.shipping import Shippable
 from tdlab.jit.compiler import kernel
 from tdlab.mdp.optimal import optimum
+from tdlab.mdp.sweeps import Backups
 from tdlab.offline.empirical import AS_LOGGED, LogCounter, log_model
 from tdlab.offline.improvement import Problem
 from tdlab.offline.objective import with_objective
@@ -25,8 +26,7 @@ from tdlab.sheets.fields import BinnedLabels
 from tdlab.sheets.files import Source, opened
 from tdlab.sheets.headers import Bins, Columns, Wanted
 from tdlab.util.checks import number, whole
-from tdlab.util.columns import action_column, label_column
-from tdlab.util.display import TableDisplay
+from tdlab.util.columns import action_column
 from tdlab.util.progress import waiting
 from tdlab.util.statistics import Interval
 from tdlab.util.types import Array, Label
@@ -37,7 +37,7 @@ OF_REWARDS = "v monte_carlo policy_v best_v unknown_value"
 
 
 @dataclass(eq=False, repr=False)
-class Fit(TableDisplay):
+class Fit(Shippable):
     """Arrays have a row for each of `states`.
 
     `v` is batch TD's value of the logged behaviour, and `monte_carlo` the mean logged return.
@@ -73,6 +73,8 @@ class Fit(TableDisplay):
     edges: dict[int, list[float]]
     best_v: Array | None = None
     best_policy: Array | None = None
+    # What each logged action earns if the policy follows, as a reward. Others are NaN.
+    _worth: Array | None = None
     gain: float = 0.0
     interval: Interval = (0.0, 0.0)
     # The gain and interval of a policy that was found, but that the log cannot vouch for.
@@ -96,8 +98,15 @@ class Fit(TableDisplay):
     def _labels(self) -> Labels:
         return BinnedLabels(self.states, self.edges)
 
-    def act(self, state: Label) -> Label:
-        """Return the recommended action, or None where the logged behaviour stays."""
+    def act(self, state: Label, *, fallback: Label = None) -> Label:
+        """Return the recommended action, or None where the logged behaviour stays.
+
+        There, and in a state that the log lacks, a `fallback` decides: an action or a rule.
+        """
+        if fallback is not None:
+            s = self._labels.find(state)
+            if s is None or self.policy[s] == KEEP:
+                return fall_back(fallback, state, Labels(self.actions or [], "action"))
         a = self.policy[self._labels.index(state)]
         return None if a == KEEP or self.actions is None else self.actions[a]
 
@@ -122,12 +131,9 @@ class Fit(TableDisplay):
                 table[s, list(map(spaces.actions.index, shares))] = list(shares.values())
         return table
 
-    def to_frame(self) -> pd.DataFrame:
-        """Return a row for each state. It has no action where the logged behaviour stays."""
+    def _figures(self) -> dict[str, object]:
         idle, actions = self.counts.sum(axis=1) == 0, self.actions or [0]
-        columns = {
-            "state": label_column(self.states),
-            "action": action_column(actions, self.policy, self.policy == KEEP),
+        columns: dict[str, object] = {
             "count": self.count,
             "status": np.select(
                 [self.unknown, idle, self.policy == KEEP], ["unknown", "terminal", "keep"], "change"
@@ -142,7 +148,7 @@ class Fit(TableDisplay):
                 "best_action": action_column(actions, self.best_policy, idle),
                 "best_value": self.best_v,
             }
-        return pd.DataFrame(columns)
+        return columns
 
     def to_dict(self) -> dict[str, object]:
         """Return what is printed, with every state, as plain data."""
@@ -256,9 +262,8 @@ def fit(
         problem = Problem(steps, counter, gamma, weights, min_count)
         with ThreadPoolExecutor(1) as pool:
             if steps.actions is not None:
-                incautious = pool.submit(
-                    lambda: optimum(log_model(counted, assumed, as_logged=False), gamma)
-                )
+                model = log_model(counted, assumed, as_logged=False)
+                incautious = pool.submit(optimum, model, gamma)
             logged, cautious = problem.improve(counted, assumed)
         result = Fit(
             steps.states.labels(), steps.actions, given_gamma, counts, weights, logged.v,
@@ -280,6 +285,8 @@ def fit(
                 result.gain, result.interval = gain.estimate, (gain.low, gain.high)
             else:
                 result.withheld = gain.estimate, (gain.low, gain.high)
+        worth = Backups.of(model).q(gamma, result.policy_v)[:, 1:]
+        result._worth = np.where(counts > 0, worth, np.nan)
         return turned_fields(result, minimise, OF_REWARDS)
 
 

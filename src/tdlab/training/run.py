@@ -26,6 +26,7 @@ from tdlab.evaluation.grading import OF_REWARDS, Grade, exact_grade, played_grad
 from tdlab.evaluation.learned import Learned
 from tdlab.evaluation.playing import MAX_ROLL_OUTS, FixedPolicy, RollOuts, roll_out
 from tdlab.evaluation.recording import log_frame, recording_loop
+from tdlab.evaluation.shipping import Shippable
 from tdlab.evaluation.sizing import roll_out_enough
 from tdlab.features.encoder import Encoder
 from tdlab.methods.base import Method
@@ -38,7 +39,6 @@ from tdlab.training.plan import Plan
 from tdlab.training.workers import Workers
 from tdlab.util import progress
 from tdlab.util.checks import number, whole
-from tdlab.util.display import TableDisplay
 from tdlab.util.output import writable, write_csv
 from tdlab.util.types import Array, FilePath
 
@@ -52,7 +52,7 @@ Callback: TypeAlias = Callable[["Run"], object]
 
 
 @dataclass(eq=False, repr=False)
-class Run(Learned, TableDisplay):
+class Run(Learned, Shippable):
     """What a method learned, its learning curve, and all that it needs to go on.
 
     `q`, `v`, `policy`, `preferences` and `visits` have a row for each state in `states`. With
@@ -277,12 +277,6 @@ class Run(Learned, TableDisplay):
         from tdlab.views.plots import plot_run
 
         return plot_run(self, path)
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Return a row for each state: its label, greedy action, value and visits."""
-        from tdlab.views.frames import run_frame
-
-        return run_frame(self)
 
     def to_dict(self) -> dict[str, object]:
         """Return what `--json` prints."""

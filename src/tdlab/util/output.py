@@ -24,7 +24,7 @@ PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 POLICY_COLUMNS = {"step", "state", "action", "value", "visits", "count", "status", "monte_carlo"}
-POLICY_COLUMNS |= {"policy_value", "best_action", "best_value"}
+POLICY_COLUMNS |= {"policy_value", "best_action", "best_value", "few_visits", "margin", "near_tie"}
 POLICY, RUNS, TRIALS = "a policy", "a study's runs", "a tuning's trials"
 
 
@@ -91,7 +91,8 @@ def _kind_of(path: Path) -> str:
     if line.startswith("{"):
         return line.partition(":")[0]
     names = set(re.split("[,;\t]", line.replace('"', "")))
-    if {"state", "value"} <= names <= POLICY_COLUMNS:
+    has_marks = names & {"near_tie", "few_visits"}  # Then the other columns are fields.
+    if {"state", "value"} <= names and (has_marks or names <= POLICY_COLUMNS):
         return POLICY
     if {"method", "seed", "status"} <= names:
         return RUNS
@@ -107,6 +108,7 @@ def write_csv(frame: "pd.DataFrame", path: FilePath) -> None:
     safe = frame.copy(deep=False)
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         safe[name] = frame[name].map(_as_text, na_action="ignore").astype(object)
+    safe.columns = safe.columns.map(_as_text)
     with replacing(path) as draft:
         safe.to_csv(draft, index=False, sep="\t" if draft.suffix.lower() == ".tsv" else ",")
 

@@ -1,37 +1,94 @@
-"""Policies as pandas frames, in the user's labels."""
+"""Policies as pandas frames, in the user's labels, with a column for each field."""
+
+import ast
+import contextlib
+import itertools
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from tdlab.core.labels import record
 from tdlab.envs.models.mdp import MDP
+from tdlab.evaluation.shipping import Shippable
 from tdlab.evaluation.solution import Solution
-from tdlab.training.run import Run
-from tdlab.util.columns import action_column, label_column
+from tdlab.offline.fitting import Fit
+from tdlab.shipping.decisions import NONE, Decisions, decisions_of, unwrapped
+from tdlab.shipping.standalone import fields
+from tdlab.util.columns import action_column, field_names, label_column
+from tdlab.util.types import Label, Option
 
 
-def solution_frame(solution: Solution) -> pd.DataFrame:
-    env, steps = solution.env, solution.horizon or 1
-    ended = np.tile(env.model.terminal[: env.n_states], steps)
-    frame = pd.DataFrame(
-        {
-            "state": np.tile(label_column(env.states.names), steps),
-            "action": action_column(env.actions.names, solution.policy.ravel(), ended),
-            "value": solution.v_by_step[:-1].ravel() if solution.horizon else solution.v,
-        }
-    )
-    if solution.horizon:
-        frame.insert(0, "step", np.arange(steps).repeat(env.n_states))
+def policy_frame(policy: Shippable) -> pd.DataFrame:
+    """Rows are sorted by their fields, or by a numeric state. The index keeps their old order."""
+    source = unwrapped(policy)
+    table = decisions_of(source)
+    frame = _state_columns(source.states if isinstance(source, Fit) else table.states, table)
+    named = list(frame)[1:]
+    if table.steps is not None:
+        frame.insert(0, "step", table.steps)
+    keys = [name for name in frame if name != "state" or (not named and frame[name].dtype == int)]
+    if table.policy is not None:
+        chosen, missing = table.policy, table.policy == NONE
+        if isinstance(source, Solution):
+            missing = np.tile(source.env.spaces.terminal, source.horizon or 1)
+        frame["action"] = action_column(table.actions.names, chosen, missing)
+        for name, column in _split(table.actions.names).items():
+            frame[f"action_{name}"] = action_column(column.tolist(), chosen, missing)
+    frame = frame.assign(**_figures(source))
+    if table.visits is not None:
+        frame = frame.assign(visits=table.visits, few_visits=table.few_visits)
+    if table.policy is not None:
+        frame = frame.assign(margin=table.margin, near_tie=table.near_tie)
+    with contextlib.suppress(TypeError):  # Labels of mixed types have no order.
+        frame = frame.sort_values(keys, kind="stable")
+    frame.attrs["fields"] = named
     return frame
 
 
-def run_frame(run: Run) -> pd.DataFrame:
-    """States in which the run never acted have no action, and no value unless they are terminal."""
-    values = run.known_v
-    if isinstance(run.env, MDP):
-        values[np.isnan(values) & run.env.spaces.terminal] = 0.0
-    assert run.visits is not None
-    visits = run.visits.sum(axis=1)
-    columns = {"state": label_column(run.encoder.labels())}
-    if run.policy is not None:
-        columns["action"] = action_column(run.actions.names, run.policy, visits == 0)
-    return pd.DataFrame(columns | {"value": values, "visits": visits})
+def _figures(source: Option) -> dict[str, Option]:
+    if isinstance(source, Fit):
+        return source._figures()
+    if isinstance(source, Solution):
+        return {"value": source.v_by_step[:-1].ravel() if source.horizon else source.v}
+    values = source.known_v
+    if isinstance(source.env, MDP):
+        values[np.isnan(values) & source.env.spaces.terminal] = 0.0
+    return {"value": values}
+
+
+def _state_columns(labels: Sequence[Label], table: Decisions) -> pd.DataFrame:
+    if table.edges or len(table.names) > 1:
+        parts = pd.DataFrame(table.states).set_axis(table.names, axis=1)
+    else:
+        parts = _split(table.states)
+    parts.columns = field_names(list(parts), "state")
+    for place, edges in table.edges.items():
+        bins = pd.IntervalIndex.from_breaks(edges, closed="left")
+        short = [f"[{low:.6g}, {high:.6g})" for low, high in itertools.pairwise(edges)]
+        names = short if len(set(short)) == len(short) else bins.astype(str)
+        parts.isetitem(place, pd.Categorical.from_codes(parts.iloc[:, place], names, ordered=True))
+    return pd.concat([pd.DataFrame({"state": label_column(labels)}), parts], axis=1)
+
+
+def _split(labels: Sequence[Label]) -> pd.DataFrame:
+    if isinstance(labels, range):
+        return pd.DataFrame()
+    parts = pd.DataFrame([dict(fields(_restored(label))) for label in labels], dtype=object)
+    return parts.drop(columns="", errors="ignore").infer_objects()
+
+
+def _restored(label: Label) -> Label:
+    """A run keeps a dict as its items, and a dataclass as its text."""
+    with contextlib.suppress(ValueError, SyntaxError, AttributeError, TypeError):
+        if isinstance(label, str) and label.endswith(")"):
+            call: Option = ast.parse(label.rpartition("<locals>.")[2], mode="eval").body
+            return record(
+                tuple(each.arg for each in call.keywords),
+                [ast.literal_eval(each.value) for each in call.keywords],
+            )
+        if type(label) is tuple and all(
+            type(x) is tuple and x and type(x[0]) is str for x in label
+        ):
+            return dict(label) if len(dict(label)) == len(label) else label
+    return label

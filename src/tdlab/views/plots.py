@@ -1,6 +1,7 @@
 """Pictures of one run or solution."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -16,6 +17,7 @@ from tdlab.util.layout import rate_name
 from tdlab.util.types import Array, FilePath
 from tdlab.views.figures import finished, literal, new_figure, relabel, zoom_past_the_start
 from tdlab.views.grids import UNKNOWN, likeliest_path
+from tdlab.views.policy_plots import draw_policy
 from tdlab.views.text import objective
 
 CURVE_POINTS, MAX_ARROWS, MAX_BARS = 400, 1600, 30
@@ -39,6 +41,8 @@ def plot_run(run: Run, path: FilePath | None) -> Figure:
     if grid and isinstance(run.env, MDP):
         draw_map(axes[1], run.env, run.known_v, run.policy)
         axes[1].set_title("Values and greedy policy" + ", with its path" * bool(axes[1].lines))
+    elif run.policy is not None and _has_axes(frame := run.to_frame()):
+        draw_policy(axes[1], frame)
     elif run.v is not None:
         _draw_values(axes[1], run.encoder, run.actions, run.known_v, run.policy)
     goal = objective(run.settings["average"], run.gamma, run.minimise)
@@ -54,6 +58,8 @@ def plot_solution(solution: Solution, path: FilePath | None) -> Figure:
     if env.grid:
         draw_map(axes, env, solution.v, policy)
         axes.set_title("Optimal values and policy")
+    elif _has_axes(frame := solution.to_frame()):
+        draw_policy(axes, frame)
     else:
         v = np.where(env.spaces.terminal, np.nan, solution.v)
         _draw_values(axes, env.states, env.actions, v, policy)
@@ -61,6 +67,12 @@ def plot_solution(solution: Solution, path: FilePath | None) -> Figure:
     figure.suptitle(literal(f"{env.name}, gamma {solution.gamma:g}{horizon}"))
     relabel(figure, env.minimise)
     return finished(figure, path)
+
+
+def _has_axes(frame: pd.DataFrame) -> bool:
+    """A few states that are only names read better as a list, with their values."""
+    is_list = len(frame) <= MAX_BARS and frame["state"].dtype.kind != "i"
+    return frame["action"].notna().any() and (bool(frame.attrs["fields"]) or not is_list)
 
 
 def draw_curve(axes: Axes, run: Run) -> None:
@@ -144,7 +156,7 @@ def draw_map(axes: Axes, mdp: MDP, v: Array, policy: Array | None, with_path: bo
 
 def _map_width(grid: Grid | None) -> float:
     if grid is None:
-        return 5.5
+        return 7.0
     height, width = grid.cells.shape
     return float(np.clip(3.4 * width / height + 1.4, 4, 8))
 

@@ -1,0 +1,156 @@
+"""`export`: a policy as data, in the last line of a copy of `standalone.py`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from tdlab.core.labels import Labels, plain
+from tdlab.errors import TdlabError
+from tdlab.evaluation.learned import Learned
+from tdlab.evaluation.shipping import Exportable
+from tdlab.features import maps
+from tdlab.features.bases import MAX_TILES
+from tdlab.features.discretisers import STRIDE
+from tdlab.features.encoder import Encoder
+from tdlab.features.spaces import dimensions_of
+from tdlab.shipping import standalone
+from tdlab.shipping.decisions import NONE, Decisions, decisions_of, unwrapped
+from tdlab.shipping.rules import Rule
+from tdlab.util.output import replacing
+from tdlab.util.types import FilePath, Label, Option
+
+Data = dict[str, Option]
+
+
+def export(policy: Exportable, path: FilePath, fallback: Label) -> None:
+    data = _data(policy)
+    if isinstance(fallback, Exportable):
+        data["fallback"] = _data(fallback)
+        if data["fallback"]["actions"] != data["actions"]:
+            raise TdlabError("A fallback policy must have the same actions, in the same order.")
+    elif callable(getattr(fallback, "act", fallback)):
+        raise TdlabError(
+            "A function cannot be exported. Give an action or a rule from simplify() as the "
+            "fallback, or pass the function to the file's own act(observation, fallback=...)."
+        )
+    elif fallback is not None:
+        a = Labels([*map(standalone._action, data["actions"])], "action").index(fallback)
+        rule = {"rule": [[(), (), 0]], "scale": [b != a for b in range(len(data["actions"]))]}
+        data["fallback"] = rule | {"actions": data["actions"], "needs_mask": data.get("masked")}
+    code = Path(standalone.__file__).read_text("utf-8").rpartition("POLICY = ")[0]
+    # All that came from the user is within one string literal, so none of it can run.
+    text = json.dumps(data, separators=(",", ":"), default=lambda array: array.tolist())
+    with replacing(path, (".py",)) as draft:
+        draft.write_text(f"{code}POLICY = Policy(json.loads({text!r}))\n", "utf-8")
+
+
+def _data(policy: Exportable) -> Data:
+    policy = unwrapped(policy)
+    if isinstance(policy, Rule):
+        actions, data = policy.actions, _rule(policy)
+    elif isinstance(policy, Learned) and not policy.tabular:
+        actions, data = policy.actions, _features(policy)
+    else:
+        table = decisions_of(policy)
+        actions, data = table.actions, _table(table, policy)
+    names = [{"items": plain(a)} if isinstance(a, dict) else plain(a) for a in actions.names]
+    horizon = getattr(policy, "horizon", None)
+    return data | {"actions": names} | ({"horizon": horizon} if horizon else {})
+
+
+def _rule(rule: Rule) -> Data:
+    data: Data = {"rule": rule.branches, "scale": rule.scale, "needs_mask": rule.masked}
+    if not rule.masked or rule.spaces is None:
+        return data
+    # A model knows the mask of every state, so its file need not be told.
+    states = rule.spaces.states.names
+    choices = [[rule.actions.index(rule.act(state))] for state in states]
+    return _lookup([(plain(state),) for state in states], choices, [()], {}) | {"masked": True}
+
+
+def _table(table: Decisions, policy: Exportable) -> Data:
+    if table.policy is None:
+        raise TdlabError("There are only values here, and no policy to export.")
+    rows, chosen, data = np.arange(len(table.states)), table.policy[:, None], None
+    if isinstance(policy, Learned):
+        rows = rows[table.policy != NONE]
+        if (ranking := policy.tables.ranking) is not None:  # For a mask that is given later.
+            chosen = np.hstack([chosen, np.argsort(-ranking, kind="stable")])
+        data = _reading(policy) if isinstance(policy.encoder, Encoder) else None
+    width = len(data["axes"]) - (table.steps is not None) if data else 1
+    if table.edges and not data:
+        width = len(table.names)
+    keys = [plain(table.states[s]) for s in rows.tolist()]
+    if width == 1 and not (data and table.steps is None and data["parts"][0][0]):
+        keys = [(key,) for key in keys]
+    paths: list[tuple[int, ...]] = [(i,) for i in range(width)] if width > 1 else [()]
+    if table.steps is not None:
+        keys = [(*key, t) for key, t in zip(keys, table.steps[rows].tolist(), strict=True)]
+        paths = [(0,), (1,)]
+    choices: list[list[int]] = [[] if row == [NONE] else row for row in chosen[rows].tolist()]
+    return _lookup(keys, choices, paths, table.edges) | (data or {})
+
+
+def _lookup(keys: list, choices: list, paths: list, edges: dict[int, list[float]]) -> Data:
+    if len(set(map(repr, keys))) < len(keys):
+        raise TdlabError("Several states print alike. To export, give each its own repr.")
+    cuts = [edges.get(place) for place in range(len(paths))]
+    return {
+        "states": keys,
+        "choices": choices,
+        "parts": [[path, True] for path in paths],
+        "axes": [each and {"edges": each[1:-1]} for each in cuts],
+        "limits": [each and (-np.inf, np.inf, False) for each in cuts],
+    }
+
+
+def _reading(run: Learned) -> Data:
+    """Say how an observation becomes numbers, and those become cells."""
+    encoder = run.encoder
+    assert isinstance(encoder, Encoder)
+    encoding, cells = encoder.encoding, encoder.discretiser
+    scales = [(0, 0, 0)] * cells.skipped + cells.scales[:, :3].tolist()
+    axes: list[Data | None] = []
+    for axis, (scale, shift, last) in zip(encoding.axes, scales, strict=True):
+        cut = {"edges": axis.edges} if axis.edges else dict(scale=scale, shift=shift, last=last)  # noqa: C408
+        axes.append(None if axis.exact and run.tabular else cut)
+    is_asked, was_barred = bool(run.env and run.env.allowed_in), run.tables.mask is not None
+    is_exact = all(axis.exact for axis in encoding.axes)
+    kinds = [each.kind for each in dimensions_of(encoding.components)]
+    limits = zip(kinds, encoder.limits.tolist(), strict=True)
+    return {
+        "parts": [[each.path, each.kind == "label"] for each in encoding.components],
+        "limits": [None if kind == "label" else each for kind, each in limits],
+        "axes": axes,
+        "masked": is_asked or was_barred,
+        "needs_mask": is_asked and not is_exact if run.tabular else is_asked or was_barred,
+    }
+
+
+def _features(run: Learned) -> Data:
+    encoder, weights = run.encoder, run.tables.ranking
+    assert isinstance(encoder, Encoder)
+    if weights is None:
+        raise TdlabError("There are only values here, and no policy to export.")
+    if encoder.encoding.after or encoder.encoding.function:
+        own = "after function" if encoder.encoding.after else "feature function"
+        raise TdlabError(
+            f"This policy calls your {own} for every action that it takes, and code cannot be "
+            "exported. Export a rule from simplify(), or ship tdlab with a saved run."
+        )
+    used = np.flatnonzero(weights.any(axis=1))
+    data = _reading(run) | {"weights": dict(zip(used.tolist(), weights[used], strict=True))}
+    basis, skipped = encoder.discretiser, int(encoder.discretiser.skipped)
+    if isinstance(basis, maps.Tiles):
+        data |= {"features": "tiles", "firsts": basis.firsts, "size": MAX_TILES}
+        data["shifts"] = np.pad(basis.shifts, ((skipped, 0), (0, 0)))
+        data["strides"] = np.pad(basis.indexing[:, STRIDE], (skipped, 0))
+        return data | {"labels": list(encoder.names)}
+    if isinstance(basis, maps.Cosines):
+        data["bounds"] = [(axis.low, axis.high) for axis in encoder.encoding.axes]
+        data["waves"] = np.pad(basis.frequencies.T, ((0, 0), (skipped, 0)))
+        return data | {"features": "fourier", "heights": basis.heights}
+    assert isinstance(basis, maps.Bumps)
+    data |= {"centres": basis.centres, "widths": basis.widths}
+    return data | {"features": "radial", "negligible": maps.NEGLIGIBLE}
