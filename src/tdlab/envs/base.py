@@ -126,6 +126,10 @@ class Environment:
         changed.minimise, changed.model = True, self.model and self.model.negated()
         return changed
 
+    def encoded_for(self, adapts: bool) -> "Environment":
+        """Return it with features that suit a method, if its user left them open."""
+        return self
+
     def world(self, rng: Random, random_starts: bool = False, lookback: int = 1) -> World:
         """Return a fresh world. A state's number stays valid for `lookback` steps."""
         raise NotImplementedError

@@ -99,6 +99,11 @@ class Staged(Observed):
         kind = "numbered" if inner.kind == "bins" and pairs > MAX_LISTED_PAIRS else inner.kind
         self.use(replace(inner, components=components, axes=axes, kind=kind))
 
+    def encoded_for(self, adapts: bool) -> Environment:
+        assert self.unstaged is not None
+        plain = self.unstaged.encoded_for(adapts)
+        return self if plain is self.unstaged else with_horizon(plain, self.horizon, self.final)
+
     def world(self, rng: Random, random_starts: bool = False, lookback: int = 1) -> ObservedWorld:
         plain = super().world(rng, random_starts, lookback)
         unstaged = copy.copy(plain.encoder)

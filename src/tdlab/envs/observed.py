@@ -1,5 +1,6 @@
 """Environments that are known only through their observations."""
 
+import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 
@@ -15,7 +16,7 @@ from tdlab.envs.base import MIN_CAP, Environment, GymEnv
 from tdlab.errors import TdlabError
 from tdlab.features.discretisers import Numbering
 from tdlab.features.encoder import Encoder
-from tdlab.features.encoding import Axis, Encoding, plan_encoding
+from tdlab.features.encoding import Axis, Encoding, encoding_for, plan_encoding
 from tdlab.features.functions import NO_FUNCTION, Called, Reader, measured
 from tdlab.features.maps import FeatureMap
 from tdlab.features.spaces import Component
@@ -208,6 +209,8 @@ class Observed(Environment):
     # Set where the dynamics are compiled, so that such a function can be too.
     read_state: Reader | None = None
     read_afterstate: Reader | None = None
+    # Whether the dynamics are tdlab's compiled copy of a Gymnasium environment's.
+    is_twin = False
 
     def __init__(
         self,
@@ -232,7 +235,22 @@ class Observed(Environment):
             raise TdlabError(NO_FUNCTION)
         self.encoding, self.n_states = encoding, encoding.n_states
         self.tabular = encoding.basis is None
+        self._encodings: dict[bool, Encoding] = {}
         check_size(self.n_states or 1, self.n_actions)
+
+    def encoding_for(self, adapts: bool) -> Encoding:
+        if adapts not in self._encodings:  # Finding bounds takes many steps.
+            explore = functools.partial(self._explore, self.encoding.components)
+            chosen = encoding_for(adapts, self.encoding, self.n_actions, self.live, explore)
+            self._encodings[adapts] = chosen
+        return self._encodings[adapts]
+
+    def encoded_for(self, adapts: bool) -> Environment:
+        if not isinstance(self.encoding.basis, Adaptive):
+            return self
+        env = copy.copy(self)
+        env.use(self.encoding_for(adapts))
+        return env
 
     @property
     def cap(self) -> int:

@@ -63,6 +63,7 @@ class Grade(Display):
     gap: Interval | None = None
     hardly_tried: int | None = None
     hidden_state: bool = False
+    from_episodes: bool = False
     # Whether steps have durations, so that gamma and an average are per unit of time.
     timed: bool = False
     minimise: bool = False

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from tdlab.errors import TdlabError
 from tdlab.features.spaces import Axis, per_dimension, sizes_of
 from tdlab.util.checks import number, one_of, whole
+from tdlab.util.layout import counted
 from tdlab.util.types import Array, Observation, Option
 
 MAX_TILES = 2**22
@@ -57,6 +58,29 @@ class Tiling(Basis):
 
     def describe(self, axes: Sequence[Axis]) -> str:
         return f"{self.tilings} tilings of {sizes_of(axes)}"
+
+
+@dataclass(frozen=True)
+class Adaptive(Basis):
+    """The default for continuous observations. It is `sized` once a learner takes it up."""
+
+    tilings: int = 1
+    size: int = 1
+
+    bounded = False
+
+    @classmethod
+    def sized(cls, n_actions: int, live: bool) -> Self:
+        """Costly steps are worth more features. Many actions leave room for fewer."""
+        tilings, size = (128, 2**18) if live else (32, 2**16)
+        return cls(tilings, max(min(size, 2**22 >> (n_actions - 1).bit_length()), tilings))
+
+    def count(self, axes: Sequence[Axis]) -> int:
+        return self.size
+
+    def describe(self, axes: Sequence[Axis]) -> str:
+        observed = counted(len(axes), "observed number")
+        return f"{self.tilings} adaptive tilings of {observed}" if self.size > 1 else observed
 
 
 @dataclass(frozen=True)
@@ -196,7 +220,7 @@ class Lookup(Function):
 
 # By their names in a saved file.
 BASES: dict[str, type[Basis]] = {
-    cls.__name__.lower(): cls for cls in (Tiling, Fourier, Radial, Function, Lookup)
+    cls.__name__.lower(): cls for cls in (Tiling, Adaptive, Fourier, Radial, Function, Lookup)
 }
 
 

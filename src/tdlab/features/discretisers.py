@@ -1,7 +1,8 @@
 """From a vector of observed numbers to a state: by bins, or by numbering what is seen."""
 
+import copy
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -81,6 +82,10 @@ class Discretiser(Stateful):
 
     def is_full(self) -> bool:
         return False
+
+    def frozen(self) -> Self:
+        """Return a copy that reads observations as the learner's answer does."""
+        return copy.deepcopy(self)
 
 
 def _scale(axis: Axis, nearest: bool, resolution: int) -> tuple[float, ...]:

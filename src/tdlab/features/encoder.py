@@ -5,13 +5,15 @@ import itertools
 import math
 import reprlib
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import numpy as np
 
 from tdlab.core.labels import plain
 from tdlab.core.state import State, Stateful
 from tdlab.errors import TdlabError
-from tdlab.features.bases import Basis, Fourier, Function, Lookup, Radial, Tiling
+from tdlab.features.adaptive import AdaptiveTiles
+from tdlab.features.bases import Adaptive, Basis, Fourier, Function, Lookup, Radial, Tiling
 from tdlab.features.discretisers import Bins, Discretiser, Features, Numbering
 from tdlab.features.encoding import Encoding
 from tdlab.features.functions import Given, Reader, checked, computing
@@ -26,6 +28,7 @@ LOW, HIGH, WHOLE = range(3)
 SLACK = 1e-5
 MAPS: dict[type[Basis], Callable[..., FeatureMap]] = {
     Tiling: Tiles,
+    Adaptive: AdaptiveTiles,
     Fourier: Cosines,
     Radial: Bumps,
     Function: Given,
@@ -83,7 +86,7 @@ class Encoder(Stateful):
     def copy(self) -> "Encoder":
         """Return one that stays as it is while this one goes on."""
         frozen = copy.copy(self)
-        frozen.discretiser, frozen.names = copy.deepcopy(self.discretiser), self.names.copy()
+        frozen.discretiser, frozen.names = self.discretiser.frozen(), self.names.copy()
         if self.encoding.after:
             frozen.after = self.after.copy()
         return frozen
@@ -91,6 +94,8 @@ class Encoder(Stateful):
     def number_as(self, other: "Encoder") -> None:
         """Start from the numbers that another gave to what it saw."""
         self.names.update(other.names)
+        if isinstance(self.discretiser, AdaptiveTiles):
+            self.discretiser.layout = cast(AdaptiveTiles, other.discretiser).kept
         if isinstance(theirs := other.discretiser, Numbering):
             assert isinstance(self.discretiser, Numbering)
             self.discretiser.restore(theirs.snapshot())

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from tdlab.errors import TdlabError
-from tdlab.features.bases import Basis, Function, Tiling, as_basis, check_dense
+from tdlab.features.bases import Adaptive, Basis, Function, Tiling, as_basis, check_dense
 from tdlab.features.spaces import Axis as Axis
 from tdlab.features.spaces import Component, Dimension, dimensions_of, per_dimension, sizes_of
 from tdlab.util.checks import number, whole
@@ -101,6 +101,11 @@ def plan_encoding(
         if binned or nearest or tiles is not None or tilings is not None:
             raise TdlabError("Give features, or else bins, edges or tiles, not both.")
         return _of_basis(as_basis(features), components, bounds, explore)
+    is_open = not (binned or nearest) and bounds is tiles is tilings is None
+    if reals and is_open:
+        return Encoding(
+            components, [Axis(0.0, 1.0, 1)] * size, "features", basis=Adaptive(), lenient=True
+        )
     if binned and (tiles is not None or tilings is not None):
         raise TdlabError("Give bins or edges, or else tiles, not both.")
     if nearest and (bins is None or edges is not None):
@@ -129,6 +134,21 @@ def plan_encoding(
     return Encoding(
         components, axes, kind, bool(nearest), lenient=bounds is not None or edges is not None
     )
+
+
+def encoding_for(
+    adapts: bool,
+    encoding: Encoding,
+    n_actions: int,
+    live: bool,
+    explore: Callable[[], tuple[Array, Array]] | None,
+) -> Encoding:
+    """Settle what was left open: adaptive tiles for a method that `adapts` them, or else a grid."""
+    if not isinstance(encoding.basis, Adaptive):
+        return encoding
+    if adapts:
+        return replace(encoding, basis=Adaptive.sized(n_actions, live))
+    return plan_encoding(encoding.components, n_actions, explore, tiles=True)
 
 
 def _of_basis(

@@ -39,6 +39,8 @@ class Outlook:
     hardly_tried: int | None = None
     # Whether the steps showed that observations hide part of the state.
     hidden_state: bool = False
+    # Whether `settled` rests on the returns of episodes, and not on counts.
+    from_episodes: bool = False
 
 
 @dataclass(frozen=True)

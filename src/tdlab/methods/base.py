@@ -13,6 +13,7 @@ from tdlab.core.random import Random
 from tdlab.errors import TdlabError
 from tdlab.jit import fingerprint
 from tdlab.jit.parts import Fixed, Part
+from tdlab.mdp.estimated import Outlook
 from tdlab.methods.support.centring import CENTRING
 from tdlab.methods.support.settings import KINDS, REQUIRED, Setting, plain_setting
 from tdlab.methods.support.timetable import ByVisits, VisitCounts
@@ -40,6 +41,10 @@ class Method(Part):
     _average: ClassVar[bool] = False
     # Whether it can learn a game, where a step's discount is negative if the turn passes.
     _plays: ClassVar[bool] = False
+    # Whether it plans between steps, and can tell when more of them would gain little.
+    _settles: ClassVar[bool] = False
+    # Whether it lays out adaptive tiles. Other methods get a grid of tiles by default.
+    _adapts: ClassVar[bool] = False
     # Whether settings by visit count follow visits to the state, not the state and action.
     _counts_states: ClassVar[bool] = False
     # False where a class's own rule never calls `commit`. It saves a test in every step.
@@ -215,6 +220,14 @@ class Method(Part):
     def _plan(self, may_stop: bool) -> bool:
         """If it `may_stop`, return whether more steps are unlikely to gain 1%."""
         return False
+
+    def _outlook(self) -> Outlook:
+        """Say what more steps may gain."""
+        return Outlook()
+
+    def _progress(self) -> list[tuple[int, float]]:
+        """Return some numbers of steps, and what the greedy policy then earned in real episodes."""
+        return []
 
 
 SomeMethod = TypeVar("SomeMethod", bound=Method)

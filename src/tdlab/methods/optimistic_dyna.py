@@ -7,6 +7,7 @@ import numpy as np
 from tdlab.errors import TdlabError
 from tdlab.jit.parts import Fixed
 from tdlab.jit.primitives import rarely
+from tdlab.mdp.estimated import Outlook
 from tdlab.methods.base import Method
 from tdlab.methods.support.explorer import Explorer
 from tdlab.methods.support.hidden_state import Fallback, NoFallback
@@ -32,6 +33,8 @@ class OptimisticDyna(Method):
     If observations prove to hide state, it learns by traces too, and answers with the policy that
     did best in real episodes. With `average`, it maximises the reward per step.
     """
+
+    _settles = True
 
     curiosity: Setting[float] = Setting(0.15, low=0, high=1, search=(0.01, 0.5))
     average: Setting[bool] = Setting(False)
@@ -129,3 +132,12 @@ class OptimisticDyna(Method):
     def _estimates(self) -> Estimates:
         measured_best = self.fallback.answer()
         return Estimates(self.explorer.q() if measured_best is None else measured_best)
+
+    def _outlook(self) -> Outlook:
+        if self.fallback.is_needed():
+            return Outlook(hidden_state=True)
+        return self.explorer.estimated().outlook()
+
+    def _progress(self) -> list[tuple[int, float]]:
+        length = LONGEST_STRETCH if self.average else 1
+        return [(steps, total / length) for steps, total in self.fallback.measured()]

@@ -22,7 +22,6 @@ from tdlab.features.functions import Called
 from tdlab.jit.frames import can_compile
 from tdlab.jit.parts import Fixed, parts_within, survey
 from tdlab.methods.learner import Learner
-from tdlab.methods.optimistic_dyna import OptimisticDyna
 from tdlab.methods.support.behaviours import Greedy
 from tdlab.training.plan import Plan
 from tdlab.util.types import Array
@@ -97,7 +96,7 @@ class Trial:
         messages: dict[int, str] = {}
         arrays = (leaf.value for leaf in survey(prototype)[1] if leaf.field.kind == "array")
         size = 500 + sum(array.nbytes for array in arrays if array.flags.writeable)
-        plans = isinstance(self.plan.method, OptimisticDyna)  # Each run pauses for that.
+        plans = self.plan.method._settles  # Each run pauses for that.
         is_called = any(isinstance(part, Called) for part in parts_within(prototype))
         together = self.can_batch and size < 32 * BATCH_BYTES and not (plans or is_called)
         count = max(1, BATCH_BYTES // size // LANES) * LANES

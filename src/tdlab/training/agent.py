@@ -21,7 +21,7 @@ from tdlab.envs.observed import Dynamics, ObservedWorld
 from tdlab.errors import TdlabError
 from tdlab.evaluation.learned import Learned, Tables
 from tdlab.features.encoder import Encoder
-from tdlab.features.encoding import plan_encoding
+from tdlab.features.encoding import encoding_for, plan_encoding
 from tdlab.features.functions import measured
 from tdlab.features.spaces import (
     MASK_KEY,
@@ -94,18 +94,27 @@ class Agent:
     ) -> None:
         self.seed, self.actions = checked_seed(seed), _actions(actions, levels)
         n_actions, method = len(self.actions), as_method(method)
-        lookback = method.lookback(LONGEST_EPISODE)
         encoding = plan_encoding(_components(observations), n_actions, None, **options)
-        encoding = measured(encoding, _example(observations))
-        self._encoder, self._handed = Encoder(encoding, lookback + 2), Handed()
-        rng, self.minimise = Random(self.seed, WORLD), bool(minimise)
-        world = ObservedWorld(self._handed, self._encoder, n_actions, rng, self.minimise)
-        task = world.task(number("gamma", gamma, 0, 1), NEVER)
-        task = dataclasses.replace(task, lookback=lookback + 1, guarded=True, live=True)
-        task = dataclasses.replace(task, minimise=self.minimise)
-        self._world, self._given, self._task = world, method, task
+        encoding = encoding_for(method._adapts, encoding, n_actions, True, None)
+        self._encoding = measured(encoding, _example(observations))
+        self._given, self._gamma, self.minimise = (
+            method,
+            number("gamma", gamma, 0, 1),
+            bool(minimise),
+        )
+        self._make_world(1)  # How far a method looks back may depend on its defaults.
+        self._make_world(with_defaults(method, self._task).lookback(LONGEST_EPISODE))
         self._budget = Budget(episodes, steps) or Budget(steps=ASSUMED_STEPS)
         self._begin(timed=False)
+
+    def _make_world(self, lookback: int) -> None:
+        self._encoder, self._handed = Encoder(self._encoding, lookback + 2), Handed()
+        rng, n_actions = Random(self.seed, WORLD), len(self.actions)
+        self._world = ObservedWorld(self._handed, self._encoder, n_actions, rng, self.minimise)
+        task = self._world.task(self._gamma, NEVER)
+        self._task = dataclasses.replace(
+            task, lookback=lookback + 1, guarded=True, live=True, minimise=self.minimise
+        )
 
     def _begin(self, timed: bool) -> None:
         clock = Clock(timed)

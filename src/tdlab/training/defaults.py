@@ -3,15 +3,19 @@
 from tdlab.envs.base import Environment
 from tdlab.envs.observed import Observed
 from tdlab.errors import TdlabError
+from tdlab.features.bases import Adaptive
 from tdlab.methods.base import Method
 from tdlab.methods.differential import DifferentialQLearning, DifferentialSarsa
 from tdlab.methods.one_step import QLearning
 from tdlab.methods.optimistic_dyna import OptimisticDyna
+from tdlab.methods.replay import ReplayQLearning
 from tdlab.methods.support.schedules import Budget
 from tdlab.methods.traces import SarsaLambda
 from tdlab.values.task import Task
 
 MOST_LIVE_STEPS = 1_000_000
+# Replay keeps four copies of its weights.
+MOST_REPLAYED_WEIGHTS = 2**22
 
 
 def default_method(env: Environment, average: bool = False) -> Method:
@@ -20,7 +24,17 @@ def default_method(env: Environment, average: bool = False) -> Method:
         return classic_method(env, average)
     if not (isinstance(env, Observed) and not all(axis.exact for axis in env.encoding.axes)):
         return OptimisticDyna(average=average)
-    return classic_method(env, average)
+    return (
+        ReplayQLearning() if _should_replay(env) and not average else classic_method(env, average)
+    )
+
+
+def _should_replay(env: Observed) -> bool:
+    """A twin has few dimensions, which all matter, and new steps cost it less than old ones."""
+    if env.tabular or env.is_twin or env.encoding.after:
+        return False
+    is_small = (env.n_states or 0) * env.n_actions <= MOST_REPLAYED_WEIGHTS
+    return isinstance(env.encoding.basis, Adaptive) or (env.live and is_small)
 
 
 def classic_method(env: Environment, average: bool = False) -> Method:

@@ -19,7 +19,6 @@ from tdlab.mdp.average import require_endless
 from tdlab.methods.base import Method, name_of, with_defaults
 from tdlab.methods.catalogue import MethodLike, as_method
 from tdlab.methods.learner import Learner
-from tdlab.methods.optimistic_dyna import OptimisticDyna
 from tdlab.methods.support.schedules import Budget
 from tdlab.saving.schema import Settings, saved_setting
 from tdlab.training.defaults import MOST_LIVE_STEPS, default_budget, default_method, for_average
@@ -136,12 +135,14 @@ def plan_run(
             f"{env.name} cuts its own episodes off at {env.time_limit} steps. "
             f"Make it with td.make(..., time_limit={cap})."
         )
-    task = env.task(env.world(Random(0, WORLD), random_starts), cap).on(env.features)
     chosen = default_method(env, average) if method is None else as_method(method)
     if average and not chosen._average:
         chosen = for_average(chosen)
     if env.horizon and (chosen._average or chosen._predicts):
         raise TdlabError("A horizon needs a method that controls a return. Or see td.evaluate.")
+    env = env.encoded_for(chosen._adapts)
+    task = env.task(env.world(Random(0, WORLD), random_starts), cap).on(env.features)
+    task = dataclasses.replace(task, live=env.live)
     if isinstance(env, MDP) and chosen._average:
         require_endless(env.model)
     for name, policy in chosen._policies().items():
@@ -160,7 +161,7 @@ def plan_run(
         budget = Budget(steps=int(float(f"{chosen._affordable(task):.2g}")))
     EarlyStopping(stop)
     stop = stop and stop.for_rewards(env.minimise)
-    settles = isinstance(chosen, OptimisticDyna) and not (given or stop) and share == 1
-    if settles and env.live and compiled:  # It seldom needs all of a cap, so that can be higher.
+    settles = chosen._settles and not (given or stop) and share == 1
+    if settles and env.tabular and env.live and compiled:  # It seldom needs all of its cap.
         budget = Budget(steps=min(3 * (budget.steps or 0), MOST_LIVE_STEPS))
     return Plan(env, chosen, budget, random_starts, cap, stop, compiled, until_settled=settles)

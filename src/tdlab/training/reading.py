@@ -39,6 +39,7 @@ def read_run(
     if "encoding" in saved["states"]:
         encoder = Encoder(Encoding.from_json(saved["states"]["encoding"]))
         encoder.restore(snapshot.environment["encoder"])
+        encoder = encoder.copy()
     else:
         encoder = Labels.from_json(saved["states"], "state")
     actions = Labels.from_json(saved["actions"], "action")

@@ -1,4 +1,4 @@
-"""What a run of the default learner can say of itself, from its counts."""
+"""What a run of a default learner can say of itself, from its counts or its episodes."""
 
 import numpy as np
 
@@ -6,18 +6,15 @@ from tdlab.core.loop import Snapshot
 from tdlab.envs.models.mdp import MDP
 from tdlab.evaluation.exact import ExactEvaluator
 from tdlab.mdp.estimated import Outlook
-from tdlab.methods.optimistic_dyna import LONGEST_STRETCH, OptimisticDyna
+from tdlab.methods.base import Method
+from tdlab.methods.optimistic_dyna import OptimisticDyna
 from tdlab.training.plan import Plan
 from tdlab.util.types import Array
 
 
 def outlook(plan: Plan | None, snapshot: Snapshot) -> Outlook:
     rule = _rule(plan, snapshot)
-    if rule is None:
-        return Outlook()
-    if rule.fallback.is_needed():
-        return Outlook(hidden_state=True)
-    return rule.explorer.estimated().outlook()
+    return Outlook() if rule is None else rule._outlook()
 
 
 def greedy_curve(plan: Plan | None, snapshot: Snapshot) -> tuple[Array, Array] | None:
@@ -27,9 +24,9 @@ def greedy_curve(plan: Plan | None, snapshot: Snapshot) -> tuple[Array, Array] |
     """
     if plan is None or (rule := _rule(plan, snapshot)) is None:
         return None
-    if rule.fallback.is_needed():
-        steps, returns = np.reshape(rule.fallback.measured, (-1, 2)).T
-        return steps, returns / (LONGEST_STRETCH if rule.average else 1)
+    if not isinstance(rule, OptimisticDyna) or rule.fallback.is_needed():
+        steps, returns = np.reshape(rule._progress(), (-1, 2)).T
+        return steps, returns
     estimated = rule.explorer.estimated()
     policies = dict(rule.policies) | {snapshot.steps: estimated.policy}
     if isinstance(plan.env, MDP):
@@ -42,12 +39,10 @@ def greedy_curve(plan: Plan | None, snapshot: Snapshot) -> tuple[Array, Array] |
     return np.array(list(policies)), np.array(guesses)
 
 
-def _rule(plan: Plan | None, snapshot: Snapshot) -> OptimisticDyna | None:
-    if plan is None or not isinstance(plan.method, OptimisticDyna) or not snapshot.steps:
+def _rule(plan: Plan | None, snapshot: Snapshot) -> Method | None:
+    if plan is None or not plan.method._settles or not snapshot.steps:
         return None
-    rule = plan.loop(0, snapshot).actor.rule
-    assert isinstance(rule, OptimisticDyna)
-    return rule
+    return plan.loop(0, snapshot).actor.rule
 
 
 def _completed(actions: Array, states: Array, mask: Array) -> Array:

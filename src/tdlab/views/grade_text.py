@@ -12,6 +12,11 @@ from tdlab.util.statistics import ROUNDING
 FAINT = 1e-3
 # Scores are sums over many steps, each with its rounding.
 SCORE_ROUNDING = 100 * ROUNDING
+TRENDS = {
+    True: "settled: the later half of its steps gained under 1%",
+    False: "still improving: the later half of its steps gained over 1%",
+    None: "cannot tell whether it has settled, as its test episodes are too few, varied or flat",
+}
 
 
 def grade_text(grade: Grade) -> str:
@@ -107,12 +112,14 @@ def _played(grade: Grade) -> str:
         notes.append("at gamma 1 an unfinished episode's value is unknown, so use gamma < 1")
     elif grade.interval and math.isinf(grade.interval[0]):
         notes.append("their returns are too few or too alike to give an interval")
-    if grade.hardly_tried is None and not grade.hidden_state:
+    if grade.hardly_tried is None and not (grade.hidden_state or grade.from_episodes):
         return "; ".join([*notes, "with no model, cannot tell how far off the optimum is"])
     return "; ".join([_outlook(grade), *notes])
 
 
 def _outlook(grade: Grade) -> str:
+    if grade.from_episodes:
+        return TRENDS[grade.settled] + "; with no model, cannot tell how far off the optimum is"
     if grade.hidden_state:
         return "cannot tell how far off the optimum is, as observations hide part of the state"
     if grade.gap is None:

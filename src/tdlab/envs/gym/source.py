@@ -81,7 +81,7 @@ def from_gymnasium(
         made = Observed(
             "", dynamics, components, actions, DEFAULT_GAMMA, own_limit, encoding_options, example
         )
-        made.live = not has_twin
+        made.live, made.is_twin = not has_twin, has_twin
         made.read_state = state_reader(np.zeros(components[0].shape)) if has_twin else None
     made.name = tables.name_of(env)
     if isinstance(env, zoo.Turns):

@@ -101,4 +101,4 @@ class Planned(Observed):
     """Serves only to plan that encoding. An afterstate has one value, not one for each action."""
 
     def use(self, encoding: Encoding) -> None:
-        self.encoding = encoding
+        self.encoding, self._encodings = encoding, {}

@@ -111,7 +111,7 @@ def simulator(
         planned = Planned(name, showing, parts, *rules, options, lambda: copy.deepcopy(afterstate))
         is_table = not options and all(each.kind != "real" for each in (*components, *parts))
         env = WithAfterstates(name, dynamics, components, *rules, {} if is_table else UNLISTED)
-        env.encoding = dataclasses.replace(env.encoding, after=planned.encoding)
+        env.encoding = dataclasses.replace(env.encoding, after=planned.encoding_for(False))
         env.read_afterstate = state_reader(afterstate) if compiled else None
         env.after_in = _AfterOf(after, example)
     env.timed = timed

@@ -8,6 +8,7 @@ from tdlab.core.random import Random
 from tdlab.core.state import Stateful
 from tdlab.jit.parts import lengthened
 from tdlab.mdp.counting import CountedModel
+from tdlab.methods.support.contest import Contest
 from tdlab.methods.support.exploration import EpsilonGreedy
 from tdlab.methods.support.explorer import Explorer
 from tdlab.util.types import Array
@@ -115,67 +116,11 @@ class TraceLearner(Stateful):
         self.traces.apply(self.q, error, discount * LAMBDA)
 
 
-class Contest(Stateful):
-    """Plays one greedy policy at a time in real episodes, and keeps the best so far."""
-
-    saved = {
-        "challenger": "challenger",
-        "champion": "champion",
-        "champion_score": "champion_score",
-        "episodes": "episodes",
-        "mean": "mean",
-        "spread": "spread",
-        "episode_return": "episode_return",
-        "weight": "weight",
-        "is_own": "is_own",
-    }
-
-    def __init__(self, task: Task) -> None:
-        self.challenger = task.action_values(remembering=False)
-        self.champion = task.action_values(remembering=False)
-        self.champion_score = -math.inf
-        self.episodes, self.mean, self.spread = 0, 0.0, 0.0
-        # An episode is not the challenger's own if an earlier one took some of its steps.
-        self.episode_return, self.weight, self.is_own = 0.0, 1.0, True
-
-    def choose(self, s: int) -> int:
-        return self.challenger.ranking(s)[2]
-
-    def observe(self, s: int, a: int, r: float, discount: float) -> None:
-        self.is_own &= a == self.choose(s)
-        self.episode_return += self.weight * r
-        self.weight *= discount
-
-    def end_episode(self) -> None:
-        if self.is_own:
-            surprise = self.episode_return - self.mean
-            self.episodes += 1
-            self.mean += surprise / self.episodes
-            self.spread += surprise * (self.episode_return - self.mean)
-        self.episode_return, self.weight, self.is_own = 0.0, 1.0, True
-
-    def conclude(self) -> float | None:
-        """Return the challenger's mean return, or None if it has played too little."""
-        if self.episodes < FEWEST_EPISODES:
-            return None
-        score = self.mean - math.sqrt(self.spread) / self.episodes  # Less one standard error.
-        if score >= self.champion_score:
-            self.champion.table()[...], self.champion_score = self.challenger.table(), score
-        return self.mean
-
-    def enter(self, q: Array, in_mid_episode: bool) -> None:
-        self.challenger.table()[...] = q
-        self.episodes, self.mean, self.spread = 0, 0.0, 0.0
-        self.is_own = not in_mid_episode
-
-
 class NoFallback(Stateful):
     """For compiled environments, whose steps depend on the state alone."""
 
     def __init__(self) -> None:
         self.active = False
-        # The steps at the end of each contest, and the challenger's mean return.
-        self.measured: list[tuple[int, float]] = []
 
     def test(self, model: CountedModel, s: int, a: int, r: float, i: int, first: bool) -> None:
         pass
@@ -198,15 +143,18 @@ class NoFallback(Stateful):
     def answer(self) -> Array | None:
         return None
 
+    def measured(self) -> list[tuple[int, float]]:
+        return []
+
 
 class Fallback(NoFallback):
     """Once the Markov test fails, traces learn beside the model, and the two compete."""
 
-    saved = {name: name for name in ("active", "measured", "markov_test", "tracer", "contest")}
+    saved = {name: name for name in ("active", "markov_test", "tracer", "contest")}
 
     def __init__(self, task: Task) -> None:
         super().__init__()
-        self.markov_test, self.contest = MarkovTest(task), Contest(task)
+        self.markov_test, self.contest = MarkovTest(task), Contest(task, FEWEST_EPISODES)
         self.tracer = TraceLearner(task)
 
     def test(self, model: CountedModel, s: int, a: int, r: float, i: int, first: bool) -> None:
@@ -235,14 +183,17 @@ class Fallback(NoFallback):
             self.active, estimated = True, explorer.estimated()
             per_step = estimated.value / (1 - LONGEST_DISCOUNT)
             self.tracer.baseline = per_step if estimated.average else float(estimated.v.max())
-        elif (mean := self.contest.conclude()) is not None:
-            self.measured.append((steps, mean))
+        elif self.contest.is_decided:
+            self.contest.conclude(steps)
         else:
             return
-        if len(self.measured) % 3 == 0:
+        if len(self.contest.measured) % 3 == 0:
             self.contest.enter(explorer.q(), competing)
         else:
             self.contest.enter(self.tracer.q.table() + self.tracer.baseline, competing)
 
     def answer(self) -> Array | None:
-        return self.contest.champion.table() if self.measured else None
+        return self.contest.champion.table() if self.contest.measured else None
+
+    def measured(self) -> list[tuple[int, float]]:
+        return self.contest.measured

@@ -1,0 +1,91 @@
+"""The default learner on continuous observations, with no settings.
+
+Every score is the mean of 100 episodes that a plain Gymnasium loop plays with `run.act`.
+"""
+
+import sys
+import time
+
+from common import header, row, use_one_core
+
+use_one_core()
+
+import gymnasium as gym
+import numpy as np
+
+import tdlab as td
+
+# The defaults were chosen with seeds below these.
+SEEDS = range(100, 105)
+GOALS = [
+    ("CartPole-v1", 25_000, 490),
+    ("MountainCar-v0", 50_000, -106),
+    ("MountainCarContinuous-v0", 25_000, 90),
+    ("Pendulum-v1", 20_000, -175),
+    ("Acrobot-v1", 100_000, -85),
+    ("LunarLander-v3", 100_000, 150),
+    ("LunarLander-v3", 500_000, 200),
+]
+
+
+class Disguised(gym.ObservationWrapper):
+    """Odd units and no bounds, shuffled among as many useless dimensions, and at least four."""
+
+    def __init__(self, env, persistence=0.0):
+        super().__init__(env)
+        size, rng = env.observation_space.shape[0], np.random.default_rng(0)
+        self.persistence, self.noise = persistence, np.zeros(max(size, 4))
+        self.order = rng.permutation(size + len(self.noise))
+        self.scale = 10 ** rng.uniform(-3, 3, len(self.order))
+        self.shift = self.scale * rng.uniform(-10, 10, len(self.order))
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, self.order.shape, np.float64)
+
+    def observation(self, observation):
+        fresh = self.np_random.normal(size=len(self.noise)) * (1 - self.persistence**2) ** 0.5
+        self.noise = self.persistence * self.noise + fresh
+        return np.concatenate([observation, self.noise])[self.order] * self.scale + self.shift
+
+
+def score(env, run, episodes=100):
+    total = 0.0
+    for episode in range(episodes):
+        (observation, _), is_over = env.reset(seed=10_000 + episode), False
+        while not is_over:
+            observation, reward, terminated, truncated, _ = env.step(run.act(observation))
+            total, is_over = total + reward, terminated or truncated
+    return total / episodes
+
+
+def measure(name, make, steps, goal=""):
+    env, scores, seconds = td.make(make, live=True), [], []
+    td.train(env, steps=2000, seed=0)  # Compiles.
+    for seed in SEEDS:
+        started = time.process_time()
+        run = td.train(env, steps=steps, seed=seed)
+        seconds.append(time.process_time() - started)
+        scores.append(score(make(), run))
+    spread = f"{min(scores):.1f} to {max(scores):.1f}"
+    row(name, f"{steps:,}", goal, f"{np.median(scores):.1f}", spread, f"{np.median(seconds):.1f} s")
+
+
+def table(goals, wrap=lambda env: env, factor=1):
+    header("Task", "Steps", "Goal", "Median score", "All seeds", "CPU")
+    for name, steps, goal in goals:
+        measure(name, lambda: wrap(gym.make(name)), factor * steps, goal)
+
+
+def live():
+    table(GOALS)
+
+
+def disguised():
+    table(GOALS[:-1], Disguised, 2)
+
+
+def drifting():
+    table(GOALS[:-1], lambda env: Disguised(env, 0.99), 2)
+
+
+if __name__ == "__main__":
+    for section in sys.argv[1:] or ["live", "disguised", "drifting"]:
+        globals()[section]()

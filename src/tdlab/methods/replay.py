@@ -1,0 +1,182 @@
+"""The default learner for continuous observations."""
+
+import numpy as np
+
+from tdlab.core.repeating import Repeater
+from tdlab.errors import TdlabError
+from tdlab.features.adaptive import AdaptiveTiles
+from tdlab.jit.primitives import rarely
+from tdlab.mdp.estimated import Outlook
+from tdlab.methods.base import Method
+from tdlab.methods.support.contest import Contest
+from tdlab.methods.support.memory import RUN, Replay
+from tdlab.methods.support.refitting import refitted
+from tdlab.methods.support.schedules import Exponential
+from tdlab.methods.support.settings import STEP_SIZE, Setting
+from tdlab.util.types import Array, Option
+from tdlab.values.base import Estimates
+from tdlab.values.task import Task
+
+# Why it acts as it does in an episode.
+UNCHOSEN, LEARNING, COMPETING = range(3)
+COMPETING_SHARE, FEWEST_EPISODES = 0.35, 4
+# It only explores for so many steps, and for as long as every reward has been the same.
+FIRST_STEPS = 500
+LONGEST_HOLD = 100
+# By default, the memory holds at most so many steps, and so many active features in all.
+MOST_STEPS, MOST_FEATURES = 2**17, 2**24
+# The steps grow by these factors between one averaging, contest or layout and the next.
+AVERAGING, CONTESTS, LAYOUTS = 1.02, 1.12, 2
+# It takes at least so many live or compiled steps before it stops.
+FEWEST_LIVE_STEPS, FEWEST_COMPILED_STEPS = 20_000, 250_000
+
+
+class ReplayQLearning(Method):
+    """Q(lambda) on the last `memory` steps, of which it `replays` so many for each real one.
+
+    With probability `epsilon` it starts to hold a random action, now and then for long. In a
+    third of its steps it tests the greedy policy of its recent average weights, and its answer
+    is the best of those. It lays the default tiles out afresh whenever its steps have doubled.
+    """
+
+    _commits = False
+    _settles = _adapts = True
+
+    alpha: Setting[float] = STEP_SIZE
+    lam: Setting[float] = Setting(0.8, low=0, high=1, search=(0.3, 0.95))
+    epsilon: Setting[float] = Setting(0.05, low=0, high=1, search=(0.003, 0.3))
+    replays: Setting[float] = Setting(low=0, high=1000)
+    memory: Setting[int] = Setting(kind=int, low=100)
+
+    def defaults(self, task: Task) -> dict[str, Option]:
+        width = task.features.width if task.features else 1
+        memory = max(min(MOST_STEPS, MOST_FEATURES // width), 100)
+        replays = 32 if task.live else Exponential(32, 2, steps=200_000)
+        alpha = Exponential(0.25, 0.02, steps=1_000_000)
+        return {"alpha": alpha, "replays": replays, "memory": memory}
+
+    def lookback(self, time_limit: int) -> int:
+        return self.memory or 1
+
+    def setup(self, task: Task) -> None:
+        if task.by_state.tabular:
+            raise TdlabError(
+                "ReplayQLearning is for observations described by features. Where states are "
+                "listed or binned, leave the method out, or use DynaQ."
+            )
+        if isinstance(task.features, AdaptiveTiles):
+            task.features.encode_again()  # A saved run holds only the observations.
+        self.replay = Replay(task, self.rng.halves()[0])
+        self.replayer = Repeater(self.replay)
+        self.recent = task.action_values(remembering=False)
+        self.contest, self.task = Contest(task, FEWEST_EPISODES), task
+        self.steps = self.episode_steps = self.competing_steps = self.replayed_at = 0
+        self.held_action = self.held_for = 0
+        self.first_reward, self.has_signal, self.has_ended = 0.0, False, False
+        self.next_plan = self.next_average = self.next_contest = self.next_layout = FIRST_STEPS
+
+    def act(self, s: int) -> int:
+        has_begun = self.replayed_at > 0
+        if rarely(self._intent == UNCHOSEN):
+            is_due = has_begun and self.competing_steps < COMPETING_SHARE * self.steps
+            self._intent = COMPETING if is_due else LEARNING
+        if self._intent == COMPETING:
+            return self.contest.choose(s)
+        advantage = self.replay.advantage
+        if self.held_for and advantage.allows(s, self.held_action):
+            self.held_for -= 1
+        elif not has_begun or self.rng.random() < self.epsilon:
+            self.held_action = advantage.any_allowed(s, self.rng.halves()[1])
+            self.held_for = min(int(1 / (1 - self.rng.random())), LONGEST_HOLD) - 1
+        else:
+            return advantage.best(s, self.rng)
+        return self.held_action
+
+    def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
+        self.replay.record(s, a, r, s2, discount)
+        if rarely(self.steps == 0):
+            self.first_reward = r
+        self.has_ended |= discount == 0
+        self.has_signal |= self.has_ended or r != self.first_reward
+        self.steps += 1
+        if self._intent == COMPETING:
+            # Less the value of its start, a return shows the policy and not the luck of the start.
+            expected = 0.0 if self.episode_steps else self.contest.challenger.max(s)
+            self.contest.observe(s, a, r - expected, discount)
+            self.competing_steps += 1
+        self.episode_steps += 1
+
+    def end_episode(self, s: int, terminated: bool) -> None:
+        if self._intent == COMPETING:
+            self.contest.end_episode()
+        self._intent, self.held_for, self.episode_steps = UNCHOSEN, 0, 0
+
+    def _must_plan(self) -> bool:
+        return self.has_signal and self.steps >= self.next_plan
+
+    # The rest runs in Python, between steps.
+
+    def _plan(self, may_stop: bool) -> bool:
+        steps, replay = self.steps, self.replay
+        if not self.replayed_at:
+            self._begin()
+        replay.alpha, replay.lam = self.alpha, self.lam
+        self.replayer(round(self.replays * min(steps - self.replayed_at, replay.filled) / RUN))
+        most = 32 if self.task.live else 4096
+        self.replayed_at, self.next_plan = steps, steps + min(max(steps // 200, 16), most)
+        if steps >= self.next_average:
+            self.next_average = int(AVERAGING * steps)
+            self.recent.table()[...] += (replay.q() - self.recent.table()) / 3
+            if not self.contest.measured:
+                self.contest.champion.table()[...] = self.recent.table()
+                self._keep_layout()
+        if steps < self.next_contest or not self.contest.is_decided:
+            return False
+        expected = self._challenger_values(replay.starts())
+        if self.contest.conclude(steps, expected.mean(), expected.std() / len(expected) ** 0.5):
+            self._keep_layout()
+        self._next_contest()
+        fewest = FEWEST_LIVE_STEPS if self.task.live else FEWEST_COMPILED_STEPS
+        return may_stop and steps >= fewest and bool(self.contest.is_settled())
+
+    def _begin(self) -> None:
+        """Where nothing has ended, values start at the level that the rewards imply."""
+        features, replay, rows = self.task.features, self.replay, self.replay.rows()
+        assert features is not None
+        discount = replay.discounts[rows].mean()
+        if features.binary and not self.has_ended and discount < 1:
+            replay.start_from(replay.rewards[rows].mean() / (1 - discount) / features.width)
+        self.recent.table()[...] = self.replay.q()
+        self._next_contest()
+
+    def _next_contest(self) -> None:
+        tiles = self.task.features
+        if isinstance(tiles, AdaptiveTiles) and self.steps >= self.next_layout:
+            self.next_layout = LAYOUTS * self.steps
+            rng = np.random.default_rng(self.rng.halves())
+            self.recent.table()[...] = refitted(
+                tiles, self.replay.rows(), self.recent.table(), self.has_ended, rng
+            )
+            self.replay.start_from(self.recent.table())
+        self.next_contest = int(CONTESTS * self.steps)
+        self.contest.enter(self.recent.table(), self._intent == COMPETING)
+
+    def _challenger_values(self, rows: Array) -> Array:
+        features, mask = self.task.features, self.task.mask
+        assert features is not None
+        weights = self.contest.challenger.table()[features.indices[rows]]
+        q = np.einsum("sia,si->sa", weights, features.values[0 * rows if features.binary else rows])
+        return q.max(axis=1, where=True if mask is None else mask[rows], initial=-np.inf)
+
+    def _keep_layout(self) -> None:
+        if isinstance(self.task.features, AdaptiveTiles):
+            self.task.features.keep()
+
+    def _estimates(self) -> Estimates:
+        return Estimates(self.contest.champion.table())
+
+    def _outlook(self) -> Outlook:
+        return Outlook(self.contest.is_settled(), from_episodes=True)
+
+    def _progress(self) -> list[tuple[int, float]]:
+        return self.contest.measured

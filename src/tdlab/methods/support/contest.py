@@ -1,0 +1,98 @@
+"""Choosing among greedy policies by their returns in real episodes."""
+
+import math
+
+import numpy as np
+
+from tdlab.core.state import Stateful
+from tdlab.mdp.estimated import SETTLED_WITHIN
+from tdlab.util.statistics import TAIL
+from tdlab.util.types import Array
+from tdlab.values.task import Task
+
+
+class Contest(Stateful):
+    """Plays one challenger at a time, for at least `fewest` episodes, and keeps the best so far.
+
+    Later policies have learned more, so a challenger wins unless its mean is below the 95%
+    interval of an earlier one. `measured` has the steps and the mean at each contest's end.
+    """
+
+    saved = {
+        name: name
+        for name in (
+            *("challenger", "champion", "bar", "measured"),
+            *("episodes", "mean", "spread", "episode_return", "weight", "is_own"),
+        )
+    }
+
+    def __init__(self, task: Task, fewest: int) -> None:
+        self.challenger = task.action_values(remembering=False)
+        self.champion = task.action_values(remembering=False)
+        self.fewest, self.bar = fewest, -math.inf
+        self.measured: list[tuple[int, float]] = []
+        self.episodes, self.mean, self.spread = 0, 0.0, 0.0
+        # An episode is not the challenger's own if an earlier one took some of its steps.
+        self.episode_return, self.weight, self.is_own = 0.0, 1.0, True
+
+    def choose(self, s: int) -> int:
+        return self.challenger.ranking(s)[2]
+
+    def observe(self, s: int, a: int, r: float, discount: float) -> None:
+        self.is_own &= a == self.choose(s)
+        self.episode_return += self.weight * r
+        self.weight *= discount
+
+    def end_episode(self) -> None:
+        if self.is_own:
+            surprise = self.episode_return - self.mean
+            self.episodes += 1
+            self.mean += surprise / self.episodes
+            self.spread += surprise * (self.episode_return - self.mean)
+        self.episode_return, self.weight, self.is_own = 0.0, 1.0, True
+
+    # The rest runs in Python, between steps.
+
+    @property
+    def is_decided(self) -> bool:
+        return self.episodes >= self.fewest
+
+    def conclude(self, steps: int, baseline: float = 0.0, doubt: float = 0.0) -> bool:
+        """Return whether the challenger has become the champion.
+
+        `baseline` is the mean of what was taken off its returns, with standard error `doubt`.
+        """
+        from scipy.special import stdtrit
+
+        value = self.mean + baseline
+        self.measured.append((steps, value))
+        if wins := value >= self.bar:
+            self.champion.table()[...] = self.challenger.table()
+        standard_error = math.sqrt(self.spread / (self.episodes - 1) / self.episodes + doubt**2)
+        self.bar = max(self.bar, value - stdtrit(self.episodes - 1, 1 - TAIL) * standard_error)
+        return wins
+
+    def enter(self, q: Array, in_mid_episode: bool) -> None:
+        self.challenger.table()[...] = q
+        self.episodes, self.mean, self.spread = 0, 0.0, 0.0
+        self.is_own = not in_mid_episode
+
+    def is_settled(self) -> bool | None:
+        """Say whether the later half of the steps gained under 1% on the quarter before it.
+
+        That is 1% of the value or, if it is less, of its lead over the worst challenger. None
+        says that the returns are too few or too noisy to tell, or that nothing has yet mattered.
+        """
+        from scipy.special import stdtrit
+
+        steps, means = np.reshape(self.measured, (-1, 2)).T
+        quarters = 4 * steps / steps.max(initial=1)
+        earlier, later = means[(quarters > 1) & (quarters <= 2)], means[quarters > 2]
+        if (fewest := min(len(earlier), len(later))) < 3:
+            return None
+        allowance = SETTLED_WITHIN * min(abs(later.mean()), later.mean() - means.min())
+        variance = sum(each.var(ddof=1) / len(each) for each in (earlier, later))
+        gain, margin = later.mean() - earlier.mean(), stdtrit(fewest - 1, 1 - TAIL) * variance**0.5
+        if gain - margin > allowance:
+            return False
+        return True if abs(gain) + margin < allowance else None
