@@ -14,6 +14,7 @@ from tdlab.core.signs import BOTH_PLAYERS, Signs, sign_of
 from tdlab.core.state import State, Stateful
 from tdlab.envs.base import MIN_CAP, Environment, GymEnv
 from tdlab.errors import TdlabError
+from tdlab.features.bases import Adaptive
 from tdlab.features.discretisers import Numbering
 from tdlab.features.encoder import Encoder
 from tdlab.features.encoding import Axis, Encoding, encoding_for, plan_encoding
