@@ -63,6 +63,7 @@ from .methods.true_online import TrueOnlineSarsaLambda as TrueOnlineSarsaLambda
 from .methods.true_online import TrueOnlineTDLambda as TrueOnlineTDLambda
 from .offline.fitting import Fit as Fit
 from .offline.fitting import fit as fit
+from .shipping.rules import Rule as Rule
 from .studies.comparison import compare as compare
 from .studies.study import Study as Study
 from .studies.tuning import Tuning as Tuning

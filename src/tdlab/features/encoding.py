@@ -37,6 +37,8 @@ class Encoding:
     lenient: bool = False
     # That of the afterstates, if values are learned for those.
     after: "Encoding | None" = None
+    # The names of a named tuple's fields, which its numbers or its label do not keep.
+    fields: Sequence[str] = ()
 
     @property
     def n_states(self) -> int | None:

@@ -10,12 +10,22 @@ import numpy as np
 
 from tdlab.core.state import State
 from tdlab.envs.identity import Identity
+from tdlab.jit import fingerprint
+from tdlab.methods.base import Method, name_of
 from tdlab.methods.support.notation import format_setting, parse_setting
 from tdlab.methods.support.schedules import Schedule
 from tdlab.util.types import Array, Option
 
 
-class Settings(TypedDict):
+class MethodSettings(TypedDict):
+    method: str
+    method_name: str
+    built_in: bool
+    method_settings: dict[str, State]
+    predicts: bool
+
+
+class Settings(MethodSettings):
     """How a run, or one method's runs in a study, were asked for, with the defaults filled in."""
 
     env: str
@@ -24,11 +34,6 @@ class Settings(TypedDict):
     states: str
     live: bool
     env_time_limit: int | None
-    method: str
-    method_name: str
-    built_in: bool
-    method_settings: dict[str, State]
-    predicts: bool
     average: bool
     gamma: float
     # If so, the file's tables, curves and stopping rule hold minus the costs.
@@ -58,6 +63,18 @@ class SavedRun(TypedDict):
     snapshot: dict[str, State]
 
 
+class SavedAgent(TypedDict):
+    settings: MethodSettings
+    seed: int
+    gamma: float
+    minimise: bool
+    timed: bool
+    budget: dict[str, Option]
+    encoding: State
+    actions: State
+    snapshot: dict[str, State]
+
+
 class SavedArm(TypedDict):
     label: str
     settings: Settings
@@ -73,6 +90,16 @@ class SavedStudy(TypedDict):
     seconds: float
     identity: Identity | None
     arms: list[SavedArm]
+
+
+def method_settings(method: Method) -> MethodSettings:
+    return MethodSettings(
+        method=repr(method),
+        method_name=name_of(type(method)),
+        built_in=fingerprint.is_ours(type(method)),
+        method_settings={name: saved_setting(value) for name, value in vars(method).items()},
+        predicts=method._predicts,
+    )
 
 
 def saved_setting(value: Option) -> State:

@@ -98,7 +98,7 @@ def _of_run(run: Learned) -> Decisions:
         table.states = [state[0] if len(state) == 2 else state[:-1] for state in table.states]
     if isinstance(run.encoder, Encoder):
         encoding, nearest = run.encoder.encoding, run.encoder.encoding.nearest
-        table.names = getattr(encoding, "fields", ()) or [
+        table.names = encoding.fields or [
             "_".join(map(str, (*each.path[is_staged:], *index)))
             for each in encoding.components[: -is_staged or None]
             for index in np.ndindex(*each.shape)

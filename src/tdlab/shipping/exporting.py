@@ -9,7 +9,7 @@ from tdlab.core.labels import Labels, plain
 from tdlab.errors import TdlabError
 from tdlab.evaluation.learned import Learned
 from tdlab.evaluation.shipping import Exportable
-from tdlab.features import maps
+from tdlab.features import adaptive, maps
 from tdlab.features.bases import MAX_TILES
 from tdlab.features.discretisers import STRIDE
 from tdlab.features.encoder import Encoder
@@ -147,6 +147,11 @@ def _features(run: Learned) -> Data:
         data["shifts"] = np.pad(basis.shifts, ((skipped, 0), (0, 0)))
         data["strides"] = np.pad(basis.indexing[:, STRIDE], (skipped, 0))
         return data | {"labels": list(encoder.names)}
+    if isinstance(basis, adaptive.AdaptiveTiles):
+        layout = basis.layout
+        data["tilings"] = np.array([layout.dimensions, layout.cells, layout.shifts]).T
+        data |= {"knots": layout.knots, "stride": adaptive.STRIDE, "block": int(basis.block)}
+        return data | {"features": "adaptive tiles"}
     if isinstance(basis, maps.Cosines):
         data["bounds"] = [(axis.low, axis.high) for axis in encoder.encoding.axes]
         data["waves"] = np.pad(basis.frequencies.T, ((0, 0), (skipped, 0)))

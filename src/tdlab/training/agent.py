@@ -12,16 +12,17 @@ from tdlab.core.clock import Clock
 from tdlab.core.costs import either_spelling, turned
 from tdlab.core.curve import Curve
 from tdlab.core.driver import Driver
-from tdlab.core.labels import Labels
-from tdlab.core.loop import BETWEEN_EPISODES, NEVER, Loop
+from tdlab.core.labels import Labels, check_distinct_as_text
+from tdlab.core.loop import BETWEEN_EPISODES, NEVER, Loop, Snapshot
 from tdlab.core.policy import Spaces, greedy
 from tdlab.core.random import WORLD, Random, checked_seed
 from tdlab.envs.base import DEFAULT_GAMMA
 from tdlab.envs.observed import Dynamics, ObservedWorld
 from tdlab.errors import TdlabError
 from tdlab.evaluation.learned import Learned, Tables
+from tdlab.evaluation.shipping import Shippable
 from tdlab.features.encoder import Encoder
-from tdlab.features.encoding import encoding_for, plan_encoding
+from tdlab.features.encoding import Encoding, encoding_for, plan_encoding
 from tdlab.features.functions import measured
 from tdlab.features.spaces import (
     MASK_KEY,
@@ -35,8 +36,12 @@ from tdlab.methods.base import UNDECIDED, with_defaults
 from tdlab.methods.catalogue import MethodLike, as_method
 from tdlab.methods.learner import Learner
 from tdlab.methods.support.schedules import Budget
+from tdlab.saving.archive import write_archive
+from tdlab.saving.schema import SavedAgent, method_settings
+from tdlab.training.reading import read_actions, read_method
 from tdlab.util.checks import number, whole
-from tdlab.util.types import Array, Label, Observation, Option
+from tdlab.util.types import Array, FilePath, Label, Observation, Option
+from tdlab.values.task import Task
 
 if TYPE_CHECKING:
     import gymnasium
@@ -68,7 +73,7 @@ class Handed(Dynamics):
         return self.allowed[a]
 
 
-class Agent:
+class Agent(Shippable):
     """Call `act` for each action and `learn` for each step. The rules are those of `td.train`.
 
     `observations` is a count, a Gymnasium space, or None for any labels. `actions` is a count,
@@ -96,34 +101,75 @@ class Agent:
         n_actions, method = len(self.actions), as_method(method)
         encoding = plan_encoding(_components(observations), n_actions, None, **options)
         encoding = encoding_for(method._adapts, encoding, n_actions, True, None)
-        self._encoding = measured(encoding, _example(observations))
-        self._given, self._gamma, self.minimise = (
-            method,
-            number("gamma", gamma, 0, 1),
-            bool(minimise),
-        )
-        self._make_world(1)  # How far a method looks back may depend on its defaults.
-        self._make_world(with_defaults(method, self._task).lookback(LONGEST_EPISODE))
-        self._budget = Budget(episodes, steps) or Budget(steps=ASSUMED_STEPS)
+        self.gamma, self.minimise = number("gamma", gamma, 0, 1), bool(minimise)
+        self._given, self._budget = method, Budget(episodes, steps) or Budget(steps=ASSUMED_STEPS)
+        self._open(measured(encoding, _example(observations)))
         self._begin(timed=False)
 
-    def _make_world(self, lookback: int) -> None:
-        self._encoder, self._handed = Encoder(self._encoding, lookback + 2), Handed()
+    def _open(self, encoding: Encoding) -> None:
+        self._make_world(encoding, 1)  # How far a method looks back may depend on its defaults.
+        self._make_world(encoding, with_defaults(self._given, self._task).lookback(LONGEST_EPISODE))
+
+    def _make_world(self, encoding: Encoding, lookback: int) -> None:
+        self._encoder, self._handed = Encoder(encoding, lookback + 2), Handed()
         rng, n_actions = Random(self.seed, WORLD), len(self.actions)
         self._world = ObservedWorld(self._handed, self._encoder, n_actions, rng, self.minimise)
-        task = self._world.task(self._gamma, NEVER)
-        self._task = dataclasses.replace(
-            task, lookback=lookback + 1, guarded=True, live=True, minimise=self.minimise
+        self._lookback = lookback + 1
+
+    @property
+    def _task(self) -> Task:
+        task = self._world.task(self.gamma, NEVER)
+        return dataclasses.replace(
+            task, lookback=self._lookback, guarded=True, live=True, minimise=self.minimise
         )
 
-    def _begin(self, timed: bool) -> None:
-        clock = Clock(timed)
+    def _begin(self, timed: bool, snapshot: Snapshot | None = None) -> None:
+        self._world.clock = clock = Clock(timed)
+        if snapshot is not None:
+            self._world.restore(snapshot.environment)
         task = dataclasses.replace(self._task, clock=clock)
         self.method = with_defaults(self._given, task)
         self._learner = Learner(self.method, task, self._budget, self.seed)
-        self._world.clock = clock
         self._loop = Loop(self._world, self._learner, Curve(1024), NEVER)
+        if snapshot is not None:
+            self._loop.restore(snapshot)
         self._driver = Driver(self._loop, compiled=False)
+
+    def save(self, path: FilePath) -> None:
+        """Write a file from which `td.load` gives an agent that goes on exactly as this would."""
+        snapshot = self._loop.snapshot()
+        if unsaved := snapshot.learner["unsaved"]:
+            raise TdlabError(f"A file cannot hold the rule's {unsaved}. Use numbers and arrays.")
+        check_distinct_as_text(self._encoder.names)
+        saved = SavedAgent(
+            settings=method_settings(self._given),
+            seed=self.seed,
+            gamma=self.gamma,
+            minimise=self.minimise,
+            timed=bool(self._world.clock.active),
+            budget=vars(self._budget),
+            encoding=self._encoder.encoding.to_json(),
+            actions=self.actions.to_json(),
+            snapshot=vars(snapshot),
+        )
+        write_archive(path, "agent", False, saved)
+
+    @classmethod
+    def _from_saved(cls, saved: SavedAgent, given: MethodLike | None, features: Option) -> "Agent":
+        agent, encoding = object.__new__(cls), Encoding.from_json(saved["encoding"])
+        if (method := read_method(saved["settings"], given)) is None:
+            raise TdlabError("This agent's method is your own. Pass it: td.load(path, method=...).")
+        if bool(encoding.function) != (features is not None):
+            raise TdlabError("Pass td.load features= if, and only if, the agent had its own.")
+        if encoding.function:
+            basis = dataclasses.replace(encoding.function, f=getattr(features, "f", features))
+            encoding = dataclasses.replace(encoding, basis=basis)
+        agent.seed, agent.gamma, agent.minimise = saved["seed"], saved["gamma"], saved["minimise"]
+        agent.actions, agent._given = read_actions(saved["actions"]), method
+        agent._budget = Budget(**saved["budget"])
+        agent._open(encoding)
+        agent._begin(saved["timed"], Snapshot(**saved["snapshot"]))
+        return agent
 
     @property
     def steps(self) -> int:
@@ -217,6 +263,9 @@ class Agent:
         return loop.state
 
     def _hand_over(self, observation: Observation, mask: ArrayLike | None, ended: bool) -> None:
+        encoding, fields = self._encoder.encoding, getattr(observation, "_fields", ())
+        if fields and not encoding.fields:
+            self._encoder.encoding = dataclasses.replace(encoding, fields=fields)
         vector = self._encoder.flattened(observation, ended)
         if self._encoder.first_outside(vector, ended) >= 0:
             raise TdlabError(self._encoder.complaint(vector, ended))

@@ -16,11 +16,11 @@ from tdlab.evaluation.asking import asking
 from tdlab.evaluation.matching import matched
 from tdlab.jit import fingerprint
 from tdlab.mdp.average import require_endless
-from tdlab.methods.base import Method, name_of, with_defaults
+from tdlab.methods.base import Method, with_defaults
 from tdlab.methods.catalogue import MethodLike, as_method
 from tdlab.methods.learner import Learner
 from tdlab.methods.support.schedules import Budget
-from tdlab.saving.schema import Settings, saved_setting
+from tdlab.saving.schema import Settings, method_settings
 from tdlab.training.defaults import MOST_LIVE_STEPS, default_budget, default_method, for_average
 from tdlab.util.checks import one_of, whole
 from tdlab.util.types import Array
@@ -90,11 +90,7 @@ class Plan:
             states=env.describe_states(),
             live=env.live,
             env_time_limit=(env.unstaged or env).time_limit,
-            method=repr(method),
-            method_name=name_of(type(method)),
-            built_in=fingerprint.is_ours(type(method)),
-            method_settings={name: saved_setting(value) for name, value in vars(method).items()},
-            predicts=method._predicts,
+            **method_settings(method),
             average=method._average,
             gamma=env.gamma,
             minimise=env.minimise,

@@ -6,6 +6,7 @@ from typing import NoReturn
 from tdlab.core.labels import Labels, plain
 from tdlab.core.loop import Snapshot
 from tdlab.core.policy import FunctionPolicy
+from tdlab.core.state import State
 from tdlab.core.stopping import MeanReturn, Streak
 from tdlab.envs.base import Environment
 from tdlab.envs.horizon import with_horizon
@@ -24,7 +25,7 @@ from tdlab.methods.base import Method, given_settings, name_of
 from tdlab.methods.catalogue import MethodLike, method_class
 from tdlab.methods.support.schedules import Budget
 from tdlab.saving import version1
-from tdlab.saving.schema import SavedRun, Settings, read_settings
+from tdlab.saving.schema import MethodSettings, SavedRun, read_settings
 from tdlab.training.plan import Plan
 from tdlab.training.run import Run
 
@@ -42,11 +43,10 @@ def read_run(
         encoder = encoder.copy()
     else:
         encoder = Labels.from_json(saved["states"], "state")
-    actions = Labels.from_json(saved["actions"], "action")
     followed = settings["method_settings"].get("policy") if settings["predicts"] else None
     run = Run(
         encoder,
-        JointActions(actions.names, sizes) if (sizes := saved["actions"].get("sizes")) else actions,
+        read_actions(saved["actions"]),
         Tables(**saved["learned"]),
         None,
         FunctionPolicy(_lost) if isinstance(followed, dict) else followed,
@@ -66,7 +66,7 @@ def read_run(
         with contextlib.suppress(TdlabError):  # If it is not as it was, the tables still load.
             built_in = from_spec(settings["spec"]).with_costs(run.minimise)
             _place(run, built_in, saved["identity"], changed)
-    if (rule := _method(settings, method)) is not None and run.env is not None:
+    if (rule := read_method(settings, method)) is not None and run.env is not None:
         stop = STOP_RULES[words[0]](*words[1:]) if (words := settings["stop"]) else None
         training = settings["random_starts"], settings["time_limit"], stop, settings["compiled"]
         manner = settings["copies"], settings["until_settled"]
@@ -123,7 +123,12 @@ def _after(source: Observed | Encoder) -> object:
     return source.encoding.after and plain(source.encoding.after.to_json())
 
 
-def _method(settings: Settings, given: MethodLike | None) -> Method | None:
+def read_actions(saved: State) -> Labels:
+    actions = Labels.from_json(saved, "action")
+    return JointActions(actions.names, saved["sizes"]) if saved.get("sizes") else actions
+
+
+def read_method(settings: MethodSettings, given: MethodLike | None) -> Method | None:
     if given is None and not settings["built_in"]:
         return None
     cls = (

@@ -115,6 +115,7 @@ def simulator(
         env.read_afterstate = state_reader(afterstate) if compiled else None
         env.after_in = _AfterOf(after, example)
     env.timed = timed
+    env.encoding = dataclasses.replace(env.encoding, fields=getattr(example, "_fields", ()))
     env.live, env.read_state = not compiled, state_reader(example) if compiled else None
     if player is not None:
         env.player = functools.partial(_player_of, player, example)
