@@ -201,3 +201,16 @@ def test_blackjack_does_not_bootstrap_from_the_repeated_observation():
     assert run.q.shape == (704, 2)
     assert np.abs(run.q).max() <= 1
     assert (run.act((20, 10, 0)), run.act((8, 10, 0))) == (0, 1)
+
+
+def test_a_map_holds_rewards_and_is_written_back():
+    rewards = {(1, 0): -0.5, (2, 1): 10, (0, 1): -7}
+    by_hand = td.gridworld("C.G\nS..\n0 -1 0", rewards=rewards)
+    assert by_hand.grid.to_text() == "C(-7) .       G(10)\nS     .(-0.5) .\n0     -1      0\n"
+    typed = ["c(-7).G(+1e1)\nS.(-.5).\n0,-1,0", by_hand.grid.to_text()]
+    for env in map(td.gridworld, typed):
+        assert env.grid.rewards == {1: -0.5, 5: 10, 3: -7}
+        assert all(outcomes(env, s, UP) == outcomes(by_hand, s, UP) for s in range(6))
+    for bad in ("S#(1)G", "S (1) G", "S.G(x1)", "S.G(nan)", "S.G\n0 1(2) 0"):
+        with pytest.raises(td.TdlabError, match=r"as in G\(10\)"):
+            td.gridworld(bad)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,6 +17,7 @@ OCCUPANCY = {"0": FREE, "1": WALL}
 # In these maps G is ground and S is swamp. Water cannot be entered from either.
 MOVING_AI = dict.fromkeys("GS", FREE) | dict.fromkeys("@OTW", WALL)
 MOVING_AI_HEADER = re.compile(r"\s*type +\w+\s+height +(\d+)\s+width +(\d+)\s+map[ \r]*\n")
+REWARDED = re.compile(r"(.)\(([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\)")  # As in G(10).
 
 Map = str | Sequence[Sequence[Label]] | Array
 Legend = Mapping[Label, str] | str
@@ -27,12 +28,26 @@ class Grid:
     """`cells[row, column]` holds symbols and `state_at` their states, with the top row first.
 
     `moves` holds each action's (dx, dy), with y upward. `wind` blows upward in each column.
+    `rewards` holds, by state, what landing there pays where that is not the default.
     """
 
     cells: Array
     state_at: Array
     moves: Sequence[tuple[int, int]]
     wind: Sequence[int] = ()
+    rewards: Mapping[int, float] = field(default_factory=dict)
+
+    def to_text(self) -> str:
+        """Return the map, with its rewards and wind, as text that `gridworld` reads."""
+        rows = self.cells.tolist()
+        places = zip(*self.place_of(list(self.rewards)), self.rewards.values(), strict=True)
+        for row, column, reward in places:
+            rows[row][column] += f"({str(reward).removesuffix('.0')})"
+        rows += [list(map(str, self.wind))] if self.wind else []
+        if FREE not in self.cells:  # Spaces could then be taken for the free cells.
+            return "".join(",".join(row) + "\n" for row in rows)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "".join(" ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
 
     @property
     def row_numbers(self) -> list[int]:
@@ -44,8 +59,12 @@ class Grid:
         return np.divmod(np.argsort(self.state_at.ravel())[list(states)], self.cells.shape[1])
 
 
-def read_map(drawing: Map, legend: Legend | None = None) -> tuple[Array, list[int] | None]:
-    """Return a map's symbols, top row first, and the wind if a last row of numbers gives it."""
+def read_map(
+    drawing: Map, legend: Legend | None = None
+) -> tuple[Array, list[int] | None, dict[tuple[int, int], float]]:
+    """Return a map's symbols, top row first; the wind, if a last row of numbers gives it; and
+    the rewards by cell (x, y).
+    """
     symbols = _legend(legend or {})
     if not isinstance(drawing, str):
         rows = [[_spelled(cell) for cell in row] for row in drawing]
@@ -55,13 +74,28 @@ def read_map(drawing: Map, legend: Legend | None = None) -> tuple[Array, list[in
         if len(rows) != height or any(len(row) != width for row in rows):
             raise TdlabError(f"The map does not have its header's {height} rows of {width} cells.")
     else:
-        rows = list(map(list, drawing.splitlines()))
+        rows = [re.findall(r"\S\([^()]*\d\.?\)|.", line) for line in drawing.splitlines()]
     used = {cell for row in rows for cell in row} - {*" \t,;"}
     if all(cell.lstrip("-").isdigit() for cell in used):  # Then the last row is not the wind.
         symbols = OCCUPANCY | symbols
+    paid = {}
     for cell in (cell for cell in used - symbols.keys() if len(cell) > 1):
-        raise TdlabError(f"The map has a cell {cell[:20]}. Say what it is with legend=.")
-    return _read_lines(["".join(symbols.get(cell, cell) for cell in row) for row in rows])
+        match = REWARDED.fullmatch(cell)
+        symbol = SYMBOLS.get(symbols.get(match[1], match[1]).upper()) if match else None
+        if not match or not symbol or symbol == WALL:
+            raise TdlabError(
+                f"The map has a cell {cell[:20]}. Say what it is with legend=. A reward follows "
+                "the symbol of any cell but a wall, as in G(10) or .(-0.5)."
+            )
+        symbols[cell], paid[cell] = symbol, float(match[2])
+    lines = ["".join(symbols.get(cell, cell) for cell in row) for row in rows]
+    # Blanks that line rewards up are not holes in the drawing.
+    _check_blanks([re.sub(" +", " ", line.strip()) for line in lines] if paid else lines)
+    cells, wind = _read_lines(lines)
+    height, width = cells.shape
+    in_order = (c for row in rows for c in row if paid and symbols.get(c, c).upper() in SYMBOLS)
+    places = (((i % width, height - 1 - i // width), cell) for i, cell in enumerate(in_order))
+    return cells, wind, {place: paid[cell] for place, cell in places if cell in paid}
 
 
 def _legend(legend: Legend) -> dict[str, str]:
@@ -81,7 +115,6 @@ def _spelled(cell: Label) -> str:
 
 
 def _read_lines(lines: list[str]) -> tuple[Array, list[int] | None]:
-    _check_blanks(lines)
     rows = [
         (number, cells) for number, line in enumerate(lines, start=1) if (cells := _cells(line))
     ]
@@ -96,8 +129,9 @@ def _read_lines(lines: list[str]) -> tuple[Array, list[int] | None]:
             raise TdlabError(
                 f"Line {number}, column {column + 1} of the map has {cells[column][:20]!r}. "
                 "Use '.' for a free cell, S for a start, G for a goal, # for a wall and C for a "
-                "cliff, or say what others are with legend= (-o legend=X=wall). If this is a "
-                "table, name its state column with columns= (--column state=NAME)."
+                "cliff, or say what others are with legend= (-o legend=X=wall). A reward follows "
+                "its cell, as in G(10). If this is a table, name its state column with columns= "
+                "(--column state=NAME)."
             )
     for number, cells in rows:
         if len(cells) != len(rows[0][1]):

@@ -17,6 +17,7 @@ Cell = tuple[int, int]
 # One cell or several. A command line gives each as text, such as "0,3".
 Cells = Cell | str | Iterable[Cell | str]
 
+CLIFF_REWARD = -100.0
 MOVES = [(0, 1), (0, -1), (1, 0), (-1, 0)]
 KINGS_MOVES = [*MOVES, (1, 1), (-1, 1), (1, -1), (-1, -1)]
 
@@ -36,7 +37,7 @@ def gridworld(
     kings: bool = False,
     step_reward: float = -1.0,
     goal_reward: float | None = None,
-    cliff_reward: float = -100.0,
+    cliff_reward: float = CLIFF_REWARD,
     rewards: Mapping[Cell, float] | None = None,
     gamma: float = 1.0,
     time_limit: int | None = None,
@@ -50,9 +51,10 @@ def gridworld(
     A step pays `step_reward`, unless it lands on a goal, a cliff or a cell in `rewards`. A `fall`
     ends the episode, or with "restart" returns to the start. With no start, any free cell is one.
     A map may be an array with 0 for free and 1 for a wall. `legend` gives other cells a meaning,
-    as in {"X": "wall"}.
+    as in {"X": "wall"}. A map's cell may carry its reward, as in G(10) or .(-5).
     """
-    cells, drawn_wind = _blank_or_drawn(width, height, legend)
+    cells, drawn_wind, drawn_rewards = _blank_or_drawn(width, height, legend)
+    rewards = {**drawn_rewards, **(rewards or {})}
     check_size(cells.size, 8 if kings else 4, cells.size * (8 if kings else 4) * (3 if slip else 1))
     if start is not None:
         cells[cells == START] = FREE
@@ -76,7 +78,7 @@ def gridworld(
     pay[symbols == CLIFF] = number("cliff_reward", cliff_reward)
     if goal_reward is not None:
         pay[symbols == GOAL] = number("goal_reward", goal_reward)
-    for cell, reward in (rewards or {}).items():
+    for cell, reward in rewards.items():
         ((x, y),) = _cells_of("reward", cell, cells.shape)
         pay[x + y * cells.shape[1]] = number(f"The reward at {cell}", reward)
     first = (symbols == START) if (symbols == START).any() else (symbols == FREE)
@@ -110,24 +112,26 @@ def gridworld(
     )
     env = MDP(model, name=name, gamma=gamma, time_limit=time_limit)
     state_at = np.arange(symbols.size).reshape(cells.shape)
-    env.grid = Grid(cells[::-1], state_at[::-1], moves, gusts.tolist() if gusts.any() else ())
+    unusual = (pay != np.where(symbols == CLIFF, CLIFF_REWARD, step_reward)) & (symbols != WALL)
+    paid = dict(zip(np.flatnonzero(unusual).tolist(), pay[unusual].tolist(), strict=True))
+    env.grid = Grid(cells[::-1], state_at[::-1], moves, gusts.tolist() if gusts.any() else (), paid)
     return env
 
 
 def _blank_or_drawn(
     width: int | Map, height: int | None, legend: Legend | None
-) -> tuple[Array, list[int] | None]:
-    """Return symbols indexed [y, x], and the map's wind."""
+) -> tuple[Array, list[int] | None, dict[Cell, float]]:
+    """Return symbols indexed [y, x], and the map's wind and rewards."""
     if isinstance(width, (str, list, tuple, np.ndarray)):
         if height is not None:
             raise TdlabError("A map sets its own height. Give a map, or a width and a height.")
-        cells, wind = read_map(width, legend)
-        return cells[::-1].copy(), wind
+        cells, wind, rewards = read_map(width, legend)
+        return cells[::-1].copy(), wind, rewards
     if legend:
         raise TdlabError("A legend needs a map, in place of the width and height.")
     shape = whole("height", width if height is None else height), whole("width", width)
     check_size(shape[0] * shape[1], len(MOVES))
-    return np.full(shape, FREE), None
+    return np.full(shape, FREE), None, {}
 
 
 def _cells_of(what: str, places: Cells, shape: tuple[int, ...]) -> list[Cell]:
