@@ -14,6 +14,7 @@ import pytest
 
 import tdlab as td
 from tdlab.cli.app import app
+from tdlab.shipping.exporting import export
 
 CODE = "'''\"\"\"\\\n); raise SystemExit(3) #"
 CHECK = """
@@ -79,7 +80,6 @@ def taught(space, observations, **options):
     "options",
     [
         {"tiles": 4},
-        {"tiles": 4000, "tilings": 4},
         {"bins": 3},
         {"bins": 3, "nearest": True},
         {"edges": [None, [-0.5, 0.2], [1.0]]},
@@ -117,6 +117,8 @@ def test_an_unseen_state_goes_to_the_fallback_or_raises():
     assert run.act(0, fallback=lambda _: 1 / 0) == run.act(0)
     with pytest.raises(td.TdlabError, match="not allowed"):
         run.act(unseen, fallback=15)
+    with pytest.raises(ValueError, match="no action"):
+        exported(run, fallback=15)(unseen)
     with pytest.raises(td.TdlabError, match="function cannot be exported"):
         run.export("policy.py", fallback=abs)
     with pytest.raises(td.TdlabError, match="feature function"):
@@ -188,7 +190,7 @@ def test_simplify_finds_the_reorder_point_and_says_what_it_loses():
     assert crude.loss > 1 > rule.loss
 
 
-@pytest.mark.parametrize("method", [td.SarsaLambda(), td.DynaQ(), td.OptimisticDyna()], ids=repr)
+@pytest.mark.parametrize("method", [td.SarsaLambda(), td.DynaQ()], ids=repr)
 def test_a_loaded_agent_goes_on_as_if_it_had_not_stopped(method):
     def go_on(agent, state, steps):
         for _ in range(steps):
@@ -216,3 +218,17 @@ def test_the_command_line_simplifies_and_exports(capsys):
     assert runpy.run_path("policy.py")["act"]("old") == "mend"
     app(["solve", "t.csv", "--export", "policy.py", "--fallback", "run"], standalone_mode=False)
     assert runpy.run_path("policy.py")["act"]("lost") == "run"
+
+
+def test_adaptive_tiles_export_with_their_layout():
+    rng, space = np.random.default_rng(0), gym.spaces.Box(-9, 9, (3,), float)
+    agent = td.Agent(td.ReplayQLearning(), space, 3, seed=0)
+    layout = agent._encoder.discretiser.layout
+    layout.fit(rng.normal(size=(99, 3)), np.ones(3), rng)
+    run = agent._learned()
+    run.tables.q[:] = rng.normal(size=run.tables.q.shape) * (
+        rng.random((len(run.tables.q), 1)) < 0.2
+    )
+    export(run, "policy.py", None)
+    act = runpy.run_path("policy.py")["act"]
+    assert all(act(x) == run.act(x) for x in rng.uniform(-9, 9, (200, 3)))

@@ -1,6 +1,7 @@
 """`export`: a policy as data, in the last line of a copy of `standalone.py`."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from tdlab.shipping import standalone
 from tdlab.shipping.decisions import NONE, Decisions, decisions_of, unwrapped
 from tdlab.shipping.rules import Rule
 from tdlab.util.output import replacing
-from tdlab.util.types import FilePath, Label, Option
+from tdlab.util.types import Array, FilePath, Label, Option
 
 Data = dict[str, Option]
 
@@ -36,8 +37,11 @@ def export(policy: Exportable, path: FilePath, fallback: Label) -> None:
         )
     elif fallback is not None:
         a = Labels([*map(standalone._action, data["actions"])], "action").index(fallback)
-        rule = {"rule": [[(), (), 0]], "scale": [b != a for b in range(len(data["actions"]))]}
-        data["fallback"] = rule | {"actions": data["actions"], "needs_mask": data.get("masked")}
+        data["fallback"] = {
+            "always": a,
+            "actions": data["actions"],
+            "needs_mask": data.get("masked"),
+        }
     code = Path(standalone.__file__).read_text("utf-8").rpartition("POLICY = ")[0]
     # All that came from the user is within one string literal, so none of it can run.
     text = json.dumps(data, separators=(",", ":"), default=lambda array: array.tolist())
@@ -60,13 +64,14 @@ def _data(policy: Exportable) -> Data:
 
 
 def _rule(rule: Rule) -> Data:
-    data: Data = {"rule": rule.branches, "scale": rule.scale, "needs_mask": rule.masked}
-    if not rule.masked or rule.spaces is None:
-        return data
-    # A model knows the mask of every state, so its file need not be told.
-    states = rule.spaces.states.names
-    choices = [[rule.actions.index(rule.act(state))] for state in states]
-    return _lookup([(plain(state),) for state in states], choices, [()], {}) | {"masked": True}
+    data = {"rule": rule.branches, "names": rule.names, "scale": rule.scale}
+    masks = rule.masked and rule.spaces and _masks(rule.spaces.states.names, rule.spaces.mask)
+    return data | {"needs_mask": rule.masked, "masks": masks}
+
+
+def _masks(states: Sequence[Label], mask: Array) -> Data:
+    allowed = [np.flatnonzero(row).tolist() for row in mask]
+    return _lookup([(plain(state),) for state in states], allowed, [()], {})
 
 
 def _table(table: Decisions, policy: Exportable) -> Data:
@@ -89,6 +94,10 @@ def _table(table: Decisions, policy: Exportable) -> Data:
         keys = [(*key, t) for key, t in zip(keys, table.steps[rows].tolist(), strict=True)]
         paths = [(0,), (1,)]
     choices: list[list[int]] = [[] if row == [NONE] else row for row in chosen[rows].tolist()]
+    if isinstance(policy, Learned) and not data and policy.tables.mask is not None:
+        unseen = np.flatnonzero(table.policy == NONE)  # A fallback must keep to their masks.
+        masks = _masks([policy.encoder[s] for s in unseen], policy.tables.mask[unseen])  # type: ignore[index]
+        data = {"masks": masks | ({"horizon": policy.horizon} if policy.horizon else {})}
     return _lookup(keys, choices, paths, table.edges) | (data or {})
 
 

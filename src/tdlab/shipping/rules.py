@@ -14,7 +14,7 @@ from tdlab.envs.models.mdp import MDP
 from tdlab.errors import TdlabError
 from tdlab.evaluation.shipping import Exportable
 from tdlab.features.spaces import MASK_KEY, flat_mask
-from tdlab.shipping.standalone import by_rule, fields
+from tdlab.shipping.standalone import by_rule, named
 from tdlab.util.display import Display
 from tdlab.util.layout import figure, printable, span
 from tdlab.util.statistics import Interval
@@ -72,9 +72,10 @@ class Rule(FunctionPolicy, Exportable, Display):
 
     def answer(self, state: Observation, step: int, actions: Labels, allowed: Array) -> Label:
         """Return the action, among those that an environment allows."""
-        values = [x for _, x in fields(state)]
-        if len(values) != len(self.names):
-            raise TdlabError(f"This rule reads {', '.join(self.names)}, and {state!r} differs.")
+        try:
+            values = named(state, self.names)
+        except ValueError as error:
+            raise TdlabError(str(error)) from None
         for a in by_rule(self.branches, self.scale, values):
             b = a if actions is self.actions else actions.find(self.actions[a])
             if b is not None and allowed[b]:
@@ -92,13 +93,15 @@ class Rule(FunctionPolicy, Exportable, Display):
         if self.loss is None:
             return "\n".join([*lines, "What it loses is not measured. Pass an environment."])
         change = f"{'gains' if self.loss < 0 else 'loses'} {figure(abs(self.loss), 4)}"
-        how = f"95% interval of the loss: {span(*self.interval)}" if self.interval else "exactly"
+        ends = sorted(-x if self.loss < 0 else x for x in self.interval or ())
+        how = f"95% interval: {span(*ends)}" if ends else "exactly"
         whole = f"the full policy's {self.measure}, {figure(self.value, 4)}"
         return "\n".join([*lines, f"Against {whole}, it {change} ({how})."])
 
     def _words(self) -> list[str]:
         def total(places: Sum) -> str:
-            return " + ".join(self.names[place] for place in places)
+            names = (self.names[place] or "state" for place in places)
+            return " + ".join(f"state[{name}]" if name.isdigit() else name for name in names)
 
         def condition(places: Sum, test: str, bound: Label) -> str:
             if test == "is":

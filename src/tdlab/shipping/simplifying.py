@@ -134,7 +134,6 @@ def _rules(
     if len(set(map(len, rows))) > 1:
         raise TdlabError("A rule needs states that all have the same fields.")
     names = [name for name, _ in fields(cases.observations[0])]
-    names = [f"state[{name}]" if name.isdigit() else name or "state" for name in names]
     columns = list(zip(*rows, strict=True))
     sums: dict[Sum, Array] = {
         (i,): np.array(column)
@@ -148,12 +147,16 @@ def _rules(
         for label, _ in Counter(column).most_common(MOST * ((i,) not in sums))
     }
     is_amount = all(isinstance(a, Real) for a in actions.names) and len(actions) > 2
+    is_amount &= not (env and (env.spec or env.grid))  # Those number their actions arbitrarily.
     scale = np.array(actions.names if is_amount else range(len(actions)), float)
     amounts = {key: x for key, x in sums.items() if is_amount and key[0] not in cases.binned}
     if len(amounts) > 1:
         every = sum(amounts, ())
         sums[every] = amounts[every] = np.sum([*amounts.values()], axis=0)
     leaves, costs = _leaves(cases, scale, {(): np.zeros(len(rows)), **amounts})
+    penalty = 2 * costs.max(axis=1).sum() + 1e-300
+    if not is_amount:  # "The nearest action" would mean nothing, so the tests must see to masks.
+        costs += penalty * np.isnan(cases.regret[:, [int(level) for _, level in leaves]])
     variables = np.column_stack([*sums.values(), *labels.values()])
 
     def branches(tree: Option, node: int, tests: dict, inside: Array) -> Iterator[Branch]:
@@ -174,11 +177,14 @@ def _rules(
         yield from branches(tree, tree.children_left[node], tests | {v: test}, inside & is_low)
         yield from branches(tree, tree.children_right[node], tests, inside & ~is_low)
 
-    masked, least = bool(np.isnan(cases.regret).any()), np.inf
+    is_barred, least = np.isnan(cases.regret), np.inf
+    masked = bool(
+        is_barred.any() or (env and (env.allowed_in or (env.model and env.model.is_masked)))
+    )
     random = cases.weights @ np.nanmean(cases.regret, axis=1)
     for size in range(1, most + 1):
         cost, tree = min(_trees(variables, costs, size), key=lambda each: each[0])
-        if cost < least * (1 - 1e-9):
+        if cost < least * (1 - 1e-9) and (cost < penalty or size == most):
             least, found = cost, [*branches(tree, 0, {}, np.ones(len(rows), bool))]
             found = _pruned(found, rows)
             yield Rule(found, names, actions, scale.tolist(), env, masked), cost / (random or 1)

@@ -27,11 +27,15 @@ class Policy:
     def __init__(self, data: dict[str, Data]) -> None:
         self.data, self.actions = data, [_action(each) for each in data["actions"]]
         self.fallback = data.get("fallback") and Policy(data["fallback"])
+        # Where a model lists them: the actions that each state allows.
+        self.masks = data.get("masks") and Policy(data["masks"] | {"actions": []})
 
     def act(self, observation: Data, step: int, mask: Data, fallback: Data = None) -> Data:
         data = self.data
         if not 0 <= step < data.get("horizon", math.inf):
             raise ValueError(f"This policy has no step {step}.")
+        if mask is None and self.masks and (allowed := self.masks.ranked(observation, step)):
+            mask = [a in allowed for a in range(len(self.actions))]
         if mask is None and data.get("needs_mask"):
             raise ValueError("Some states bar some actions, so pass mask=, a flag for each action.")
         if mask is not None and (len(mask) != len(self.actions) or not any(mask)):
@@ -53,8 +57,10 @@ class Policy:
     def ranked(self, observation: Data, step: int) -> Sequence[int] | None:
         """Return actions' numbers with the best first, or None in a state that is unknown."""
         data = self.data
+        if "always" in data:
+            return [data["always"]]
         if "rule" in data:
-            return by_rule(data["rule"], data["scale"], [x for _, x in fields(observation)])
+            return by_rule(data["rule"], data["scale"], named(observation, data["names"]))
         if "horizon" in data:
             observation = observation, step
         values = [x for path, is_label in data["parts"] for x in _part(observation, path, is_label)]
@@ -92,6 +98,16 @@ def fields(value: Data, name: str = "") -> Iterator[tuple[str, Data]]:
         return
     for key, part in parts:
         yield from fields(part, f"{name}_{key}" if name else str(key))
+
+
+def named(observation: Data, names: Sequence[str]) -> list[Data]:
+    """Return the fields with these names or, unless it is a dict, as many in their order."""
+    found = dict(fields(observation))
+    if found.keys() == set(names):
+        return [found[name] for name in names]
+    if len(found) != len(names) or isinstance(observation, dict):
+        raise ValueError(f"This rule reads the fields {names}, which {observation!r} lacks.")
+    return list(found.values())
 
 
 def applying(rule: Data, values: Sequence[Data]) -> Data:
