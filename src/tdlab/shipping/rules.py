@@ -106,7 +106,7 @@ class Rule(FunctionPolicy, Exportable, Display):
         def condition(places: Sum, test: str, bound: Label) -> str:
             if test == "is":
                 return f"{total(places)} is {bound!r}"
-            limit = f"at most {bound - 1}" if isinstance(bound, int) else f"below {bound:g}"
+            limit = f"at most {bound - 1}" if isinstance(bound, int) else f"below {bound:.12g}"
             return f"{total(places)} is {limit}"
 
         lines: list[str] = []
@@ -114,7 +114,7 @@ class Rule(FunctionPolicy, Exportable, Display):
             when = " and ".join(condition(*each) for each in tests)
             openings = ("Otherwise", f"Else if {when}") if lines else ("Always", f"If {when}")
             if places:
-                what = f"bring {total(places)} up to {level:g}"
+                what = f"bring {total(places)} up to {level:.12g}"
             else:
                 what = f"choose {plain(self.actions[self.scale.index(level)])!r}"
             lines.append(f"{openings[bool(tests)]}: {what}.")

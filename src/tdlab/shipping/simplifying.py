@@ -171,9 +171,9 @@ def _rules(
         else:
             places = [*sums][v]
             bound = sums[places][inside & ~is_low].min().item()
-            short = float(f"{bound:.3g}")
-            is_short = isinstance(bound, float) and sums[places][inside & is_low].max() < short
-            test = places, "<", short if is_short and short <= bound else bound
+            if isinstance(bound, float) and places[0] not in cases.binned:
+                bound = _shortest(sums[places][inside & is_low].max(), bound)
+            test = places, "<", bound
         yield from branches(tree, tree.children_left[node], tests | {v: test}, inside & is_low)
         yield from branches(tree, tree.children_right[node], tests, inside & ~is_low)
 
@@ -188,6 +188,12 @@ def _rules(
             least, found = cost, [*branches(tree, 0, {}, np.ones(len(rows), bool))]
             found = _pruned(found, rows)
             yield Rule(found, names, actions, scale.tolist(), env, masked), cost / (random or 1)
+
+
+def _shortest(low: float, high: float) -> float:
+    """Return a number above `low` and up to `high`, with as few decimals as can be."""
+    rounded = (round(float(low + high) / 2, decimals) + 0.0 for decimals in range(16))
+    return next((x for x in rounded if low < x <= high), high)
 
 
 def _pruned(branches: list[Branch], rows: list[list[Label]]) -> list[Branch]:
