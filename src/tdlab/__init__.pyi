@@ -70,7 +70,10 @@ from .studies.tuning import Tuning as Tuning
 from .studies.tuning import tune as tune
 from .training.agent import Agent as Agent
 from .training.run import Run as Run
+from .training.tracing import Trace as Trace
+from .training.tracing import trace as trace
 from .training.train import train as train
+from .training.updates import Update as Update
 from .values.task import Task as Task
 from .views.animation import Animation as Animation
 

@@ -18,7 +18,8 @@ class MaxminQLearning(ControlMethod):
 
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         chosen = self.ensemble[self.rng.integers(self.estimators)]
-        chosen[s, a] += self.alpha * (r + discount * self.q.max(s2) - chosen[s, a])
+        target = r + discount * self.q.max(s2)
+        chosen[s, a] += self.alpha * (target - chosen[s, a])
         least = chosen[s, a]
         for estimate in self.ensemble:
             least = min(least, estimate[s, a])

@@ -60,8 +60,8 @@ class WholeReturns(Method):
         """Return the value of the state in which an episode was cut off."""
         raise NotImplementedError
 
-    def update(self, s: int, a: int, g: float) -> None:
-        """Move an estimate toward the return `g`."""
+    def update(self, s: int, a: int, target: float) -> None:
+        """Move an estimate toward a return."""
         raise NotImplementedError
 
 
@@ -74,8 +74,8 @@ class MonteCarloPrediction(WholeReturns, PredictionMethod):
     def tail(self, last: int) -> float:
         return self.v[last]
 
-    def update(self, s: int, a: int, g: float) -> None:
-        self.v[s] += self.step_size(s, a) * (g - self.v[s])
+    def update(self, s: int, a: int, target: float) -> None:
+        self.v[s] += self.step_size(s, a) * (target - self.v[s])
 
 
 class MonteCarlo(WholeReturns, OnPolicyMethod):
@@ -94,5 +94,5 @@ class MonteCarlo(WholeReturns, OnPolicyMethod):
     def tail(self, last: int) -> float:
         return self.expected(last)
 
-    def update(self, s: int, a: int, g: float) -> None:
-        self.q[s, a] += self.step_size(s, a) * (g - self.q[s, a])
+    def update(self, s: int, a: int, target: float) -> None:
+        self.q[s, a] += self.step_size(s, a) * (target - self.q[s, a])

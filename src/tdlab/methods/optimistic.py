@@ -94,9 +94,10 @@ class OptimisticQLearning(Optimistic):
     def _update(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         n = self._times_seen(s, a)
         alpha = (self.horizon + 1) / (self.horizon + n)
-        target = self._hoped(r, s2, discount, self.confidence / math.sqrt(n))
-        self.hope[s, a] = (1 - alpha) * self.hope[s, a] + alpha * target
-        self.q[s, a] += alpha * (r + discount * self.q.max(s2) - self.q[s, a])
+        hoped = self._hoped(r, s2, discount, self.confidence / math.sqrt(n))
+        self.hope[s, a] = (1 - alpha) * self.hope[s, a] + alpha * hoped
+        target = r + discount * self.q.max(s2)
+        self.q[s, a] += alpha * (target - self.q[s, a])
 
 
 class OptimisticPlanner(Optimistic):
@@ -127,7 +128,8 @@ class OptimisticPlanner(Optimistic):
         for i in range(first, end):
             r, s2, discount = self.model.outcome(s, a, i)
             total += self.model.count[i] * (r + discount * self.q.max(s2))
-        self.q[s, a] = total / self.model.visits(s, a)
+        target = total / self.model.visits(s, a)
+        self.q[s, a] = target
         self.hope[s, a] = self._hope_for(s, a)
 
     def _hope_for(self, s: int, a: int) -> float:

@@ -38,11 +38,13 @@ class DynaQ(Planner):
 
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         self.model.record(s, a, r, s2, discount)
-        self.q[s, a] += self.alpha * (r + discount * self.q.max(s2) - self.q[s, a])
+        target = r + discount * self.q.max(s2)
+        self.q[s, a] += self.alpha * (target - self.q[s, a])
         for _ in range(self.planning):
             s, a = self.model.any_pair(self.rng)
             r, s2, discount = self.model.outcome(s, a, self.model.sample(s, a, self.rng))
-            self.q[s, a] += self.step_size(s, a) * (r + discount * self.q.max(s2) - self.q[s, a])
+            target = r + discount * self.q.max(s2)
+            self.q[s, a] += self.step_size(s, a) * (target - self.q[s, a])
 
 
 class PrioritisedSweeping(Planner):

@@ -18,10 +18,10 @@ class SpeedyQLearning(ControlMethod):
 
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         old_target = r + discount * self.previous.max(s2)
-        target = r + discount * self.q.max(s2)
         if self.last_state >= 0:
             last = self.last_state, self.last_action
             self.previous[last] = self.q[last]
         self.last_state, self.last_action = s, a
+        target = r + discount * self.q.max(s2)
         speed_up = (1 - self.alpha) * (target - old_target)
         self.q[s, a] += self.alpha * (old_target - self.q[s, a]) + speed_up

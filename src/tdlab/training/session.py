@@ -68,12 +68,14 @@ class Session:
         self.last_whole: Snapshot | None = None
         self.mid_step = False
 
-    def learn(self, loop: Loop[Learner], workers: Workers) -> Run:
+    def learn(
+        self, loop: Loop[Learner], workers: Workers, driver: Driver[Learner] | None = None
+    ) -> Run:
         """Run a loop to its goal. Ctrl-C returns the run so far; an error carries it as `.run`."""
         self.loop = loop
         self.last_whole = loop.snapshot() if self.earlier else None
         try:
-            driver = self._driver(workers)
+            driver = driver or self._driver(workers)
             self.loop = driver.loop
             replay.check_against_python(self.plan, self.seed, driver)
         except KeyboardInterrupt:
