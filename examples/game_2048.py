@@ -98,8 +98,8 @@ def index(table, three_cells, three_more):
 def tuples(a, b, c):
     """Look up the cells 012345, 456789, 012456 and 45689a of three rows, each in its own table."""
     return (
-        index(0, a & 0xFFF, a >> 12 | (b & 0xFF) << 4),
-        index(1, b & 0xFFF, b >> 12 | (c & 0xFF) << 4),
+        index(0, a & 0xFFF, a >> 12 & 0xF | (b & 0xFF) << 4),
+        index(1, b & 0xFFF, b >> 12 & 0xF | (c & 0xFF) << 4),
         index(2, a & 0xFFF, b & 0xFFF),
         index(3, b & 0xFFF, c & 0xFFF),
     )
