@@ -26,7 +26,7 @@ BLOCK, GOAL = 1000, 66_000
 
 
 def peer(binary, games):
-    """Return its moves, its CPU seconds, and its mean score in the last block of games."""
+    """Return its games, moves and CPU seconds, and its mean score in the last block of games."""
     command = [binary, "-n", "4x6patt", "-a", "0.1", "-t", str(games // BLOCK)]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -35,14 +35,14 @@ def peer(binary, games):
     blocks = re.findall(r"^\d+/\d+ (\d+)ms ([\d.]+)ops", printed, re.MULTILINE)
     moves = sum(int(ms) / 1000 * float(ops) for ms, ops in blocks)
     seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return moves, seconds, float(re.findall(r"local: +avg=(\d+)", printed)[-1])
+    return games, moves, seconds, float(re.findall(r"local: +avg=(\d+)", printed)[-1])
 
 
-def ours(method, games):
-    td.train(EXAMPLE["game"], method, episodes=10, seed=0)
+def ours(game, method, **budget):
+    td.train(game, method, episodes=10, seed=0)
     started = time.process_time()
-    run = td.train(EXAMPLE["game"], method, episodes=games, seed=0)
-    return run.steps, time.process_time() - started, run.returns[-BLOCK:].mean()
+    run = td.train(game, method, seed=0, **budget)
+    return run.episodes, run.steps, time.process_time() - started, run.returns[-BLOCK:].mean()
 
 
 def report(name, games, moves, seconds, score):
@@ -55,12 +55,12 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     games = int(sys.argv[2]) if sys.argv[2:] else 10_000
     header("Program", "Games", "Mean score of the last 1,000", "CPU, s", "Moves a CPU second")
-    their_rate, their_time, _ = report("TDL2048", games, *peer(sys.argv[1], games))
-    our_rate, _, _ = report("tdlab", games, *ours(EXAMPLE["TD0"], games))
+    their_rate, their_time, _ = report("TDL2048", *peer(sys.argv[1], games))
+    our_rate, _, _ = report("tdlab", *ours(EXAMPLE["game"], EXAMPLE["TD0"], episodes=games))
     is_met = our_rate >= 0.6 * their_rate
     if games == 100_000:
-        method, games = EXAMPLE["QUICKER"], EXAMPLE["QUICKER_GAMES"]
-        _, our_time, score = report(f"tdlab, {method}", games, *ours(method, games))
+        quick = ours(EXAMPLE["quick_game"], EXAMPLE["QUICK"], steps=EXAMPLE["QUICK_MOVES"])
+        _, our_time, score = report("tdlab, with quick settings", *quick)
         is_met &= score >= GOAL and our_time <= their_time / 2
     print(f"\ntdlab makes {our_rate / their_rate:.0%} as many moves a second.")
     sys.exit(not is_met)

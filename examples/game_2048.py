@@ -91,47 +91,43 @@ def step(board, move, rng):
     return board, points, not goes_on
 
 
-def index(table, three_cells, three_more):
-    return (table * 4096 + three_more) * STRIDE + three_cells
+def network(cells):
+    """Four tables, indexed by the first `cells` cells of 012345, 456789, 012456 and 45689a."""
+    lines = 16 ** (cells - 3)
+
+    def index(table, three_cells, more):
+        return (table * lines + (more & lines - 1)) * STRIDE + (three_cells & 0xFFF)
+
+    def tuples(a, b, c):
+        return (
+            index(0, a, a >> 12 | (b & 0xFF) << 4),
+            index(1, b, b >> 12 | (c & 0xFF) << 4),
+            index(2, a, b),
+            index(3, b, c),
+        )
+
+    def both_ways_up(board):
+        a, b, c, d = board
+        return tuples(a, b, c) + tuples(d, c, b)
+
+    def indices(board):
+        """The board's eight symmetries share the tables, so 32 weights make up its value."""
+        turned = transposed(board)
+        as_it_is = both_ways_up(board) + both_ways_up(mirrored(board))
+        return as_it_is + both_ways_up(turned) + both_ways_up(mirrored(turned))
+
+    return td.Lookup(indices, 4 * lines * STRIDE)
 
 
-def tuples(a, b, c):
-    """Look up the cells 012345, 456789, 012456 and 45689a of three rows, each in its own table."""
-    return (
-        index(0, a & 0xFFF, a >> 12 & 0xF | (b & 0xFF) << 4),
-        index(1, b & 0xFFF, b >> 12 & 0xF | (c & 0xFF) << 4),
-        index(2, a & 0xFFF, b & 0xFFF),
-        index(3, b & 0xFFF, c & 0xFFF),
-    )
-
-
-def both_ways_up(board):
-    a, b, c, d = board
-    return tuples(a, b, c) + tuples(d, c, b)
-
-
-def n_tuples(board):
-    """The eight symmetries of the board share the tables, so 32 weights make up its value."""
-    turned = transposed(board)
-    as_it_is = both_ways_up(board) + both_ways_up(mirrored(board))
-    return as_it_is + both_ways_up(turned) + both_ways_up(mirrored(turned))
-
-
-game = td.simulator(
-    step,
-    start=start,
-    actions=range(4),
-    allowed=legal,
-    after=slide,
-    features=td.Lookup(n_tuples, 4 * 4096 * STRIDE),
-    gamma=1,
-    time_limit=100_000,
-    name="2048",
-)
+RULES = {"start": start, "actions": range(4), "allowed": legal, "gamma": 1, "time_limit": 100_000}
+game = td.simulator(step, after=slide, features=network(6), name="2048", **RULES)
 # On afterstates, greedy Sarsa is the TD(0) of the papers.
 TD0 = td.Sarsa(alpha=0.1, epsilon=0)
-# With a step size that starts large, this many games reach what those do in 100,000.
-QUICKER, QUICKER_GAMES = td.Sarsa(alpha=td.Linear(0.7, 0.05), epsilon=0), 32_000
+
+# Smaller tuples, optimism and a falling step size pass a score of 66,000 in far less time.
+quick_game = td.simulator(step, after=slide, features=network(5), name="2048", **RULES)
+QUICK = td.Sarsa(alpha=td.Linear(0.4, 0.02), epsilon=0, initial=20_000)
+QUICK_MOVES = 100_000_000
 
 if __name__ == "__main__":
     games = int(sys.argv[1]) if sys.argv[1:] else 10_000

@@ -215,7 +215,7 @@ def test_2048_follows_its_rules():
                 into[: len(merged)] = merged
             assert game["slide"](rows(grid), move) == (rows(np.rot90(slid, -turns)), points)
         images = [np.rot90(each, turns) for each in (grid, grid.T) for turns in range(4)]
-        assert len({tuple(sorted(game["n_tuples"](rows(each)))) for each in images}) == 1
+        assert len({tuple(sorted(game["network"](6).f(rows(each)))) for each in images}) == 1
 
 
 def test_very_many_weights_have_single_precision():
