@@ -1,6 +1,6 @@
 """2048 beside moporgic/TDL2048, in CPU time: python benchmarks/game_2048.py BINARY [GAMES]
 
-Both learn the same four 6-tuples by TD(0) with a step size of 0.1, for GAMES games (10,000 by
+Both learn the same four 6-tuples by TD(0) with a step size of 0.1, for GAMES games (100,000 by
 default, in whole thousands). A whole run counts all that each does to set up and to finish, but
 not what tdlab does once a process: importing, compiling, and checking the compiled code.
 With 100,000 games, tdlab then races to a mean score of 66,000.
@@ -53,7 +53,7 @@ def report(name, games, moves, seconds, score):
 if __name__ == "__main__":
     if not sys.argv[1:]:
         sys.exit(__doc__)
-    games = int(sys.argv[2]) if sys.argv[2:] else 10_000
+    games = int(sys.argv[2]) if sys.argv[2:] else 100_000
     header("Program", "Games", "Mean score of the last 1,000", "CPU, s", "Moves a CPU second")
     their_rate, their_time, _ = report("TDL2048", *peer(sys.argv[1], games))
     our_rate, _, _ = report("tdlab", *ours(EXAMPLE["game"], EXAMPLE["TD0"], episodes=games))

@@ -14,7 +14,7 @@ import tdlab as td
 SIZE, GAMMA = 4, 0.8
 SHELF = {"actions": range(SIZE), "allowed": lambda s, a: s + a < SIZE, "gamma": GAMMA}
 PLAIN = {"compiled": False, "seed": 0}
-CONTROL = [name for name, cls in METHODS.items() if not cls._predicts]
+CONTROL = [name for name, cls in METHODS.items() if not cls._predicts and "replay" not in name]
 
 
 def restock(stock, order):
