@@ -1,12 +1,14 @@
 """A policy as a picture: steps along one field, a heat map over two, and slices of more."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import Normalize
-from matplotlib.figure import Figure, FigureBase
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from tdlab.errors import TdlabError
@@ -61,12 +63,13 @@ def _heat_maps(axes: Axes, rows: pd.DataFrame, names: list[str]) -> tuple[pd.Dat
             group = rows.groupby(keys, observed=True).ngroup()
             rows = rows[group.isin(weight.groupby(group).sum().nlargest(most).index)]
     slices = list(rows.groupby(others, observed=True)) if others else [((), rows)]
-    figure: FigureBase = axes.figure
+    figure = cast(Figure, axes.figure)
     panels = [axes]
     if len(slices) > 1:
         width, spec = min(len(slices), 3), axes.get_subplotspec()
         assert spec is not None
         grid = spec.subgridspec(-(-len(slices) // width), width)
+        figure.set_figheight(max(figure.get_figheight(), 2.3 * grid.nrows))
         axes.remove()
         panels = [figure.add_subplot(grid[k]) for k in range(len(slices))]
     actions = rows["action"].cat.categories
@@ -83,7 +86,7 @@ def _heat_maps(axes: Axes, rows: pd.DataFrame, names: list[str]) -> tuple[pd.Dat
             cells, colours, Normalize(-0.5, len(actions) - 0.5), origin="lower", aspect="auto",
             interpolation="nearest", extent=tuple(np.ravel([lows, highs], "F") - 0.5),
         )  # fmt: skip
-        where = ", ".join(f"{name} {value}" for name, value in zip(others, key, strict=True))
+        where = ", ".join(f"{name} = {value}" for name, value in zip(others, key, strict=True))
         panel.set_title(literal(where), fontsize="small")
         _finish(panel, part, x, y, max(cells.shape) * min(len(slices), 3))
     _name_ticks(figure.colorbar(image, ax=panels).ax.yaxis, rows["action"], MAX_NAMED)
@@ -107,7 +110,7 @@ def _name_ticks(axis: Axis, column: pd.Series, most: int) -> None:
 
     def name(place: float, _: int) -> str:
         is_level = place % 1 == 0 and 0 <= place < len(levels)
-        return literal(str(levels[int(place)])[:24]) if is_level else ""
+        return literal(str(levels[int(place)])[:30]) if is_level else ""
 
     most = MAX_NAMED if is_text and len(levels) <= MAX_NAMED else most
     axis.set_major_locator(MaxNLocator(most, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
