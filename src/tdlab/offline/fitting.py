@@ -20,7 +20,7 @@ from tdlab.mdp.optimal import optimum
 from tdlab.mdp.sweeps import Backups
 from tdlab.offline.empirical import AS_LOGGED, LogCounter, log_model
 from tdlab.offline.improvement import Problem
-from tdlab.offline.objective import with_objective
+from tdlab.offline.objective import rate_of_discount, with_objective
 from tdlab.offline.steps import KINDS, Steps, read_steps
 from tdlab.sheets.fields import BinnedLabels
 from tdlab.sheets.files import Source, opened
@@ -286,6 +286,7 @@ def fit(
             else:
                 result.withheld = gain.estimate, (gain.low, gain.high)
         worth = Backups.of(model).q(gamma, result.policy_v)[:, 1:]
+        worth /= rate_of_discount(steps) if average else 1.0  # Margins are in rewards.
         result._worth = np.where(counts > 0, worth, np.nan)
         return turned_fields(result, minimise, OF_REWARDS)
 

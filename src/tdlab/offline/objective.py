@@ -26,9 +26,13 @@ def with_objective(steps: Steps, gamma: float, average: bool) -> tuple[Steps, fl
     times = np.ones(len(steps.s)) if steps.duration is None else steps.duration
     if not times.any():
         raise NoFiniteAnswerError(ZERO_TIME)
-    decay = (1 - ALMOST_ONE) / times.mean()
+    decay = rate_of_discount(steps)
     gamma, shares = split(1 / (1 + decay * times))
     return replace(_without_dead_ends(steps), r=steps.r * decay, shares=shares), gamma
+
+
+def rate_of_discount(steps: Steps) -> float:
+    return (1 - ALMOST_ONE) / (1.0 if steps.duration is None else float(steps.duration.mean()))
 
 
 def _without_dead_ends(steps: Steps) -> Steps:
