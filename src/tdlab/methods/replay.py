@@ -13,7 +13,7 @@ from tdlab.methods.support.memory import RUN, Replay
 from tdlab.methods.support.refitting import refitted
 from tdlab.methods.support.schedules import Exponential
 from tdlab.methods.support.settings import STEP_SIZE, Setting
-from tdlab.util.types import Array, Option
+from tdlab.util.types import Option
 from tdlab.values.base import Estimates
 from tdlab.values.task import Task
 
@@ -70,7 +70,7 @@ class ReplayQLearning(Method):
         self.replayer = Repeater(self.replay)
         self.recent = task.action_values(remembering=False)
         self.contest, self.task = Contest(task, FEWEST_EPISODES), task
-        self.steps = self.episode_steps = self.competing_steps = self.replayed_at = 0
+        self.steps = self.competing_steps = self.replayed_at = 0
         self.held_action = self.held_for = 0
         self.first_reward, self.has_signal, self.has_ended = 0.0, False, False
         self.next_plan = self.next_average = self.next_contest = self.next_layout = FIRST_STEPS
@@ -100,16 +100,13 @@ class ReplayQLearning(Method):
         self.has_signal |= self.has_ended or r != self.first_reward
         self.steps += 1
         if self._intent == COMPETING:
-            # Less the value of its start, a return shows the policy and not the luck of the start.
-            expected = 0.0 if self.episode_steps else self.contest.challenger.max(s)
-            self.contest.observe(s, a, r - expected, discount)
+            self.contest.observe(s, a, r, discount)
             self.competing_steps += 1
-        self.episode_steps += 1
 
     def end_episode(self, s: int, terminated: bool) -> None:
         if self._intent == COMPETING:
             self.contest.end_episode()
-        self._intent, self.held_for, self.episode_steps = UNCHOSEN, 0, 0
+        self._intent, self.held_for = UNCHOSEN, 0
 
     def _must_plan(self) -> bool:
         return self.has_signal and self.steps >= self.next_plan
@@ -132,8 +129,7 @@ class ReplayQLearning(Method):
                 self._keep_layout()
         if steps < self.next_contest or not self.contest.is_decided:
             return False
-        expected = self._challenger_values(replay.starts())
-        if self.contest.conclude(steps, expected.mean(), expected.std() / len(expected) ** 0.5):
+        if self.contest.conclude(steps):
             self._keep_layout()
         self._next_contest()
         fewest = FEWEST_LIVE_STEPS if self.task.live else FEWEST_COMPILED_STEPS
@@ -160,13 +156,6 @@ class ReplayQLearning(Method):
             self.replay.start_from(self.recent.table())
         self.next_contest = int(CONTESTS * self.steps)
         self.contest.enter(self.recent.table(), self._intent == COMPETING)
-
-    def _challenger_values(self, rows: Array) -> Array:
-        features, mask = self.task.features, self.task.mask
-        assert features is not None
-        weights = self.contest.challenger.table()[features.indices[rows]]
-        q = np.einsum("sia,si->sa", weights, features.values[0 * rows if features.binary else rows])
-        return q.max(axis=1, where=True if mask is None else mask[rows], initial=-np.inf)
 
     def _keep_layout(self) -> None:
         if isinstance(self.task.features, AdaptiveTiles):

@@ -10,18 +10,21 @@ from tdlab.util.statistics import TAIL
 from tdlab.util.types import Array
 from tdlab.values.task import Task
 
+# A lucky result would keep out all later policies, and there are dozens of contests.
+FLUKE = 0.001
+
 
 class Contest(Stateful):
     """Plays one challenger at a time, for at least `fewest` episodes, and keeps the best so far.
 
-    Later policies have learned more, so a challenger wins unless its mean is below the 95%
-    interval of an earlier one. `measured` has the steps and the mean at each contest's end.
+    Later policies have learned more, so a challenger wins unless its mean is below the least that
+    an earlier one can be worth. `measured` has the steps and the mean at each contest's end.
     """
 
     saved = {
         name: name
         for name in (
-            *("challenger", "champion", "bar", "measured"),
+            *("challenger", "champion", "record", "measured"),
             *("episodes", "mean", "spread", "episode_return", "weight", "is_own"),
         )
     }
@@ -29,7 +32,9 @@ class Contest(Stateful):
     def __init__(self, task: Task, fewest: int) -> None:
         self.challenger = task.action_values(remembering=False)
         self.champion = task.action_values(remembering=False)
-        self.fewest, self.bar = fewest, -math.inf
+        self.fewest = fewest
+        # The mean, number and standard deviation of the returns that have proved the most.
+        self.record = np.array([-math.inf, fewest, 0.0])
         self.measured: list[tuple[int, float]] = []
         self.episodes, self.mean, self.spread = 0, 0.0, 0.0
         # An episode is not the challenger's own if an earlier one took some of its steps.
@@ -57,19 +62,17 @@ class Contest(Stateful):
     def is_decided(self) -> bool:
         return self.episodes >= self.fewest
 
-    def conclude(self, steps: int, baseline: float = 0.0, doubt: float = 0.0) -> bool:
-        """Return whether the challenger has become the champion.
-
-        `baseline` is the mean of what was taken off its returns, with standard error `doubt`.
-        """
-        from scipy.special import stdtrit
-
-        value = self.mean + baseline
-        self.measured.append((steps, value))
-        if wins := value >= self.bar:
+    def conclude(self, steps: int) -> bool:
+        """Return whether the challenger has become the champion."""
+        self.measured.append((steps, self.mean))
+        # A few returns may have missed a rare loss, so they count as varying like these at least.
+        sd = math.sqrt(self.spread / (self.episodes - 1))
+        mean, episodes, own_sd = self.record.tolist()
+        bar = _least(mean, episodes, own_sd and max(own_sd, sd))
+        if wins := self.mean >= bar:
             self.champion.table()[...] = self.challenger.table()
-        standard_error = math.sqrt(self.spread / (self.episodes - 1) / self.episodes + doubt**2)
-        self.bar = max(self.bar, value - stdtrit(self.episodes - 1, 1 - TAIL) * standard_error)
+        if _least(self.mean, self.episodes, sd) >= bar:
+            self.record[:] = self.mean, self.episodes, sd
         return wins
 
     def enter(self, q: Array, in_mid_episode: bool) -> None:
@@ -96,3 +99,9 @@ class Contest(Stateful):
         if gain - margin > allowance:
             return False
         return True if abs(gain) + margin < allowance else None
+
+
+def _least(mean: float, episodes: float, sd: float) -> float:
+    from scipy.special import stdtrit
+
+    return mean + float(stdtrit(episodes - 1, FLUKE)) * sd / math.sqrt(episodes)

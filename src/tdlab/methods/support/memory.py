@@ -14,7 +14,6 @@ RUN = 16
 SHARED = 0.85
 # The oldest rows of features may be written over before their steps are forgotten.
 SPARE_ROWS = 4
-MOST_STARTS = 1000
 
 
 class Replay(Repeatable):
@@ -81,8 +80,3 @@ class Replay(Repeatable):
         """Return the rows that hold a step."""
         rows = (self.newest - np.arange(self.filled)) % len(self.actions)
         return rows[self.actions[rows] != NO_ACTION]
-
-    def starts(self) -> Array:
-        """Return the rows in which the latest episodes began."""
-        rows = self.rows()
-        return rows[self.actions[rows - 1] == NO_ACTION][:MOST_STARTS]
