@@ -66,6 +66,7 @@ from .offline.fitting import fit as fit
 from .shipping.rules import Rule as Rule
 from .studies.comparison import compare as compare
 from .studies.study import Study as Study
+from .studies.sweeping import sweep as sweep
 from .studies.tuning import Tuning as Tuning
 from .studies.tuning import tune as tune
 from .training.agent import Agent as Agent

@@ -27,6 +27,7 @@ STOPPING = ("streak", "mean")
 ONE_RUN = (*TRAINING, "seconds", *STOPPING, "plain", "callback", "every", "scheduler", "copies")
 STUDY = (*ENVIRONMENT, "horizon", *SETTINGS, "runs", *TRAINING, "workers", "scheduler")
 EXPORTS, SAVING = ("json", "plot", "csv"), ("save", "resume")
+DRAWING = ("measure", "smooth", "log_scale")
 SHIPPING = ("export", "fallback", "simplify", "tolerance", "branches")
 
 SOURCE = typer.Argument(
@@ -36,6 +37,13 @@ SOURCE = typer.Argument(
 METHODS_HELP = f"{METHOD_HELP} Repeat it; settings may follow, as in sarsa,alpha=0.5."
 POLICY_HELP = "A fixed policy: FILE.py:NAME, a saved run, 'random' or 'optimal'."
 SavedFile = Annotated[Path, typer.Argument(help="A file that --save wrote.", show_default=False)]
+Methods = Annotated[
+    list[str] | None, typer.Option("--method", "-m", help=METHODS_HELP, rich_help_panel=METHOD)
+]
+RollOuts = Annotated[
+    int | None, typer.Option(help="The episodes that each run plays, if there is no model.")
+]
+Points = Annotated[int | None, typer.Option(help="The most points that a curve has.")]
 
 app = typer.Typer(
     help="Tabular temporal-difference learning, graded against the true optimum.",
@@ -128,21 +136,29 @@ def solve(
     """Find the exact optimal values and policy."""
 
 
-@_command(*STUDY, "average", *STOPPING, *EXPORTS, *SAVING)
+@_command(*STUDY, "average", *STOPPING, *EXPORTS, *DRAWING, "curves", *SAVING)
 def compare(
     source: Annotated[str, SOURCE],
-    methods: Annotated[
-        list[str] | None, typer.Option("--method", "-m", help=METHODS_HELP, rich_help_panel=METHOD)
-    ] = None,
+    methods: Methods = None,
     policies: Annotated[
         list[str] | None,
         typer.Option("--policy", "-p", help=f"{POLICY_HELP} Repeat it; LABEL= may come first."),
     ] = None,
-    roll_outs: Annotated[
-        int | None, typer.Option(help="The episodes that each run plays, if there is no model.")
-    ] = None,
+    roll_outs: RollOuts = None,
+    points: Points = None,
 ) -> None:
     """Compare methods and fixed policies over many seeds."""
+
+
+@_command(*STUDY, "average", *STOPPING, *EXPORTS, "measure", "log_scale", "curves", *SAVING)
+def sweep(
+    source: Annotated[str, SOURCE],
+    grid: Annotated[list[str], typer.Option(help="A setting's values: alpha=0.1,0.5. Repeat it.")],
+    methods: Methods = None,
+    roll_outs: RollOuts = None,
+    points: Points = None,
+) -> None:
+    """Run every combination of some settings, and draw the sensitivity to the first."""
 
 
 @_command("method", *STUDY, *EXPORTS)

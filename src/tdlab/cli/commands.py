@@ -39,7 +39,7 @@ class Shown:
 
     text: Callable[[], str]
     data: Callable[[], Mapping[str, object]]
-    writers: dict[str, Callable[[Path], object]] = field(default_factory=dict)
+    writers: dict[str, Callable[..., object]] = field(default_factory=dict)
     interrupted: bool = False
     status: int = 0
     result: Option = None
@@ -65,7 +65,7 @@ class Shown:
         for option, write in self.writers.items():
             if path := getattr(given, option):
                 try:
-                    write(path)
+                    write(path, **parsing.drawing(given) if option == "plot" else {})
                 except TdlabError as error:
                     failures.append(str(error))
         if failures:
@@ -146,11 +146,13 @@ def compare(given: Given, policies: list[str] | None, **options: Option) -> Show
         raise TdlabError(f"A method is called {min(twice)} too. Give that policy another LABEL=.")
     goal = {"average": given.average, "horizon": given.horizon}
     entries |= {label: parsing.policy(word, env, **goal) for label, word in words.items()}
-    return Shown.of(
-        td.compare(
-            env, entries, save=given.save, **options, average=given.average, **_studying(given, env)
-        )
-    )
+    options |= {"save": given.save, "average": given.average, "measures": given.measure or ()}
+    return _studied(td.compare(env, entries, **options, **_studying(given, env)), given)
+
+
+def sweep(given: Given, grid: list[str], **options: Option) -> Shown:
+    """Run a study of every combination of some settings."""
+    return compare(given, None, grid=parsing.grid(grid), **options)
 
 
 def tune(given: Given, space: list[str] | None, **search: Option) -> Shown:
@@ -205,12 +207,14 @@ def _evaluate_saved(given: Given, file: Path) -> Shown:
     parsing.check_outputs(given, file, csv_holds=None)
     result = parsing.saved(file, given)
     if _is_run(result):
+        if given.curves:
+            raise TdlabError("--curves is for a study, and that file holds a run.")
         return _graded(result, episodes=given.episodes, seed=given.seed)
     if isinstance(result, td.Agent):
         raise TdlabError("That file holds an agent. Use `tdlab evaluate ENVIRONMENT --policy`.")
     if flags := given.flags("env", "episodes", "seed"):
         raise TdlabError(f"That file holds a study, which is shown as it is. Leave out {flags[0]}.")
-    return replace(Shown.of(result), interrupted=False)
+    return replace(_studied(result, given), interrupted=False)
 
 
 def play(
@@ -281,6 +285,14 @@ def catalogue(given: Given) -> Shown:
     }
     blocks = [f"{title}\n{table(rows.items(), left=2)}" for title, rows in sections.items()]
     return Shown(lambda: "\n\n".join(blocks), lambda: data)
+
+
+def _studied(study: Option, given: Given) -> Shown:
+    shown, frame = Shown.of(study), study.sensitivity if study.swept else study.curves
+    shown.writers["curves"] = lambda path: write_csv(
+        frame(given.measure or study.usual_measure), path
+    )
+    return shown
 
 
 def _graded(run: "Run", **options: Option) -> Shown:

@@ -109,6 +109,14 @@ class Given:
 
     json: bool = _option("Print one JSON object.", OUTPUT, "--json", default=False)
     plot: Path | None = _option("Draw a .png, .svg or .pdf.", OUTPUT)
+    measure: str | None = _option(
+        "What to draw: return, length, value, optimal, regret, error, or a rule's number.", OUTPUT
+    )
+    smooth: int | None = _option("Draw the mean of this many points.", OUTPUT)
+    log_scale: str | None = _option("The axes with a log scale: x, y or xy.", OUTPUT, "--log")
+    curves: Path | None = _option(
+        "Write the mean curves, or a sweep's sensitivity, as CSV.", OUTPUT
+    )
     gif: Path | None = _option("Save a greedy episode as a .gif.", OUTPUT)
     csv: Path | None = _option("Write the policy, or a study's runs, as CSV.", OUTPUT)
     export: Path | None = _option("Write the policy as a .py file that stands alone.", OUTPUT)

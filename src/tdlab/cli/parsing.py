@@ -24,7 +24,14 @@ if TYPE_CHECKING:
 
 TABLE_OPTIONS = ("start", "terminal", "columns", "sheet", "encoding", "decimal")
 SPREAD = ("state", "next_state", "action", "episode")
-OUTPUTS = {"plot": PICTURES, "gif": (".gif",), "csv": (), "export": (".py",), "save": ()}
+OUTPUTS = {
+    "plot": PICTURES,
+    "gif": (".gif",),
+    "csv": (),
+    "curves": (),
+    "export": (".py",),
+    "save": (),
+}
 
 
 def pairs(words: Iterable[str] | None, flag: str) -> dict[str, str]:
@@ -157,6 +164,18 @@ def space(words: list[str] | None) -> dict[str, Option] | None:
     } or None
 
 
+def grid(words: list[str]) -> dict[str, Option]:
+    """Read NAME=A,B,C."""
+    texts = pairs(words, "--grid")
+    return {name: list(map(parse_setting, text.split(","))) for name, text in texts.items()}
+
+
+def drawing(given: Given) -> dict[str, Option]:
+    """Return those of the options of `plot` that were given."""
+    options = {"measure": given.measure, "smooth": given.smooth, "log": given.log_scale}
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def source_of(given: Given) -> str | None:
     """Return the environment's word, whether it came first or after --env."""
     if given.source and given.env:
@@ -180,6 +199,10 @@ def check_outputs(given: Given, *files: Path, csv_holds: str | None = POLICY) ->
         raise TdlabError("--fallback goes with --export.")
     if not given.simplify and (flags := given.flags("tolerance", "branches")):
         raise TdlabError(f"{flags[0]} goes with --simplify.")
+    if not given.plot and (flags := given.flags("smooth", "log_scale")):
+        raise TdlabError(f"{flags[0]} goes with --plot.")
+    if given.measure and not (given.plot or given.curves or (given.save and csv_holds != POLICY)):
+        raise TdlabError("--measure goes with --plot or, for a study, with --curves or --save.")
     words = filter(None, [given.source, given.env, given.method, *(given.methods or ())])
     used = [*files, *map(file_of, words)]
     for name, suffixes in OUTPUTS.items():

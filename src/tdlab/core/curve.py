@@ -54,3 +54,10 @@ class Curve(Stateful):
         self.sums = lengthened(points, min(len(points) + 1024, MAX_POINTS) + 1)
         self.width, self.bin = width, max(len(points) - 1, 0)
         self.edge = (self.bin + 1) * width
+
+
+def telling_measure(returns: Array, lengths: Array) -> str:
+    """Where nearly all episodes earn the most there is, as in a maze, only their lengths tell."""
+    known = np.isfinite(returns)
+    best = returns == returns.max(initial=-np.inf, where=known)
+    return "length" if best.sum() > 0.9 * known.sum() and np.ptp(lengths[best]) else "return"

@@ -164,6 +164,7 @@ def _cells(line: str) -> list[str]:
     """Split a line, whether its cells touch or have separators between them."""
     line = re.sub(r"^WIND\W", "", line.upper().replace('"', "").strip()).strip(" \t,;")
     pieces = re.split(r" *[,;\t] *| +", line)
-    if len(pieces) > 1 and all(re.fullmatch(r".?|-?\d+", piece) for piece in pieces):
+    is_split = len(pieces) > 1 or re.fullmatch(r"-\d+", line)
+    if is_split and all(re.fullmatch(r".?|-?\d+", piece) for piece in pieces):
         return pieces
     return list(line)

@@ -103,11 +103,31 @@ class ExactEvaluator:
         states = np.flatnonzero(counted[: mdp.n_states])
         return states, policy_values(model, policy, self.gamma)[0][states]
 
+    @property
+    def optimal_q(self) -> Array | None:
+        """The optimal action values, if there are any. For the average, they are relative."""
+        if (solved := self._solved()) is None:
+            return None
+        q = self._action_values(solved[0], self.standard.best_value or 0.0)
+        return np.where(q > RUIN * ROUNDING, q, -np.inf)
+
+    @property
+    def acting(self) -> Array:
+        """Flag the states in which some policy comes to act."""
+        model = self.mdp.model
+        return (
+            reachable(model.offsets, model.next_state, model.carry, model.start) & ~model.terminal
+        )
+
     def unvisited(self, visits: Array) -> int:
         """Count the states that some policy can reach, but in which the learner never acted."""
+        return int((self.acting & ~self.mdp.lifted(visits.sum(axis=1) > 0)).sum())
+
+    def _action_values(self, v: Array, rate: float) -> Array:
         model = self.mdp.model
-        acting = reachable(model.offsets, model.next_state, model.carry, model.start)
-        return int((acting & ~model.terminal & ~self.mdp.lifted(visits.sum(axis=1) > 0)).sum())
+        same, discount = discounted(model, 1.0 if self.average else self.gamma)
+        q = Backups.of(same).q(discount, np.maximum(v, RUIN))
+        return q - rate * (model.times - 1) if self.average else q
 
     def _worth(self, model: Model, policies: Array) -> tuple[Array, Array]:
         if not self.average:
@@ -143,9 +163,7 @@ class ExactEvaluator:
         model, (v, policy) = self.mdp.model, solved
         best, ends = map(float, self._worth(model, policy))
         visited = reachable(*Chain.of(model, policy).compact().backups[:3], model.start)
-        same, discount = discounted(model, 1.0 if self.average else self.gamma)
-        q = Backups.of(same).q(discount, np.maximum(v, RUIN))
-        q -= best * (model.times - 1) if self.average else 0
+        q = self._action_values(v, best)
         top = q.max(axis=1, keepdims=True)
         noise = ROUNDING * np.abs(top[visited]).max()
         ties = q >= top - noise

@@ -4,7 +4,6 @@ from typing import Any
 
 import tdlab as td
 from tdlab.experiments.report import Report
-from tdlab.views.study_plots import draw_curves
 
 
 def run(report: Report) -> None:
@@ -27,6 +26,6 @@ def run(report: Report) -> None:
     for a in (0.01, 0.02, 0.03, 0.04):
         methods[f"MC, alpha {a}"] = td.MonteCarloPrediction(alpha=a, initial=0.5, first_visit=False)
     study = report.compare("random-walk", methods, episodes=100, runs=100)
-    draw_curves(errors, study, "error", spread=False)
+    study.plot(ax=errors)
     means = [study.curve(label, "error").mean() for label in methods]
     report.increasing("Mean error (worst TD, best Monte Carlo)", max(means[:3]), min(means[3:]))

@@ -2,7 +2,6 @@
 
 import tdlab as td
 from tdlab.experiments.report import Report
-from tdlab.views.study_plots import draw_curves
 
 
 def run(report: Report) -> None:
@@ -19,7 +18,7 @@ def run(report: Report) -> None:
     study = report.compare(
         "windy", sarsa, steps=40_000, time_limit=8000, runs=report.count(1000, 200), points=40
     )
-    draw_curves(many, study, "length")
+    study.plot(measure="length", ax=many)
     many.set_ylim(10, 60)
     mean = study.curves("length")["mean"]
     report.increasing(

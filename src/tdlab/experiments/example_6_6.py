@@ -3,7 +3,6 @@
 import tdlab as td
 from tdlab.experiments.report import Report
 from tdlab.util.types import Array
-from tdlab.views.study_plots import draw_curves
 
 
 def epsilon_greedy(q: Array | None) -> Array:
@@ -30,7 +29,7 @@ def run(report: Report) -> None:
         "Late return (Q-learning, Sarsa, the best)", q_learning, sarsa, exploring.value
     )
     (axes,) = report.panels(width=8)
-    draw_curves(axes, study, "return", spread=False)
+    study.plot(ax=axes)
     for exact in (on_the_edge, exploring):
         axes.axhline(exact.value, color="grey", linestyle="--", linewidth=1)
     axes.set_ylim(-100, -10)

@@ -2,7 +2,6 @@
 
 import tdlab as td
 from tdlab.experiments.report import Report
-from tdlab.views.study_plots import draw_curves
 
 
 def run(report: Report) -> None:
@@ -13,5 +12,5 @@ def run(report: Report) -> None:
     lengths = [study.curve(label, "length").mean() for label in methods]
     report.increasing("Mean episode length (alpha 0.5/8, 0.2/8, 0.1/8)", *lengths)
     (axes,) = report.panels(width=7)
-    draw_curves(axes, study, "length", spread=False)
+    study.plot(measure="length", ax=axes)
     axes.set(yscale="log", ylim=(100, 1000))

@@ -2,7 +2,6 @@
 
 import tdlab as td
 from tdlab.experiments.report import Report
-from tdlab.views.study_plots import draw_curves
 
 
 def run(report: Report) -> None:
@@ -17,5 +16,5 @@ def run(report: Report) -> None:
             f"{label}: first episode under 30 steps", is_short.argmax() + 1, episodes, within
         )
     (axes,) = report.panels(width=7)
-    draw_curves(axes, study, "length", spread=False)
+    study.plot(measure="length", ax=axes)
     axes.set(xlim=(2, 50), ylim=(0, 900))

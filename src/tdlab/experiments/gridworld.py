@@ -39,13 +39,7 @@ def run(report: Report) -> None:
         "Monte Carlo": td.MonteCarlo(alpha=0.1, epsilon=0.1),
         "Sarsa": td.Sarsa(alpha=0.1, epsilon=0.1),
     }
-    budgets = [100, 200, 500, 1000, 2000, 5000]
-    shares = [
-        report.compare(env, race, episodes=n, time_limit=100).summary()["optimal"] for n in budgets
-    ]
-    panels[-1].semilogx(budgets, shares, "o-", label=list(race))
-    panels[-1].set(xlabel="episodes", ylabel="share of optimal policies")
-    panels[-1].legend(frameon=False)
-    report.increasing(
-        "TD needs fewer episodes: optimal after 1,000 (Monte Carlo, Sarsa)", *shares[3]
-    )
+    study = report.compare(env, race, episodes=5000, points=50, time_limit=100, measures="optimal")
+    study.plot(measure="optimal", ax=panels[-1], log="x")
+    shares = study.curves("optimal").query("episode == 1000")["mean"]
+    report.increasing("TD needs fewer episodes: optimal after 1,000 (Monte Carlo, Sarsa)", *shares)

@@ -90,6 +90,7 @@ class SavedStudy(TypedDict):
     seconds: float
     identity: Identity | None
     arms: list[SavedArm]
+    swept: list[str]
 
 
 def method_settings(method: Method) -> MethodSettings:

@@ -74,7 +74,8 @@ def _study(header: State, arrays: Mapping[str, Array]) -> State:
         followed = ["errors"] if arm["settings"]["predicts"] and arm["known"] else []
         results = {name: results[name] for name in (*RESULTS.split(), "lengths", *followed)}
         arms.append(arm | {"settings": _settings(arm["settings"], {}), "results": results})
-    return {"seeds": arrays["seeds"], "marks": arrays["marks"], "identity": None, "arms": arms}
+    later: State = {"identity": None, "swept": []}
+    return {"seeds": arrays["seeds"], "marks": arrays["marks"], "arms": arms} | later
 
 
 def _run(header: State, arrays: Mapping[str, Array]) -> State:

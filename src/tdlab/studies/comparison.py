@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import sys
 import time
@@ -29,18 +30,21 @@ from tdlab.jit.fingerprint import digest
 from tdlab.jit.frames import has_users_code
 from tdlab.methods.base import Method
 from tdlab.methods.catalogue import MethodLike, as_method
+from tdlab.methods.support.notation import format_setting
 from tdlab.saving.archive import read_archive
 from tdlab.saving.checkpoints import Checkpoints, attach
 from tdlab.studies import workers as pool
+from tdlab.studies.arms import Arm
 from tdlab.studies.fixed import FixedEntry, is_policy
-from tdlab.studies.study import Arm, Study
+from tdlab.studies.measures import CURVES, OWN, key_of, reader, recorded
+from tdlab.studies.study import Origin, Study
 from tdlab.studies.trials import FINISHED, PENDING, Trial
 from tdlab.training.parcels import rule_identity
 from tdlab.training.plan import Plan, plan_run
 from tdlab.training.replay import check_against_python
 from tdlab.training.workers import Workers
 from tdlab.util import progress
-from tdlab.util.checks import whole
+from tdlab.util.checks import one_of, whole
 from tdlab.util.types import Array, FilePath, Label, Option
 
 MAX_RUNS = 10_000_000
@@ -69,6 +73,8 @@ def compare(
     stop: StopRule | None = None,
     seed: int | None = None,
     points: int | None = None,
+    measures: str | Sequence[str] = (),
+    grid: Mapping[str, Iterable[Option]] | None = None,
     roll_outs: int | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -82,7 +88,8 @@ def compare(
     `td.evaluate` takes, and all are played on common random numbers. Among policies alone,
     `episodes` is the number that each plays in all. A `horizon` holds for all entries.
 
-    Curves have at most `points` points.
+    Curves have at most `points` points. Those of `measures`, as `Study.curves` names them, are
+    recorded at once, and any other when it is asked for. For a `grid` of settings, see `sweep`.
     Without a model, each final policy is graded over `roll_outs` episodes (by default 20, and
     fewer beyond 100 runs). The work goes to all cores, to any `executor`, or to the Dask
     `scheduler` at an address; the results are the same. With `save`, it is written there as it
@@ -93,6 +100,8 @@ def compare(
     if seed is None and earlier and earlier.interrupted:
         seed = earlier.seed
     seed, env, labelled = checked_seed(seed), make(env, gamma=gamma), labelled_entries(methods)
+    labelled = labelled if grid is None else _crossed(labelled, grid)
+    measures = [measures] if isinstance(measures, str) else measures
     env.require_one_player("A study", "Train each method, and compare the runs' grades.")
     runs = whole("runs", runs, 1, MAX_RUNS // len(labelled))
     methods_of = {label: each for label, each in labelled.items() if isinstance(each, Method)}
@@ -104,7 +113,7 @@ def compare(
         "time_limit": time_limit,
         "stop": stop,
     }
-    _check_options(bool(methods_of), training | {"points": points})
+    _check_options(bool(methods_of), training | {"points": points, "measures": measures or None})
     horizon = checked_horizon(horizon, average, gamma)
     staged = with_horizon(env, horizon) if methods_of else env
     training |= {"episodes": episodes, "average": average, "compiled": compiled}
@@ -142,19 +151,20 @@ def compare(
     roll_outs, seeds = whole("roll_outs", roll_outs, 1, 100_000), seeds_for_runs(seed, runs)
     trials = {label: Trial(plan, marks, roll_outs, warm_up) for label, plan in plans.items()}
     with progress.waiting("Evaluating"):
+        trials = _recording(trials, measures)
         arms = {
             label: Arm.planned(trials[label], runs)
             if label in trials
             else fixed[label].arm(seeds, len(marks), roll_outs, warm_up, compiled)
             for label in labelled
         }
-    study = Study(seed, seeds, marks, arms)
+    study = Study(seed, seeds, marks, arms, swept=list(grid or ()))
     if checkpoints:
         study.identity = _identity(env, list(trials.values()))
     if checkpoints and earlier:
         if not (why := _why_not_the_same(earlier, study, list(trials.values()))):
             earlier.arms |= {label: arms[label] for label in fixed}  # They may have been edited.
-            earlier.identity, study = study.identity, earlier
+            earlier.identity, earlier.swept, study = study.identity, study.swept, earlier
         elif earlier.interrupted:
             raise TdlabError(
                 f"{checkpoints.draft} holds other unfinished work: {why}. Repeat its call, or "
@@ -165,10 +175,12 @@ def compare(
                 f"{checkpoints.path} holds a finished study of another problem: {why}. Choose "
                 "another path, or delete it."
             )
-    if study.interrupted:
+    study.origin = Origin(env, {label: plan.method for label, plan in plans.items()}, workers)
+    if was_unfinished := study.interrupted:
         with Workers(workers, executor, scheduler).connected() as where:
             _fill(study, list(trials.values()), *where, checkpoints)
-    elif checkpoints and fixed:
+    has_more = not study.interrupted and study.record(*measures)
+    if checkpoints and (has_more or (fixed and not was_unfinished)):
         checkpoints.finally_save(study, "study")
     return study
 
@@ -179,6 +191,43 @@ def _check_options(has_methods: bool, training: dict[str, Option]) -> None:
             f"{name} is for training, and these are all fixed policies. To set how much they "
             "play, give episodes or horizon."
         )
+
+
+def _crossed(
+    entries: dict[str, Method | PolicyLike], grid: Mapping[str, Iterable[Option]]
+) -> dict[str, Method | PolicyLike]:
+    """Replace each method by one for each combination of settings."""
+    choices = {
+        name: list(each) if isinstance(each, Iterable) and not isinstance(each, str) else []
+        for name, each in (grid.items() if isinstance(grid, Mapping) else ())
+    }
+    fixed = {label: each for label, each in entries.items() if not isinstance(each, Method)}
+    if not choices or not all(choices.values()) or len(fixed) == len(entries):
+        raise TdlabError(f"Give a method and a grid like {{'alpha': [0.1, 0.5]}}, not {grid!r}.")
+    crossed: dict[str, Method | PolicyLike] = {}
+    for (label, method), *values in itertools.product(entries.items(), *choices.values()):
+        if isinstance(method, Method):
+            chosen = dict(zip(choices, values, strict=True))
+            words = (f"{name}={format_setting(value)}" for name, value in chosen.items())
+            crossed[", ".join([label, *words])] = Method.replace(method, **chosen)
+    return crossed | fixed
+
+
+def _recording(trials: dict[str, Trial], measures: Sequence[str]) -> dict[str, Trial]:
+    """A number of a rule's own is recorded for the methods that keep it."""
+    keys = {key_of(measure) for measure in measures} - {"returns", "lengths"}
+    if not keys:
+        return trials
+    kept = {label: {*CURVES.values(), *recorded(trial.plan)} for label, trial in trials.items()}
+    known = set().union(*kept.values())
+    for key in keys - known:
+        own = sorted(each.removeprefix(OWN) for each in known if each.startswith(OWN))
+        one_of("measure", key.removeprefix(OWN), [*(() if key in measures else CURVES), *own])
+    for label, trial in trials.items():
+        trials[label] = dataclasses.replace(trial, extra=tuple(keys & kept[label]))
+        for key in trials[label].extra:  # Refuse what cannot be measured before any run.
+            reader(key, trial.plan, trial.evaluator)
+    return trials
 
 
 def _warm_up(plan: Plan, seed: int) -> int:
@@ -298,6 +347,8 @@ def _fill(
 ) -> None:
     """Do the runs that are still pending."""
     arms, plan = [study.arms[label] for label in study.learners], trials[0].plan
+    # Saved work goes on with the curves that it began with.
+    trials = [dataclasses.replace(t, extra=arm.extra) for t, arm in zip(trials, arms, strict=True)]
     todo = [np.flatnonzero(arm.results["status"] == PENDING) for arm in arms]
     total = sum(map(len, todo))
     batched = trials[0].can_batch

@@ -18,7 +18,7 @@ from tdlab.evaluation.matching import playable
 from tdlab.evaluation.playing import ENDED, playing_loop, rolled_out
 from tdlab.methods.base import Method
 from tdlab.saving.schema import Settings
-from tdlab.studies.study import Arm, known_of
+from tdlab.studies.arms import Arm, known_of
 from tdlab.studies.trials import FAILED, FINISHED, blank_results
 from tdlab.util.types import Array, Option
 
@@ -56,7 +56,7 @@ class FixedEntry:
 
     def arm(self, seeds: Array, points: int, roll_outs: int, warm_up: int, compiled: bool) -> Arm:
         """Each run plays the episodes on which the methods' runs of that seed are graded."""
-        results, messages = blank_results(len(seeds), points, False), {}
+        results, messages = blank_results(len(seeds), points), {}
         known: dict[str, Option] = {"fixed": True}
         results["status"][:] = FAILED if self.failure else FINISHED
         if self.failure:

@@ -1,143 +1,45 @@
 """What `compare` returns."""
 
 import itertools
-import math
-from dataclasses import asdict, dataclass, field, fields
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tdlab.core.costs import Figures, turned
+from tdlab.core.curve import telling_measure
+from tdlab.envs.base import Environment
 from tdlab.envs.identity import Identity
 from tdlab.errors import TdlabError
-from tdlab.evaluation.exact import ExactEvaluator
-from tdlab.evaluation.verdict import Standard
 from tdlab.saving.archive import earlier_header, write_archive
 from tdlab.saving.checkpoints import protect_unfinished
 from tdlab.saving.schema import SavedArm, SavedStudy, Settings
+from tdlab.studies.arms import Arm
 from tdlab.studies.differences import Difference, exact, paired
-from tdlab.studies.trials import DIVERGED, FAILED, FINISHED, PENDING, Results, Trial
+from tdlab.studies.measures import CURVES, key_of
+from tdlab.studies.trials import PENDING
 from tdlab.util.checks import one_of
 from tdlab.util.display import TableDisplay
 from tdlab.util.output import replacing, strict_json
 from tdlab.util.privacy import without_paths
-from tdlab.util.statistics import estimate, share_interval
 from tdlab.util.types import Array, FilePath, Option
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 STATUSES = np.array(["pending", "ok", "diverged", "failed", "loops"])
 OF_LEARNING = ("steps", "episodes", "cut_offs", "stopped_early", "mean_return")
 OF_CONTROL = ("mean_return", "value", "optimal")
-OF_REWARDS = ("mean_return", "value", "score", "returns", "best_value", "random_value")
-CURVES = {"return": "returns", "length": "lengths", "error": "errors"}
 
 
-def known_of(evaluator: ExactEvaluator) -> dict[str, Option]:
-    """Return what a model says, for `Arm.known`."""
-    known = asdict(evaluator.standard) | {"time_limit": evaluator.mdp.time_limit}
-    known |= {"random_value": evaluator.random, "loop_value": evaluator.loop_value}
-    return {name: fact for name, fact in known.items() if fact is not None and fact == fact}
+class Origin(NamedTuple):
+    """What a study needs, beside its settings, to do its runs again."""
 
-
-@dataclass
-class Arm:
-    """One method's runs. `known` holds what the model says: the optimum, and so on.
-
-    For a fixed policy it also says "fixed", and "exact" or else how it was played.
-    """
-
-    settings: Settings
-    known: dict[str, Option]
-    results: Results
-    messages: dict[int, str] = field(default_factory=dict)
-
-    @classmethod
-    def planned(cls, trial: Trial, runs: int) -> "Arm":
-        """Return an arm whose runs are all still to be done."""
-        known = {} if trial.evaluator is None else known_of(trial.evaluator)
-        return cls(trial.plan.settings, known, trial.blank(runs))
-
-    def enter(self, rows: Array, results: Results, messages: dict[int, str]) -> None:
-        """Fill in the results of some runs."""
-        for name in sorted(results, key=lambda name: name == "status"):  # Ctrl-C may come between.
-            self.results[name][rows] = results[name]
-        self.messages |= {int(rows[i]): text for i, text in messages.items()}
-
-    @property
-    def is_fixed(self) -> bool:
-        """Whether this is a given policy, and not a method."""
-        return "fixed" in self.known
-
-    @property
-    def loops(self) -> Array:
-        """Flag the runs whose final policy loops."""
-        return self._judged()[1]
-
-    def shown(self, name: str, figures: Figures) -> Figures:
-        """Turn a measure's figures, which are kept as rewards, to the user's terms."""
-        return turned(figures, self.settings["minimise"] and name in OF_REWARDS)
-
-    def measure(self, name: str) -> Array:
-        """Return a figure for each run, with NaN where it has none."""
-        status = self.results["status"]
-        if name != "optimal":
-            return np.where(status == FINISHED, self.results[name], np.nan)
-        judged = (status != PENDING) & ("good_enough" in self.known)
-        return np.where(judged, self._judged()[0], np.nan)
-
-    def merit(self, name: str) -> Array:
-        """Return a measure so that more is better, with -inf for a run that counts as a loss."""
-        figures = -self.measure(name) if name == "error" else self.measure(name)
-        if name == "optimal":
-            return figures
-        lost = np.isin(self.results["status"], (DIVERGED, FAILED))
-        return np.where(lost | (self.loops & (name == "value")), -np.inf, figures)
-
-    def summary(self) -> dict[str, float]:
-        """Return this method's row of `Study.summary`."""
-        counts = np.bincount(self.results["status"], minlength=4).tolist()
-        runs = sum(counts) - counts[PENDING]
-        row = {"runs": runs}
-        for name in ("mean_return", "value", "score", "error"):
-            if not np.isnan(self.measure(name)).all():
-                columns = name, f"{name}_low", f"{name}_high", f"{name}_sd"
-                mean, low, high, sd = self._estimate(name)
-                figures = self.shown(name, mean), *self.shown(name, (low, high)), sd
-                row |= dict(zip(columns, figures, strict=True))
-        if "good_enough" in self.known and runs:
-            reached = int(np.nansum(self.measure("optimal")))
-            low, high = (reached / runs,) * 2 if self.is_fixed else share_interval(reached, runs)
-            row |= {"optimal": reached / runs, "optimal_low": low, "optimal_high": high}
-        row |= {
-            name: self.shown(name, self.known[name])
-            for name in ("best_value", "random_value")
-            if name in self.known
-        }
-        return row | {
-            "looping": int(self.loops.sum()),
-            "diverged": counts[DIVERGED],
-            "failed": counts[FAILED],
-        }
-
-    def _estimate(self, name: str) -> tuple[float, float, float, float]:
-        figures, known = self.measure(name), self.known if name == "value" else {}
-        if "exact" in self.known:
-            return (float(figures[0]),) * 3 + (0.0,)
-        if not np.isfinite(figures).any():
-            return float(np.nanmin(figures)), -math.inf, math.inf, 0.0
-        # The next run may loop though none of these did, and none can beat the optimum.
-        mean, low, high, sd = map(float, estimate(figures, known.get("loop_value", math.inf)))
-        high = min(high, max(mean, known.get("best_value", math.inf)))
-        return mean, low, high, 0.0 if math.isnan(sd) else sd
-
-    def _judged(self) -> tuple[Array, Array]:
-        facts = {f.name: self.known[f.name] for f in fields(Standard) if f.name in self.known}
-        finished = self.results["status"] == FINISHED
-        optimal, loops = Standard(**facts).judge(self.results["value"], self.results["ends"])
-        return optimal & finished, loops & finished
+    env: Environment
+    methods: Mapping[str, Option]
+    workers: int | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -150,6 +52,12 @@ class Study(TableDisplay):
     arms: dict[str, Arm]
     seconds: float = 0.0
     identity: Identity | None = None
+    # In a sweep, the names of the grid's settings.
+    swept: list[str] = field(default_factory=list)
+    origin: Origin | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"origin": None}  # A user's own code may not pickle.
 
     @property
     def settings(self) -> Settings:
@@ -195,7 +103,8 @@ class Study(TableDisplay):
             frames.append(frame[arm.results["status"] != PENDING])
         frame = pd.concat(frames, ignore_index=True)
         unused = [name for name in ("score", "error") if frame[name].isna().all()]
-        return frame.drop(columns=unused if self.learners else [*unused, *OF_LEARNING])
+        frame = frame.drop(columns=unused if self.learners else [*unused, *OF_LEARNING])
+        return self.with_settings(frame)
 
     def summary(self) -> "pd.DataFrame":
         """Return a row for each method: means with 95% intervals, and counts of what went wrong.
@@ -205,7 +114,24 @@ class Study(TableDisplay):
         """
         import pandas as pd
 
-        return pd.DataFrame([{"method": label} | arm.summary() for label, arm in self.arms.items()])
+        rows = [{"method": label} | arm.summary() for label, arm in self.arms.items()]
+        return self.with_settings(pd.DataFrame(rows))
+
+    def with_settings(self, frame: "pd.DataFrame") -> "pd.DataFrame":
+        """Add a column for each setting to a frame that has a `method` column."""
+        import pandas as pd
+
+        rows = {
+            label: {
+                name: next(iter(value.values())) if isinstance(value, dict) else value
+                for name, value in arm.settings["method_settings"].items()
+                if value is not None and not isinstance(value, np.ndarray)
+            }
+            for label, arm in self.arms.items()
+        }
+        settings = pd.DataFrame(rows.values(), list(rows))
+        settings = settings.rename(columns={name: f"{name}_setting" for name in frame})
+        return frame.join(settings, on="method")
 
     def differences(self) -> "pd.DataFrame":
         """Return each pair of methods' differences, paired by seed, with 95% intervals.
@@ -235,29 +161,79 @@ class Study(TableDisplay):
             row["low"], row["high"] = one.shown(row["measure"], (row["low"], row["high"]))
         return rows
 
+    def record(self, *measures: str) -> bool:
+        """Do the runs again for any of these curves that it lacks. Return whether it did."""
+        from tdlab.studies.repeating import add_curves
+
+        if measures and not self.learners:
+            raise TdlabError("Fixed policies have no learning curves. See summary().")
+        # Only a rule's own number may be one that some methods lack.
+        arms = [self.arms[label].results for label in self.learners]
+        if missing := [
+            measure
+            for measure in measures
+            if not (all if measure in CURVES else any)(key_of(measure) in arm for arm in arms)
+        ]:
+            add_curves(self, missing)
+        return bool(missing)
+
+    def having(self, measure: str) -> list[str]:
+        """Return the labels of the methods that have a curve of this measure."""
+        self.record(measure)
+        return [label for label in self.learners if key_of(measure) in self.arms[label].results]
+
     def curve(self, method: str, measure: str = "return") -> Array:
-        """Return one method's curves, with a row a run: of "return", "length" or "error"."""
-        arm = self.arms[one_of("method", method, self.learners)]
-        name = CURVES[one_of("measure", measure, [m for m in CURVES if CURVES[m] in arm.results])]
-        return arm.shown(name, arm.results[name])
+        """Return one method's curves, with a row a run. The measures are those of `curves`."""
+        arm, key = self.arms[one_of("method", method, self.having(measure))], key_of(measure)
+        return arm.shown(key, arm.results[key])
 
     def curves(self, measure: str = "return") -> "pd.DataFrame":
-        """Return the mean curves, with 95% intervals and the standard deviation between runs."""
-        import pandas as pd
+        """Return the mean curves, with 95% intervals, over the `runs` that have a finite figure.
 
-        if not self.learners:
-            raise TdlabError("Fixed policies have no learning curves. See summary().")
-        frames = []
-        for label in self.learners:
-            columns = estimate(self.curve(label, measure))._asdict()
-            frames.append(pd.DataFrame({"method": label, self.unit: self.marks, **columns}))
-        return pd.concat(frames, ignore_index=True)
+        The measure is "return" or "length"; with a model, the greedy policy's exact "value", the
+        share "optimal", the cumulative "regret" or the "error" of the values; or the name of any
+        number that a rule keeps. For one that was not recorded, the runs are first done again.
+        """
+        from tdlab.views.study_frames import curves_frame
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
-        """Draw the learning curves and the final values. Save the picture to `path`."""
+        return curves_frame(self, measure)
+
+    def sensitivity(self, measure: str | None = None) -> "pd.DataFrame":
+        """Return a row for each method and its settings: one figure's mean, with a 95% interval.
+
+        That is the final "value", share "optimal" or "regret", or any other measure's mean over
+        training. The default is the `usual_measure`.
+        """
+        from tdlab.views.study_frames import sensitivity_frame
+
+        return sensitivity_frame(self, measure or self.usual_measure)
+
+    @property
+    def usual_measure(self) -> str:
+        """What is drawn unless another is named: "return", "length" or for prediction "error"."""
+        if all(arm.has_error for arm in self.arms.values()):
+            return "error"
+        arms = [self.arms[label].results for label in self.learners]
+        returns, lengths = ([arm[key][:100] for arm in arms] for key in ("returns", "lengths"))
+        return telling_measure(np.array(returns), np.array(lengths))
+
+    def plot(
+        self,
+        path: FilePath | None = None,
+        *,
+        measure: str | None = None,
+        ax: "Axes | None" = None,
+        smooth: int = 1,
+        log: str | None = None,
+    ) -> "Figure":
+        """Draw the curves and the final values or, for a sweep, the `sensitivity`. Save to `path`.
+
+        With a `measure` or an `ax`, only the curves are drawn. Each point is the mean of the last
+        `smooth`, and `log` is "x", "y" or "xy".
+        """
         from tdlab.views.study_plots import plot_study
 
-        return plot_study(self, path)
+        return plot_study(self, path, measure, ax, smooth, log)
 
     def to_dict(self) -> dict[str, object]:
         """Return the settings, the summary and the differences."""
@@ -271,7 +247,7 @@ class Study(TableDisplay):
                 {"method": label, "settings": arm.settings["method"]} | arm.summary()
                 for label, arm in self.arms.items()
             ],
-            "differences": self.compared(),
+            "differences": [] if self.swept else self.compared(),
         }
 
     def to_json(self, path: FilePath) -> None:
@@ -299,6 +275,7 @@ class Study(TableDisplay):
             seconds=self.seconds,
             identity=self.identity,
             arms=arms,
+            swept=self.swept,
         )
         if not overwrite:
             protect_unfinished(path, earlier_header(path, "study"), saved, not self.interrupted)
@@ -312,7 +289,9 @@ class Study(TableDisplay):
             messages = {int(row): text for row, text in arm["messages"].items()}
             arms[arm["label"]] = Arm(arm["settings"], arm["known"], arm["results"], messages)
         seeds, marks = saved["seeds"], saved["marks"]
-        return cls(saved["seed"], seeds, marks, arms, saved["seconds"], saved["identity"])
+        return cls(
+            saved["seed"], seeds, marks, arms, saved["seconds"], saved["identity"], saved["swept"]
+        )
 
     def __repr__(self) -> str:
         from tdlab.views.study_text import study_text

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,23 +10,21 @@ import numpy as np
 from tdlab.core.curve import EPISODES, LENGTH, RETURN, Curve
 from tdlab.core.driver import LANES, Batch, Driver, column
 from tdlab.core.loop import Loop, NeedsRoom
-from tdlab.core.policy import FunctionPolicy, greedy, greedy_stack
+from tdlab.core.policy import FunctionPolicy
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import ObservedWorld
 from tdlab.errors import CompileError, DivergenceError
 from tdlab.evaluation.exact import ExactEvaluator
-from tdlab.evaluation.grading import root_mean_square
 from tdlab.evaluation.playing import FixedPolicy, Player, measured, playing_loop
-from tdlab.evaluation.solution import look_ahead
 from tdlab.features.discretisers import Discretiser, Numbering
 from tdlab.features.functions import Called
 from tdlab.jit.frames import can_compile
 from tdlab.jit.parts import Fixed, parts_within, survey
 from tdlab.methods.learner import Learner
 from tdlab.methods.support.behaviours import Greedy
+from tdlab.studies.measures import estimates, greedy_worth, reader
 from tdlab.training.plan import Plan
 from tdlab.util.types import Array
-from tdlab.values.base import Estimates
 
 PENDING, FINISHED, DIVERGED, FAILED = range(4)
 # A batch's tables should fit in the processor's cache.
@@ -36,14 +35,14 @@ Outcome = tuple[Results, dict[int, str]]
 Cancel = threading.Event | None
 
 
-def blank_results(runs: int, points: int, predicts: bool) -> Results:
+def blank_results(runs: int, points: int, more: Iterable[str] = ()) -> Results:
     counts = {
         name: np.zeros(runs, np.int64) for name in ("status", "steps", "episodes", "cut_offs")
     }
     figures = {
         name: np.full(runs, np.nan) for name in ("mean_return", "value", "ends", "score", "error")
     }
-    curves = ("returns", "lengths", "errors") if predicts else ("returns", "lengths")
+    curves = ("returns", "lengths", *more)
     counts["stopped_early"] = np.zeros(runs, bool)
     return counts | figures | {name: np.full((runs, points), np.nan) for name in curves}
 
@@ -57,17 +56,19 @@ class Trial:
     roll_outs: int
     # For an average without a model: the steps that each roll-out leaves out.
     warm_up: int = 0
+    # The keys of the curves that were asked for, beside returns and lengths.
+    extra: tuple[str, ...] = ()
 
     @functools.cached_property
     def evaluator(self) -> ExactEvaluator | None:
         env, average = self.plan.env, self.plan.method._average
         return ExactEvaluator(env, env.gamma, average) if isinstance(env, MDP) else None
 
-    @functools.cached_property
-    def truth(self) -> tuple[Array, Array] | None:
-        if self.evaluator is None or not self.plan.method._predicts:
-            return None
-        return self.evaluator.true_values(self.plan.followed)
+    @property
+    def curves(self) -> list[str]:
+        """The keys of the curves that are read from the runs at each mark."""
+        usual = ("errors",) if self.evaluator and self.plan.method._predicts else ()
+        return sorted({*usual, *self.extra})
 
     @property
     def can_batch(self) -> bool:
@@ -88,7 +89,7 @@ class Trial:
         return loop
 
     def blank(self, runs: int) -> Results:
-        return blank_results(runs, len(self.marks), self.truth is not None)
+        return blank_results(runs, len(self.marks), self.curves)
 
     def run(self, seeds: Array, cancel: Cancel = None) -> Outcome:
         """Return a row of results for each seed."""
@@ -132,14 +133,15 @@ class Trial:
         except Exception as error:  # The user's environment or rule may raise anything.
             row["status"][:] = DIVERGED if isinstance(error, DivergenceError) else FAILED
             row["steps"][:], row["episodes"][:] = loop.steps, loop.episodes
+            if "optima" in row:  # As in the summary, the share is of all runs.
+                np.nan_to_num(row["optima"], copy=False)
             return f"{type(error).__name__}: {error}"
         return None
 
     def _measure(
         self, driver: Driver[Learner], seeds: Array, rows: Results, cancel: Cancel
     ) -> None:
-        if self.truth is not None:
-            self._follow_errors(driver, *self.truth, rows, cancel)
+        self._follow(driver, rows, cancel)
         driver.finish(cancel)
         driver.loop.world.close()
         runs = driver.runs()
@@ -152,8 +154,7 @@ class Trial:
             mean = sums[..., RETURN].sum(axis=1) / rows["episodes"]
         rows["mean_return"][:] = np.where(rows["episodes"] > 0, mean, runs.episode_return)
         if self.evaluator is not None:
-            policies = _greedy_policies(_estimates(driver), self.evaluator.mdp)
-            rows["value"][:], rows["ends"][:] = self.evaluator.worth(policies)
+            rows["value"][:], rows["ends"][:] = greedy_worth(driver, self.evaluator)
         else:
             with self._player(driver, seeds) as player:
                 player.finish(cancel)
@@ -161,22 +162,22 @@ class Trial:
             rows["value"][:], rows["score"][:] = values.mean(axis=1), scores.mean(axis=1)
         rows["status"][:] = FINISHED
 
-    def _follow_errors(
-        self, driver: Driver[Learner], states: Array, values: Array, rows: Results, cancel: Cancel
-    ) -> None:
+    def _follow(self, driver: Driver[Learner], rows: Results, cancel: Cancel) -> None:
         budget = self.plan.budget
-        for point, mark in enumerate(self.marks.tolist()):
+        readers = {key: reader(key, self.plan, self.evaluator) for key in self.curves}
+        for point, mark in enumerate(self.marks.tolist() if readers else ()):
             driver.aim(*((mark, budget.steps) if budget.episodes else (None, mark)))
             driver.finish(cancel)
-            v = column(driver.runs().actor.estimates().v)
-            rows["errors"][:, point] = root_mean_square(v[:, states] - values)
-        rows["error"][:] = rows["errors"][:, -1]
+            for key, read in readers.items():
+                rows[key][:, point] = read(driver)
+        if self.plan.method._predicts and "errors" in rows:
+            rows["error"][:] = rows["errors"][:, -1]
 
     def _player(self, trained: Driver[Learner], seeds: Array) -> Driver[Player]:
         """Return a driver that plays each run's final policy."""
         env, world, runs = self.plan.env, trained.loop.world, trained.runs()
         assert isinstance(world, ObservedWorld)
-        rankings = _estimates(trained).ranking
+        rankings = estimates(trained).ranking
         first = None if rankings is None else rankings[0]
         policy = FixedPolicy(first, self.plan.followed, world.encoder)
         warm_up = self.warm_up * self.plan.method._average
@@ -200,17 +201,3 @@ def _rows(results: Results, chosen: slice) -> Results:
 
 def _numberings(runs: Loop[Learner] | Loop[Player]) -> list[Numbering]:
     return [part for part in parts_within(runs.world) if isinstance(part, Numbering)]
-
-
-def _estimates(driver: Driver[Learner]) -> Estimates:
-    """Return the tables with a first axis over runs."""
-    if isinstance(driver, Batch):
-        return driver.runs().actor.estimates()
-    return Estimates(*(x if x is None else x[None] for x in driver.loop.actor.estimates()))
-
-
-def _greedy_policies(estimates: Estimates, mdp: MDP) -> Array:
-    if estimates.ranking is not None:
-        return greedy_stack(estimates.ranking, mdp.spaces.mask)
-    looks = (look_ahead(mdp, mdp.gamma, mdp.lifted(v)) for v in column(estimates.v))
-    return np.array([greedy(q, None) for q in looks])

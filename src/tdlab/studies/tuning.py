@@ -17,8 +17,9 @@ from tdlab.methods.base import Method, given_settings, name_of
 from tdlab.methods.catalogue import MethodLike, as_method
 from tdlab.methods.support.notation import FLAGS, format_setting
 from tdlab.studies import search
+from tdlab.studies.arms import Arm
 from tdlab.studies.comparison import compare
-from tdlab.studies.study import Arm, Study
+from tdlab.studies.study import Study
 from tdlab.studies.trials import PENDING
 from tdlab.util.checks import one_of, whole
 from tdlab.util.display import TableDisplay
@@ -220,7 +221,7 @@ def _loss(arm: Arm, objective: str) -> tuple[str, Array]:
     of_costs = arm.settings["minimise"]
     if objective == "return":
         return "mean cost" if of_costs else "minus the mean return", -arm.merit("mean_return")
-    if "errors" in arm.results:
+    if arm.has_error:
         return "root-mean-square error", -arm.merit("error")
     if "best_value" not in arm.known:
         return "final cost" if of_costs else "minus the final value", -arm.merit("value")

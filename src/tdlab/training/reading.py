@@ -7,7 +7,7 @@ from tdlab.core.labels import Labels, plain
 from tdlab.core.loop import Snapshot
 from tdlab.core.policy import FunctionPolicy
 from tdlab.core.state import State
-from tdlab.core.stopping import MeanReturn, Streak
+from tdlab.core.stopping import MeanReturn, StopRule, Streak
 from tdlab.envs.base import Environment
 from tdlab.envs.horizon import with_horizon
 from tdlab.envs.identity import Identity, difference, identity_of, unstepped_identity
@@ -25,7 +25,7 @@ from tdlab.methods.base import Method, given_settings, name_of
 from tdlab.methods.catalogue import MethodLike, method_class
 from tdlab.methods.support.schedules import Budget
 from tdlab.saving import version1
-from tdlab.saving.schema import MethodSettings, SavedRun, read_settings
+from tdlab.saving.schema import MethodSettings, SavedRun, Settings, read_settings
 from tdlab.training.plan import Plan
 from tdlab.training.run import Run
 
@@ -67,12 +67,16 @@ def read_run(
             built_in = from_spec(settings["spec"]).with_costs(run.minimise)
             _place(run, built_in, saved["identity"], changed)
     if (rule := read_method(settings, method)) is not None and run.env is not None:
-        stop = STOP_RULES[words[0]](*words[1:]) if (words := settings["stop"]) else None
+        stop = read_stop_rule(settings)
         training = settings["random_starts"], settings["time_limit"], stop, settings["compiled"]
         manner = settings["copies"], settings["until_settled"]
         run.plan = Plan(run.env, rule, Budget(**settings["budget"]), *training, *manner)
         run.followed = run.plan.followed
     return run
+
+
+def read_stop_rule(settings: Settings) -> StopRule | None:
+    return STOP_RULES[words[0]](*words[1:]) if (words := settings["stop"]) else None
 
 
 def _lost(observation: object) -> NoReturn:

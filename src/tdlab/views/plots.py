@@ -48,7 +48,7 @@ def plot_run(run: Run, path: FilePath | None) -> Figure:
     goal = objective(run.settings["average"], run.gamma, run.minimise)
     title = f"{run.settings['env']}, {run.settings['method_name']}, {goal}"
     figure.suptitle(literal(title))
-    relabel(figure, run.minimise)
+    relabel(figure.axes, run.minimise)
     return finished(figure, path)
 
 
@@ -65,7 +65,7 @@ def plot_solution(solution: Solution, path: FilePath | None) -> Figure:
         _draw_values(axes, env.states, env.actions, v, policy)
     horizon = f", horizon {solution.horizon:,}" if solution.horizon else ""
     figure.suptitle(literal(f"{env.name}, gamma {solution.gamma:g}{horizon}"))
-    relabel(figure, env.minimise)
+    relabel(figure.axes, env.minimise)
     return finished(figure, path)
 
 

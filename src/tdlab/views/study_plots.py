@@ -1,74 +1,143 @@
 """Pictures of studies and tunings."""
 
-import functools
-import warnings
-
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tdlab.core.costs import worded
+from tdlab.errors import TdlabError
 from tdlab.studies.search import is_logarithmic
 from tdlab.studies.study import Study
 from tdlab.studies.tuning import Tuning
+from tdlab.util.checks import whole
 from tdlab.util.layout import counted
-from tdlab.util.statistics import estimate
 from tdlab.util.types import FilePath
-from tdlab.views.figures import finished, literal, new_figure, relabel, zoom_past_the_start
+from tdlab.views.figures import (
+    finished,
+    legend_below,
+    literal,
+    new_figure,
+    one_panel,
+    relabel,
+    set_scales,
+    zoom_past_the_start,
+)
+from tdlab.views.study_frames import curves_frame
 from tdlab.views.text import objective
 
-# The spread between runs is drawn from this many of them.
+# The final values of this many runs are drawn.
 SPREAD_RUNS = 2000
-AXIS_NAMES = {"return": "return", "length": "steps per episode", "error": "root-mean-square error"}
+AXIS_NAMES = {
+    "return": "return",
+    "length": "steps per episode",
+    "error": "root-mean-square error",
+    "value": "greedy policy's value",
+    "optimal": "share of optimal policies",
+    "regret": "cumulative regret",
+}
+LEFT_OUT = "runs left out (looping or failed)"
 
 
-def plot_study(study: Study, path: FilePath | None) -> Figure:
+def plot_study(
+    study: Study,
+    path: FilePath | None,
+    measure: str | None,
+    ax: Axes | None,
+    smooth: int,
+    log: str | None,
+) -> Figure:
     """Draw the learning curves and, for control, the final policies' values."""
-    predicts = all("errors" in arm.results for arm in study.arms.values())
-    has_fixed = len(study.learners) < len(study.arms) > 1
-    widths = [7.0] if predicts else [*[6.5] * bool(study.learners), 4.5, *[5.5] * has_fixed]
-    figure, panels = new_figure(len(widths), path, widths)
-    axes = iter(panels)
-    if study.learners:
-        draw_curves(first := next(axes), study, "error" if predicts else "return")
-        first.set_title("Mean with 95% interval; pale: middle 80% of runs", fontsize="medium")
-    if not predicts:
-        _draw_final_values(next(axes), study)
-    if has_fixed:
-        _draw_differences(next(axes), study)
     settings = study.settings
-    goal = objective(settings["average"], settings["gamma"], settings["minimise"])
-    relabel(figure, settings["minimise"])
-    figure.suptitle(literal(f"{settings['env']}, {goal}, {counted(len(study.seeds), 'run')}"))
-    return finished(figure, path)
-
-
-def draw_curves(axes: Axes, study: Study, measure: str, spread: bool = True) -> None:
-    """Draw each method's mean curve with its interval and, if `spread`, the middle 80% of runs."""
-    means = []
-    for label in study.learners:
-        curves = study.curve(label, measure)
-        mean, low, high, _ = estimate(curves)
-        known = np.isfinite(mean)
-        x = study.marks[known]
-        (line,) = axes.plot(
-            x,
-            mean[known],
-            color=f"C{list(study.arms).index(label)}",
-            label=literal(label),
-            linewidth=1.3,
-            marker="." * (len(x) < 30),
+    is_plain = (measure, ax, smooth, log) == (None, None, 1, None)
+    if study.swept and smooth != 1:
+        raise TdlabError("A sweep's picture has no curves over training to smooth.")
+    shown = measure or study.usual_measure
+    if measure or ax or study.swept or shown == "error" or not (study.learners or is_plain):
+        panels = [one_panel(path, ax)]
+    else:
+        has_fixed = len(study.learners) < len(study.arms) > 1
+        widths = [*[6.5] * bool(study.learners), 4.5, *[5.5] * has_fixed]
+        panels = new_figure(len(widths), path, widths)[1]
+        _draw_final_values(panels[bool(study.learners)], study)
+        if has_fixed:
+            _draw_differences(panels[-1], study)
+    if study.swept:
+        _draw_sweep(panels[0], study, shown)
+    elif study.learners:
+        _draw_curves(panels[0], study, shown, whole("smooth", smooth))
+    set_scales(panels[0], log)
+    relabel(panels[bool(study.learners) :], settings["minimise"])
+    if ax is None:
+        goal = objective(settings["average"], settings["gamma"], settings["minimise"])
+        runs = f"means of {counted(len(study.seeds), 'run')} with 95% intervals"
+        panels[0].figure.suptitle(
+            literal(f"{settings['env']}, {goal}" + f": {runs}" * bool(study.learners))
         )
-        band = functools.partial(axes.fill_between, x, color=line.get_color(), linewidth=0)
-        band(low[known], high[known], alpha=0.35)  # It has gaps where the interval is unknown.
-        if spread and known.any():
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                low, high = np.nanpercentile(curves[:SPREAD_RUNS, known], [10, 90], axis=0)
-            band(low, high, alpha=0.1)
-        means.append(mean)
-    if measure == "return":
+    return finished(panels[0], path)
+
+
+def _axis_name(study: Study, measure: str) -> str:
+    if measure not in AXIS_NAMES:
+        return literal(measure)
+    return worded(AXIS_NAMES[measure], study.settings["minimise"])
+
+
+def _draw_line(axes: Axes, x: pd.Series, rows: pd.DataFrame, label: str, number: int) -> None:
+    """The band has gaps where the interval is unknown."""
+    colour, marker = f"C{number}", "." * (len(x) < 30)
+    axes.plot(x, rows["mean"], color=colour, label=literal(label), linewidth=1.3, marker=marker)
+    axes.fill_between(x, rows["low"], rows["high"], color=colour, linewidth=0, alpha=0.25)
+
+
+def _draw_curves(axes: Axes, study: Study, measure: str, smooth: int) -> None:
+    means, lost = [], {}
+    for label, rows in curves_frame(study, measure, smooth).groupby("method", sort=False):
+        number, known = list(study.arms).index(label), rows[rows["runs"] > 0]
+        _draw_line(axes, known[study.unit], known, label, number)
+        means.append(known["mean"].to_numpy())
+        share = 1 - rows["runs"] / max(study.arms[label].summary()["runs"], 1)
+        if share.any() and measure not in ("return", "length"):  # Those lack bins with no episode.
+            lost[number] = share
+    if measure == "value" and "best_value" in study.known:
+        axes.axhline(study.known["best_value"], color="grey", linestyle="--", label="optimum")
+    if measure in ("return", "length"):
         zoom_past_the_start(axes, means)
-    axes.set(xlabel=study.unit, ylabel=AXIS_NAMES[measure])
-    axes.legend(frameon=False, fontsize="small")
+    if lost:
+        shares = axes.twinx()
+        shares.set(ylabel=f"dotted: share of {LEFT_OUT}", ylim=(0, 1.02))
+        shares.spines["top"].set_visible(False)
+        for number, share in lost.items():
+            shares.plot(study.marks, share, f"C{number % 10}:", linewidth=1)
+    axes.set(
+        xlabel=study.unit,
+        ylabel=_axis_name(study, measure) + f", mean of {smooth} points" * (smooth > 1),
+    )
+    legend_below(axes)
+
+
+def _draw_sweep(axes: Axes, study: Study, measure: str) -> None:
+    """Draw a line along the first setting for each method and value of the others."""
+    frame, first = study.sensitivity(measure), study.swept[0]
+    parts = frame["method"].str.extract(rf"(.*), {first}=(.*?)((?:, \w+=.*)?)$")
+    x = pd.to_numeric(parts[1], errors="coerce")
+    x = parts[1].map(literal) if x.isna().any() else x
+    lines = (
+        parts[0] + parts[2] if parts[0].nunique() > 1 or not parts[2].any() else parts[2].str[2:]
+    )
+    frame = frame.loc[x.sort_values().index] if x.dtype.kind in "if" else frame
+    for number, label in enumerate(lines.unique()):
+        rows = frame[lines[frame.index] == label]
+        _draw_line(axes, x[rows.index], rows, label, number)
+    if len(short := frame[frame["runs"] < len(study.seeds)]):
+        axes.plot(x[short.index], short["mean"], "kx", label=f"some {LEFT_OUT}")
+    name = _axis_name(study, measure)
+    is_final = measure in ("value", "optimal", "regret")
+    axes.set(
+        xlabel=literal(first),
+        ylabel=f"{name}, " + ("at the end" if is_final else "mean over training"),
+    )
+    legend_below(axes)
 
 
 def _draw_final_values(axes: Axes, study: Study) -> None:
@@ -86,7 +155,7 @@ def _draw_final_values(axes: Axes, study: Study) -> None:
         names.append(literal(label[:40]) + "".join(faults))
     if "best_value" in study.known:
         axes.axvline(study.known["best_value"], color="grey", linestyle="--", label="optimum")
-        axes.legend(frameon=False, fontsize="small")
+        legend_below(axes)
     axes.set_yticks(range(len(names)), names, fontsize="small")
     axes.set(ylim=(len(names) - 0.5, -0.5), xlabel="value")
     axes.set_title("Final greedy policies" if study.learners else "Policies", fontsize="medium")

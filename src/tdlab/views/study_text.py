@@ -6,7 +6,8 @@ from collections import Counter
 import numpy as np
 
 from tdlab.core.costs import worded
-from tdlab.studies.study import Arm, Study
+from tdlab.studies.arms import Arm
+from tdlab.studies.study import Study
 from tdlab.studies.tuning import Tuning
 from tdlab.util.layout import counted, figure, printable, rate_name, table
 from tdlab.views.grade_text import digits_apart, estimate_text
@@ -35,9 +36,10 @@ def study_text(study: Study) -> str:
     how = (
         f", seed {study.seed}, {study.seconds:.2f} s" if study.learners else f", seed {study.seed}"
     )
+    described = [] if study.swept else study.learners  # A sweep's labels hold the settings.
     heading = [
         f"{settings['env']}: {work}, {goal}{how}" + (", interrupted" if study.interrupted else ""),
-        *(_settings(label, study.arms[label].settings["method"]) for label in study.learners),
+        *(_settings(label, study.arms[label].settings["method"]) for label in described),
     ]
     summaries = {label: arm.summary() for label, arm in study.arms.items()}
     predicts = all(arm.settings["predicts"] for arm in study.arms.values())
@@ -72,7 +74,7 @@ def study_text(study: Study) -> str:
     sections = [
         "\n".join(map(printable, heading)),
         f"{table(rows)}\n{notes}",
-        _differences(study),
+        "" if study.swept else _differences(study),
         _failures(study),
     ]
     return "\n\n".join(filter(None, sections))
