@@ -116,6 +116,7 @@ def _run(command: str, arguments: "dict[str, Option]") -> None:
     *EXPORTS,
     *SHIPPING,
     "gif",
+    "html",
     *SAVING,
 )
 def train(
@@ -126,6 +127,14 @@ def train(
     ] = None,
 ) -> None:
     """Learn a task, and grade the policy against the optimum."""
+
+
+@_command(*ENVIRONMENT, *GOAL, "method", *SETTINGS, *TRAINING, "json", "html")
+def trace(
+    source: Annotated[str, SOURCE],
+    csv: Annotated[Path | None, typer.Option(help="Write a row for each step.")] = None,
+) -> None:
+    """Learn, by default for 100 steps, and show every update with its numbers."""
 
 
 @_command(*ENVIRONMENT, *GOAL, *EXPORTS, *SHIPPING)
@@ -209,7 +218,7 @@ def evaluate(
     """Measure a policy, grade a saved run, or show a saved study."""
 
 
-@_command(*SAVED_ENVIRONMENT, "seed", "json", "gif")
+@_command(*SAVED_ENVIRONMENT, "seed", "json", "gif", "html")
 def play(
     file: SavedFile,
     episodes: Annotated[int, typer.Option(help="How many to play.")] = 1,

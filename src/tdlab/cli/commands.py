@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tdlab.training.run import Run
 
 MAX_STEPS_SHOWN = 50
-WRITERS = {"plot": "plot", "csv": "to_csv", "gif": "animate"}
+WRITERS = {"plot": "plot", "csv": "to_csv", "gif": "animate", "html": "animate"}
 # A saved run has these settled.
 FIXED_AT_START = ("settings", "gamma", "starts", "time_limit", "streak", "mean", "seed", "plain")
 
@@ -118,6 +118,19 @@ def train(given: Given) -> Shown:
     except Exception as error:
         vars(error)["run"] = run  # Grading failed, and what was learned is still shown.
         raise
+
+
+def trace(given: Given) -> Shown:
+    """Print every step, or only the first ones if they go to a file."""
+    parsing.check_outputs(given, csv_holds=None)
+    env = parsing.environment(str(given.source), given)
+    (method,) = parsing.methods([given.method or _default_method(env, given)], given)
+    options = parsing.training(given, env) | parsing.goal(given)
+    del options["compiled"]
+    traced = td.trace(env, method, **options)
+    text = traced.__repr__ if given.html or given.csv else traced.text
+    writers = {"html": traced.save, "csv": traced.to_csv}
+    return Shown(text, traced.to_dict, dict(writers), traced.run.interrupted)
 
 
 def solve(given: Given) -> Shown:
@@ -232,7 +245,16 @@ def play(
     returns = log.groupby("episode")[paid].sum()
 
     def text() -> str:
+        from tdlab.views.grids import ARROWS
+
         rows = log[:MAX_STEPS_SHOWN].assign(**{paid: lambda rows: rows[paid].map(figure)})
+        if grid := run.require_env().grid:
+            rows["action"] = [ARROWS[grid.moves[run.actions.index(a)]] for a in rows["action"]]
+            for name in ("state", "next_state"):
+                down, across = grid.place_of(rows[name])
+                rows[name] = [
+                    (int(x), grid.row_numbers[y]) for x, y in zip(across, down, strict=True)
+                ]
         steps = table([list(log), *rows.itertuples(index=False)], left=0)
         more = "\n..." * (len(log) > len(rows))
         return f"{steps}{more}\n{len(log):,} steps; mean {total} {figure(returns.mean())}"
@@ -240,7 +262,9 @@ def play(
     def data() -> dict[str, object]:
         return {"returns": returns.tolist(), "steps": log.to_dict("records")}
 
-    return Shown(text, data, {"gif": lambda path: run.animate(path, seed=given.seed)})
+    return Shown(
+        text, data, dict.fromkeys(("gif", "html"), lambda path: run.animate(path, seed=given.seed))
+    )
 
 
 def reproduce(
@@ -343,7 +367,7 @@ def _default_method(env: Environment, given: Given) -> str:
 
 
 def _check_exports(env: Environment | None, given: Given) -> None:
-    if env is not None and given.gif:
+    if env is not None and (given.gif or given.html):
         from tdlab.views.animation import check_drawable
 
         check_drawable(env)

@@ -118,6 +118,7 @@ class Given:
         "Write the mean curves, or a sweep's sensitivity, as CSV.", OUTPUT
     )
     gif: Path | None = _option("Save a greedy episode as a .gif.", OUTPUT)
+    html: Path | None = _option("Save a greedy episode, or the trace, as an .html page.", OUTPUT)
     csv: Path | None = _option("Write the policy, or a study's runs, as CSV.", OUTPUT)
     export: Path | None = _option("Write the policy as a .py file that stands alone.", OUTPUT)
     fallback: str | None = _option("The exported action for a state never seen.", OUTPUT)

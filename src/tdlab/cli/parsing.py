@@ -27,6 +27,7 @@ SPREAD = ("state", "next_state", "action", "episode")
 OUTPUTS = {
     "plot": PICTURES,
     "gif": (".gif",),
+    "html": (".html",),
     "csv": (),
     "curves": (),
     "export": (".py",),

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from tdlab.core.clock import Clock
 from tdlab.core.costs import either_spelling, turned
 from tdlab.core.curve import Curve
-from tdlab.core.driver import Driver
 from tdlab.core.labels import Labels, check_distinct_as_text
 from tdlab.core.loop import BETWEEN_EPISODES, NEVER, Loop, Snapshot
 from tdlab.core.policy import Spaces, greedy
@@ -39,6 +38,8 @@ from tdlab.methods.support.schedules import Budget
 from tdlab.saving.archive import write_archive
 from tdlab.saving.schema import SavedAgent, method_settings
 from tdlab.training.reading import read_actions, read_method
+from tdlab.training.updates import Update
+from tdlab.training.watching import Watcher
 from tdlab.util.checks import number, whole
 from tdlab.util.types import Array, FilePath, Label, Observation, Option
 from tdlab.values.task import Task
@@ -133,7 +134,9 @@ class Agent(Shippable):
         self._loop = Loop(self._world, self._learner, Curve(1024), NEVER)
         if snapshot is not None:
             self._loop.restore(snapshot)
-        self._driver = Driver(self._loop, compiled=False)
+        self._watcher = Watcher(
+            self._loop, self._encoder, self.actions, self.minimise, thorough=False
+        )
 
     def save(self, path: FilePath) -> None:
         """Write a file from which `td.load` gives an agent that goes on exactly as this would."""
@@ -222,10 +225,13 @@ class Agent(Shippable):
         next_mask: ArrayLike | None = None,
         *,
         duration: float | None = None,
-    ) -> None:
+        next_action: Label = None,
+    ) -> Update:
         """Learn from one step. If it does not follow from the last, that episode was cut off.
 
-        With a `duration` in every step, gamma and averages are per unit of time.
+        With a `duration` in every step, gamma and averages are per unit of time. Sarsa bootstraps
+        from `next_action`, or else chooses one, and `act` then returns it. The result says what
+        the rule read and wrote.
         """
         self._handed.took = 1.0 if duration is None else number("duration", duration, 0)
         if (duration is not None) != self._world.clock.active:
@@ -236,8 +242,11 @@ class Agent(Shippable):
         self._arrive(observation, None)
         self._hand_over(next_observation, next_mask, bool(terminated))
         self._handed.outcome = r, bool(terminated), bool(truncated)
+        a2 = UNDECIDED if next_action is None or terminated else self.actions.index(next_action)
+        if a2 != UNDECIDED and not self._handed.allowed[a2]:
+            raise TdlabError(f"The next state does not allow next_action={next_action!r}.")
         self._learner.insist_on(a)
-        self._driver.advance(1)
+        return self._watcher.step(a2)
 
     def tabulate(self, spaces: Spaces) -> Array:
         """Return the greedy policy in a model's numbering."""

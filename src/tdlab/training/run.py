@@ -267,7 +267,7 @@ class Run(Learned, Shippable):
         write_archive(path, "run", self.interrupted, saved)
 
     def animate(self, path: FilePath | None = None, *, seed: int | None = None) -> "Animation":
-        """Play one episode. The result shows in a notebook, and saves as a GIF."""
+        """Play one episode. The result shows in a notebook, and saves as a GIF or as HTML."""
         from tdlab.views.animation import animate
 
         return animate(self, self._seed(seed), path)

@@ -1,7 +1,7 @@
 """`trace`: a run, with every step recorded."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from tdlab.core.driver import Pause
@@ -20,14 +20,14 @@ from tdlab.training.watching import Watcher
 from tdlab.training.workers import Workers
 from tdlab.util.display import TableDisplay
 from tdlab.util.layout import counted
-from tdlab.util.types import Array
+from tdlab.util.types import Array, FilePath
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # A trace holds at most so many steps, reads and writes in all: about 300 MB.
 MOST_RECORDS = 1_000_000
-PRINTED_STEPS = 20
+DEFAULT_STEPS, PRINTED_STEPS, NOTEBOOK_STEPS = 100, 20, 2000
 COLUMNS = "step episode state action explored reward next_state terminated truncated duration"
 COLUMNS += " old target error new"
 
@@ -73,8 +73,23 @@ class Trace(TableDisplay):
         frame = pd.DataFrame([[getattr(u, name) for name in names] for u in self], columns=names)
         return frame.rename(columns={"reward": "cost"}) if self.run.minimise else frame
 
+    def to_dict(self) -> dict[str, object]:
+        """Return what `--json` prints."""
+        return self.run.to_dict() | {"updates": self.to_frame().to_dict("records")}
+
+    def save(self, path: FilePath) -> None:
+        """Write one HTML file that steps through it, and works offline."""
+        from tdlab.views.player import save_page, trace_page
+
+        save_page(trace_page(self), path)
+
     def __repr__(self) -> str:
         return self.text(PRINTED_STEPS)
+
+    def _repr_html_(self) -> str:
+        from tdlab.views.player import framed, trace_page
+
+        return framed(trace_page(replace(self, updates=self.updates[:NOTEBOOK_STEPS])))
 
 
 class Tracer(Watcher):
@@ -109,7 +124,7 @@ def trace(
     time_limit: int | None = None,
     seed: int | None = None,
 ) -> Trace:
-    """Learn as `train` does, by default for one episode, and record every step.
+    """Learn as `train` does, by default for 100 steps, and record every step.
 
     It runs as plain Python. An error carries the steps before it as `.trace`.
     """
@@ -118,8 +133,8 @@ def trace(
     plan = plan_run(
         with_horizon(made, horizon, final_rewards(made, end_values, horizon)),
         method,
-        episodes=1 if episodes is None and steps is None else episodes,
-        steps=steps,
+        episodes=episodes,
+        steps=DEFAULT_STEPS if episodes is None and steps is None else steps,
         average=average,
         starts=starts,
         time_limit=time_limit,

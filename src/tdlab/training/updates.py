@@ -106,11 +106,12 @@ class Update(Display):
 
     @property
     def main(self) -> Write | None:
-        """The write that the step's first TD error was for or, if none was, its first write."""
+        """The write that the step's first TD error was for or, if none was, to its own estimate."""
         for write in self.writes:
             if write.backup and write[:3] == write.backup.estimate[:3]:
                 return write
-        return self.writes[0] if self.writes else None
+        own = ("q", self.s, self.a), ("v", self.s, None)
+        return next((write for write in self.writes if write[:3] in own), None)
 
     @property
     def old(self) -> float | None:
@@ -160,7 +161,8 @@ class Update(Display):
         if others := [w for w in self.writes if w.indirect and not math.isnan(w.old)]:
             shown = ", ".join(f"{self.name(w)} ← {_number(w.new)}" for w in others[:2])
             lines.append(
-                f"As a result: {shown}" + f", and {len(others) - 2:,} more" * (len(others) > 2)
+                f"Changed indirectly: {shown}"
+                + f", and {len(others) - 2:,} more" * (len(others) > 2)
             )
         return "\n".join(lines) or "No value changed."
 

@@ -1,8 +1,9 @@
 """A driver that takes one step at a time in plain Python, and records it."""
 
-import inspect
 import math
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import cast
 
 import numpy as np
@@ -24,7 +25,7 @@ from tdlab.training.updates import Backup, Notation, Read, Update, Write
 from tdlab.util.types import Array, Label
 from tdlab.values.base import ActionValues
 from tdlab.values.linear import LinearValues
-from tdlab.values.watched import Watched, quietly, stores_in, watched
+from tdlab.values.watched import quietly, stores_in, watched
 
 # These stores hold values, and are put in the user's terms. Others are shown as they are.
 VALUES = ("q", "v", "q1", "q2", "previous", "ensemble")
@@ -33,7 +34,8 @@ VALUES = ("q", "v", "q1", "q2", "previous", "ensemble")
 class Watcher(Driver[Learner]):
     """`step()` returns the next step's `Update`, and leaves the loop as any driver would.
 
-    If `thorough`, it also compares the run's tables, to find what changed indirectly.
+    If `thorough`, it also compares the run's tables, to find what changed indirectly. If not, it
+    is quicker, and stops looking after the step's first TD update.
     A compiled driver of the same loop must `refresh()` before it goes on.
     """
 
@@ -55,15 +57,19 @@ class Watcher(Driver[Learner]):
         self.labels: list[Label] = []
         self.tables: dict[str, Array] = {}
         # The step at which `tables` were read, and the latest choice of an action.
-        self.read_at = -1
+        self.read_at, self.next_action = -1, UNDECIDED
         self.choice: tuple[int, int, bool | None] = (-1, UNDECIDED, None)
         target = "G" if isinstance(self.rule, (NStep, WholeReturns)) else "target"
         words = [*map(_direction, grid.moves)] if grid else actions.names
         is_traced = isinstance(self.rule, ChoiceOfTrace)
         self.notation = Notation(self._label, actions, words, minimise, target, is_traced)
 
-    def step(self) -> Update:
+    def step(self, next_action: int = UNDECIDED) -> Update:
+        """Take a step. With a `next_action`, the rule chooses that one after it."""
+        self.next_action = next_action
         self.advance()
+        if next_action != UNDECIDED and not self.update.truncated:
+            self.loop.actor.insist_on(next_action)
         return self.update
 
     def advance(self, steps: int = NEVER) -> Pause:
@@ -75,12 +81,14 @@ class Watcher(Driver[Learner]):
         self.rate = getattr(self.rule, "reward_rate", None) if self.rule._average else None
         self.named: object = None
         self.backup: Backup | None = None
+        self.unfinished: tuple[ActionValues, tuple[int, int], Read, Backup | None] | None = None
         self.unused_reads = 0
         self._watch()
         try:
             pause = super().advance(1)
         finally:
             self._unwatch()
+        self._finish_write()
         update.s2, update.terminated = int(loop.next_state), bool(loop.terminated)
         update.reward = turned(float(loop.reward), self.minimise)
         update.truncated = bool(loop.state == BETWEEN_EPISODES) and not update.terminated
@@ -117,15 +125,24 @@ class Watcher(Driver[Learner]):
     ) -> None:
         if self.is_inside:
             return change()
-        writes, place = self.update.writes, pair or self._pair(store)
-        old = self._estimate(store, place)
-        backup = self._backup(store, old) if _is_value(old.table) else None
+        if pair or self.unfinished is None or self.unfinished[0] is not store:
+            self._finish_write()
+            old = self._estimate(store, place := pair or self._pair(store))
+            backup = self._backup(store, old) if _is_value(old.table) else None
+            self.unfinished = store, place, old, backup
         quietly(self, change)
-        write = Write(*old[:4], self._estimate(store, place).value, backup)
-        if pair is None and writes and writes[-1][:3] == write[:3]:  # Another of its weights.
-            write = write._replace(old=writes.pop().old)
-        writes.append(write._replace(step_size=self._step_size(write, place)))
-        self.unused_reads = len(self.update.reads)
+        if self.backup and not self.thorough:
+            self._release_stores()
+        if pair:  # Otherwise more of its weights may be about to move.
+            self._finish_write()
+
+    def _finish_write(self) -> None:
+        if self.unfinished:
+            (store, place, old, backup), self.unfinished = self.unfinished, None
+            new = self._estimate(store, place).value
+            step_size = backup and self._step_size(old, new, backup, place)
+            self.update.writes.append(Write(*old[:4], new, backup, step_size))
+            self.unused_reads = len(self.update.reads)
 
     def _pair(self, store: ActionValues) -> tuple[int, int]:
         return self.update.s, self.update.a if self.stores[store][1] else 0
@@ -147,7 +164,7 @@ class Watcher(Driver[Learner]):
 
     def _backup(self, store: ActionValues, estimate: Read) -> Backup | None:
         """Read the rule's own `target` or `error`, as a debugger would. So rules need no hooks."""
-        frame = inspect.currentframe()
+        frame: FrameType | None = sys._getframe(3)  # The caller of the store.
         while frame and frame.f_locals.get("self") is not self.rule:
             frame = frame.f_back
         known = frame.f_locals if frame else {}
@@ -181,16 +198,15 @@ class Watcher(Driver[Learner]):
                 return Backup(*backup[:3], r, discount, read, rate)
         return backup
 
-    def _step_size(self, write: Write, pair: tuple[int, int]) -> float | None:
-        if write.backup is None or "alpha" not in self.rule._settings:
-            return None
-        error = write.backup.error
+    def _step_size(
+        self, old: Read, new: float, backup: Backup, pair: tuple[int, int]
+    ) -> float | None:
         if self.notation.is_traced:
-            return (write.new - write.old) / error if error else None
-        alpha, is_its_own = self.rule.step_size(*pair), write[:4] == write.backup.estimate[:4]
-        return (
-            float(alpha) if is_its_own and _adds_up(write.new, write.old, alpha * error) else None
-        )
+            return (new - old.value) / backup.error if backup.error else None
+        if old != backup.estimate or "alpha" not in self.rule._settings:
+            return None
+        alpha = float(self.rule.step_size(*pair))
+        return alpha if _adds_up(new, old.value, alpha * backup.error) else None
 
     # For one step, these stand in for the methods of the same names.
 
@@ -213,6 +229,9 @@ class Watcher(Driver[Learner]):
         while self.hooks:
             part, name, _ = self.hooks.pop()
             del vars(part)[name]
+        self._release_stores()
+
+    def _release_stores(self) -> None:
         for store in self.stores:
             if vars(store).pop("listener", None):
                 store.__class__ = type(store).__bases__[1]
@@ -232,7 +251,8 @@ class Watcher(Driver[Learner]):
     def _choose(self, s: int) -> int:
         self.is_choosing = True
         try:
-            a = type(self.rule)._choose(self.rule, s)
+            is_free = self.next_action == UNDECIDED
+            a = type(self.rule)._choose(self.rule, s) if is_free else self.next_action
         finally:
             self.is_choosing = False
         self.choice = s, a, self._is_exploring(s, a)
@@ -246,11 +266,13 @@ class Watcher(Driver[Learner]):
 
     def _expected(self, s: int) -> float:
         rule = cast(ControlMethod, self.rule)
-        return cast(Watched, rule.q).summary("expected", lambda s: type(rule).expected(rule, s), s)
+        value = quietly(self, type(rule).expected, rule, s)
+        self.read(rule.q, s, None, value, "expected")
+        return value
 
     def _is_exploring(self, s: int, a: int) -> bool | None:
         ranking = getattr(self.rule, "preferences", getattr(self.rule, "q", None))
-        if isinstance(ranking, ActionValues) and 0 <= a < ranking.n_actions:
+        if self.thorough and isinstance(ranking, ActionValues) and 0 <= a < ranking.n_actions:
             return quietly(self, lambda: bool(ranking[s, a] < ranking.max(s)))
         if s >= len(self.tables.get("q", ())):
             return None

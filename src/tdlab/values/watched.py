@@ -14,13 +14,14 @@ Result = TypeVar("Result")
 class Listener(Protocol):
     # Whether a store is at its own work, which is not reported.
     is_inside: bool
+    thorough: bool
 
     def read(self, store: ActionValues, s: int, a: int | None, value: float, kind: str) -> None: ...
 
     def write(
         self, store: ActionValues, pair: tuple[int, int] | None, change: Callable[[], None]
     ) -> None:
-        """Make a `change` to the estimate of a pair, or with None to a weight that pairs share."""
+        """Make a `change` to the estimate of a pair, or with None to one weight among others."""
 
 
 def quietly(listener: Listener, function: Callable[..., Result], *args: object) -> Result:
@@ -45,7 +46,7 @@ class Watched(ActionValues):
         self.listener.write(self, pair, functools.partial(super().__setitem__, pair, value))
 
     def nudge(self, row: int, a: int, amount: float) -> None:
-        pair = (row, a) if isinstance(self, Table) else None
+        pair = (row, a) if isinstance(self, Table) and self.listener.thorough else None
         self.listener.write(self, pair, functools.partial(super().nudge, row, a, amount))
 
     def max(self, s: int) -> float:
@@ -53,6 +54,11 @@ class Watched(ActionValues):
 
     def mean(self, s: int) -> float:
         return self.summary("mean", super().mean, s)
+
+    def ranking(self, s: int) -> tuple[float, int, int]:
+        ranking = quietly(self.listener, super().ranking, s)
+        self.listener.read(self, s, None, ranking[0], "max")
+        return ranking
 
     def pick(self, s: int, among_all: bool, bits: int) -> int:
         a = quietly(self.listener, super().pick, s, among_all, bits)

@@ -4,8 +4,6 @@ import base64
 import functools
 import importlib.util
 import io
-import json
-import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -25,37 +23,23 @@ from tdlab.features.spaces import components_of
 from tdlab.training.run import Run
 from tdlab.util.output import replacing, writable
 from tdlab.util.types import FilePath
+from tdlab.views.player import framed, page, save_page
 
 MAX_STEPS, MAX_GRID_STEPS, MAX_FPS = 1000, 300, 25
-PLAYER = """<div id="{id}">
-<img style="max-width:100%;display:block" alt="The agent playing" src="{first}">
-<button>Pause</button> <input type="range" min="0" max="{last}" value="0" style="width:50%">
-<span></span></div><script>(() => {{
-const frames = {frames}, [image, button, slider, label] = document.getElementById("{id}").children;
-const show = () => {{
-  image.src = frames[slider.value];
-  label.textContent = slider.value + " / {last}";
-}};
-let playing = true;
-const play = on => {{ playing = on; button.textContent = on ? "Pause" : "Play"; }};
-button.onclick = () => play(!playing);
-slider.oninput = () => {{ play(false); show(); }};
-const timer = setInterval(() => {{
-  if (!image.isConnected) clearInterval(timer);
-  if (playing) {{ slider.value = (+slider.value + 1) % frames.length; show(); }}
-}}, {delay});
-}})()</script>"""
+SUFFIXES = (".gif", ".html")
 
 
 @dataclass(repr=False)
 class Animation:
-    """Plays in a notebook, with a pause button and a slider."""
+    """Plays in a notebook, with step and speed controls."""
 
     frames: list[Image.Image]
     fps: float
 
     def save(self, path: FilePath) -> None:
-        """Write it as a GIF."""
+        """Write it as a .gif, or as an .html page with those controls."""
+        if writable(path, SUFFIXES).suffix.lower() == ".html":
+            return save_page(self._page(), path)
         delays = [round(1000 / self.fps)] * (len(self.frames) - 1) + [1000]
         with replacing(path, [".gif"]) as draft:
             self.frames[0].save(
@@ -63,15 +47,18 @@ class Animation:
             )
 
     def __repr__(self) -> str:
-        return f"<Animation of {len(self.frames)} frames; save(path) writes a GIF>"
+        return f"<Animation of {len(self.frames)} frames; save(path) writes a GIF or HTML>"
 
     def _repr_html_(self) -> str:
-        frames = []
+        return framed(self._page())
+
+    def _page(self) -> str:
+        steps = []
         for frame in self.frames:
             frame.save(buffer := io.BytesIO(), "png")
-            frames.append(f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}")
-        parts = {"first": frames[0], "last": len(frames) - 1, "delay": round(1000 / self.fps)}
-        return PLAYER.format(id=f"tdlab-{secrets.token_hex(4)}", frames=json.dumps(frames), **parts)
+            image = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+            steps.append({"text": "", "image": image})
+        return page("One episode of the greedy policy", steps=steps, speed=self.fps)
 
 
 def check_drawable(env: Environment) -> None:
@@ -83,7 +70,7 @@ def check_drawable(env: Environment) -> None:
 def animate(run: Run, seed: int, path: FilePath | None) -> Animation:
     env = run.require_env()
     if path is not None:
-        writable(path, [".gif"])
+        writable(path, SUFFIXES)
     if _draws_itself(env) and isinstance(env, MDP):
         animation = Animation(list(_grid_frames(run, env, seed)), 4)
     else:
