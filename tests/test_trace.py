@@ -111,6 +111,10 @@ def test_equations_are_in_the_users_terms(env, method):
         assert update.target - update.old == pytest.approx(update.error)
 
 
+def test_rows_that_await_their_states_are_left_out():
+    check(make("centred"), "lstd", steps=5)
+
+
 def test_a_step_prints_as_the_books_equation():
     method = td.Sarsa(alpha=0.5, epsilon=0, initial=2.0)
     trace = td.trace(td.gridworld(["S.G"]), method, gamma=0.9, steps=300, seed=0)

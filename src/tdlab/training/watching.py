@@ -22,7 +22,7 @@ from tdlab.methods.monte_carlo import WholeReturns
 from tdlab.methods.n_step import NStep
 from tdlab.methods.traces import ChoiceOfTrace
 from tdlab.training.updates import Backup, Notation, Read, Update, Write
-from tdlab.util.types import Array, Label
+from tdlab.util.types import Array, Label, Option
 from tdlab.values.base import ActionValues
 from tdlab.values.linear import LinearValues
 from tdlab.values.watched import quietly, stores_in, watched
@@ -89,6 +89,9 @@ class Watcher(Driver[Learner]):
         finally:
             self._unwatch()
         self._finish_write()
+        if self.thorough and self.is_tabular:  # A store may have rows to spare, for later states.
+            update.reads = [read for read in update.reads if read.row < len(self.encoder)]
+            update.writes = [write for write in update.writes if write.row < len(self.encoder)]
         update.s2, update.terminated = int(loop.next_state), bool(loop.terminated)
         update.reward = turned(float(loop.reward), self.minimise)
         update.truncated = bool(loop.state == BETWEEN_EPISODES) and not update.terminated
@@ -167,24 +170,27 @@ class Watcher(Driver[Learner]):
         frame: FrameType | None = sys._getframe(3)  # The caller of the store.
         while frame and frame.f_locals.get("self") is not self.rule:
             frame = frame.f_back
-        known = frame.f_locals if frame else {}
-        named = known.get("target", known.get("error"))
-        if named is self.named or not isinstance(named, float):
-            return self.backup if named is self.named else None
+        variables = frame.f_locals.items() if frame else ()
+        known: dict[str, Option] = {
+            name: x for name, x in variables if isinstance(x, (float, int, np.number))
+        }
+        if (named := known.get("target", known.get("error"))) is None:
+            return None
+        if named is self.named:  # One error may serve many writes.
+            return self.backup
         if "target" in known:
             target = self._shown(store, estimate.row, None, named, "").value
-            error = target - estimate.value
-        else:
+            backup = Backup(estimate, target, target - estimate.value)
+        else:  # It counts as this step's TD error only if it can be spelled out as that.
             estimate = self._estimate(store, self._pair(store))
-            error = float(self._sign(estimate.row) * named + 0.0)
-            target = estimate.value + error
-        self.named, self.backup = named, self._one_step(Backup(estimate, target, error), known)
+            error = self._sign(estimate.row) * float(named) + 0.0
+            backup = Backup(estimate, estimate.value + error, error)
+        spelled = self._spelled_out(backup, known) if "r" in known else None
+        self.named, self.backup = named, spelled or (backup if "target" in known else None)
         return self.backup
 
-    def _one_step(self, backup: Backup, known: dict[str, float]) -> Backup:
+    def _spelled_out(self, backup: Backup, known: dict[str, Option]) -> Backup | None:
         """Spell a target out, if the rule's reward and a value that it read add up to it."""
-        if "r" not in known:
-            return backup
         actor, sign = self.loop.actor, self._sign(backup.estimate.row)
         r = sign * float(self.loop.reward if actor.centring.active else known["r"]) + 0.0
         discount = abs(float(known.get("discount", 0 if self.loop.terminated else self.rule.gamma)))
@@ -196,7 +202,7 @@ class Watcher(Driver[Learner]):
             rest = discount * read.value if read else 0.0
             if _adds_up(backup.target, r, -(rate or 0.0), rest, scale=backup.estimate.value):
                 return Backup(*backup[:3], r, discount, read, rate)
-        return backup
+        return None
 
     def _step_size(
         self, old: Read, new: float, backup: Backup, pair: tuple[int, int]
@@ -297,11 +303,8 @@ class Watcher(Driver[Learner]):
                 if write.table == name:
                     old[(write.row, write.column)[: old.ndim]] = write.new
             for cell in np.argwhere(old != new).tolist():
-                column, values = (
-                    cell[1] if new.ndim > 1 else None,
-                    (old.item(*cell), new.item(*cell)),
-                )
-                writes.append(Write(name, cell[0], column, *values, indirect=True))
+                place = cell[0], cell[1] if new.ndim > 1 else None
+                writes.append(Write(name, *place, old.item(*cell), new.item(*cell), indirect=True))
         self.tables, self.read_at = now, self.loop.steps
 
 
