@@ -249,6 +249,19 @@ def reproduce(
     """Run classic experiments. The exit status is 1 if a result is not as expected."""
 
 
+@app.command(cls=Strict, epilog="Example: tdlab lab --port 8000 --no-browser")
+def lab(
+    port: Annotated[int, typer.Option(help="The port. With 0, any free one.")] = 0,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Only print the address.")
+    ] = False,
+) -> None:
+    """Draw a gridworld and watch methods learn it, in a page on this machine."""
+    from tdlab.lab.server import serve
+
+    serve(port, browser=not no_browser)
+
+
 @_command("json", name="list")
 def catalogue() -> None:
     """List the environments and methods."""

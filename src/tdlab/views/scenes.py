@@ -24,6 +24,7 @@ def layout(states: Sequence[Label], actions: Sequence[Label], grid: Grid | None 
         "stateAt": grid.state_at.tolist(),
         "moves": list(grid.moves),
         "wind": list(grid.wind),
+        "rewards": dict(grid.rewards),
     }
 
 

@@ -8,16 +8,17 @@
 //   minimise          whether the least value is the best
 //   traces            a list of [state, action, size from 0 to 1]
 //   reads, writes     lists of [state, action] to mark; the action may be null
-//   agent             a state
+//   agent, path       a state; the states along the greedy policy's way
 
 // ColorBrewer's yellow-green-blue. Lightness rises with the value, so no reader needs its hues.
 const SCALE = [[34, 94, 168], [29, 145, 192], [65, 182, 196], [127, 205, 187], [199, 233, 180],
   [255, 255, 204]];
 const INK = "#16202a", FAINT = "#69747f", UNKNOWN = "#f1f3f5", MARK = "#d5400b";
+const PATH = "#ff7a1a70";
 const FIXTURES = { "#": ["#39424c", ""], C: ["#6b5548", "cliff"], H: ["#6b5548", "hole"],
   G: ["#ffd23f", "★"] };
-// A cell needs this many pixels to hold its number, and this many to hold one for each action.
-const ROOM_FOR_VALUE = 26, ROOM_FOR_Q = 44;
+// The pixels that a cell needs for its arrows, its value, its actions' values and its name.
+const ROOM_FOR_ARROWS = 8, ROOM_FOR_VALUE = 26, ROOM_FOR_Q = 48, ROOM_FOR_NAME = 56;
 const MAX_TABLE_ROWS = 600;
 
 /** Return a new element with some properties and children. Strings stay text. */
@@ -37,13 +38,13 @@ export function brief(x) {
   return text.replace(/^-/, "−");
 }
 
-/** Return the actions that tie for best. There are none while all tie. */
+/** Return the actions that tie for best. An unvisited state has none. */
 function bestActions(scene, s) {
   const row = (scene.preferences ?? scene.q)?.[s] ?? [];
   const offered = row.filter((x) => x !== null);
   const best = scene.minimise && !scene.preferences ? Math.min(...offered) : Math.max(...offered);
   const ties = [...row.keys()].filter((a) => row[a] === best);
-  return ties.length === row.length && !isVisited(scene, s) ? [] : ties;
+  return ties.length === offered.length && !isVisited(scene, s) ? [] : ties;
 }
 
 const isVisited = (scene, s) => !scene.visits || scene.visits[s] > 0;
@@ -70,7 +71,7 @@ export function rangeOf(scenes, show) {
 
 /** Return a number's colour, and the ink that can be read on it. */
 function paint(x, [low, high], show) {
-  let share = Math.min(1, Math.max(0, (x - low) / (high - low)));
+  let share = Math.min(1, Math.max(0, (x - low) / (high - low) || 0));
   if (show === "visits") share = Math.log1p(x - low) / Math.log1p(high - low);
   if (show === "visits" || show === "error") share = 1 - share;
   const at = share * (SCALE.length - 1), i = Math.min(Math.floor(at), SCALE.length - 2);
@@ -79,7 +80,7 @@ function paint(x, [low, high], show) {
 }
 
 /** Fill an element with the colour scale. */
-export function drawLegend(target, range, show) {
+export function drawLegend(target, range, show, hasPath = false) {
   const bar = element("span", { className: "td-scale" });
   const direction = show === "visits" || show === "error" ? "left" : "right";
   bar.style.background = `linear-gradient(to ${direction}, ${SCALE.map((c) => `rgb(${c})`)})`;
@@ -87,6 +88,7 @@ export function drawLegend(target, range, show) {
   target.classList.add("td-legend");
   target.replaceChildren(brief(range[0]), bar, brief(range[1]), key("unknown"), "unvisited",
     key("written"), "written", key("read"), "read", key("trace"), "trace");
+  if (hasPath) target.append(key("path"), "greedy path");
 }
 
 /** Fill an element with an update's text, in which lines are aligned by spaces. */
@@ -137,7 +139,9 @@ export class Board {
   describe(s) {
     const { layout, q, visits, error } = this.scene;
     const parts = [`value ${brief(shown(this.scene, s, "values"))}`];
-    q?.[s].forEach((x, a) => x !== null && parts.push(`${layout.actions[a]} ${brief(x)}`));
+    for (const [a, x] of q?.[s].entries() ?? []) {
+      if (x !== null) parts.push(`${layout.actions[a]} ${brief(x)}`);
+    }
     if (visits) parts.push(`visits ${visits[s].toLocaleString("en")}`);
     if (error && error[s] !== null) parts.push(`error ${brief(error[s])}`);
     return `State ${layout.states[s]}: ${parts.join(", ")}`;
@@ -164,7 +168,7 @@ export class Board {
     for (const [name, pairs] of [["read", scene.reads], ["written", scene.writes]]) {
       for (const [s, a] of pairs ?? []) marks.set(`${s},${a ?? ""}`, `td-${name}`);
     }
-    head.forEach((name, i) => fill(table.rows[0].cells[i], name));
+    for (const [i, name] of head.entries()) fill(table.rows[0].cells[i], name);
     const rows = [...table.rows];
     for (let s = first; s < first + count; s++) {
       const { cells } = rows[s - first + 1], x = shown(scene, s, show), best = bestActions(scene, s);
@@ -187,23 +191,27 @@ export class Board {
     const [rows, columns] = [cells.length, cells[0].length], below = columnNames ? 20 : 0;
     this.left = rowNames ? 84 : 0;
     const fit = [(target.clientWidth - this.left) / columns, (target.clientHeight - below) / rows];
-    const size = (this.size = Math.max(2, Math.floor(Math.min(...fit, 170))));
+    const size = Math.max(2, Math.floor(Math.min(...fit, 170)));
     const [width, height] = [this.left + columns * size, rows * size + below];
     Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
     Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
     canvas.ariaLabel = `A grid of ${columns} by ${rows} cells`;
-    const pen = (this.pen = canvas.getContext("2d"));
+    const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
     Object.assign(pen, { textAlign: "center", textBaseline: "middle", lineJoin: "round" });
-    this.wedges = wedges(moves);
-    this.centres = new Map();
+    Object.assign(this, { size, pen, wedges: wedges(moves), centres: new Map() });
     const centre = (row, column) => [this.left + (column + 0.5) * size, (row + 0.5) * size];
-    stateAt.forEach((states, row) => states.forEach((s, column) => {
-      this.centres.set(s, centre(row, column));
-      this.drawCell(s, cells[row][column]);
-    }));
-    rowNames?.forEach((name, row) => this.write(name, this.left / 2, centre(row, 0)[1], 12, INK, 80));
-    columnNames?.forEach((name, i) => this.write(name, centre(0, i)[0], height - 8, 13, INK));
+    for (const [row, states] of stateAt.entries()) {
+      for (const [column, s] of states.entries()) {
+        this.centres.set(s, centre(row, column));
+        this.drawCell(s, cells[row][column]);
+      }
+      if (rowNames) this.write(rowNames[row], this.left / 2, centre(row, 0)[1], 12, INK, 80);
+    }
+    for (const [column, name] of columnNames?.entries() ?? []) {
+      this.write(name, centre(0, column)[0], height - 8, 13, INK);
+    }
+    this.drawPath((scene.path ?? []).map((s) => this.centres.get(s)));
     for (const [s, a] of scene.reads ?? []) this.outline(s, a, INK, [4, 3]);
     for (const [s, a] of scene.writes ?? []) this.outline(s, a, MARK, []);
     for (const [s, a, level] of scene.traces ?? []) {
@@ -227,7 +235,7 @@ export class Board {
     let [colour, ink] = fixture ? [fixture[0], symbol === "G" ? INK : "#fff"] : colours(value);
     pen.fillStyle = colour;
     pen.fillRect(x - size / 2, y - size / 2, size - gap, size - gap);
-    const best = fixture ? [] : bestActions(scene, s);
+    const best = fixture || size < ROOM_FOR_ARROWS ? [] : bestActions(scene, s);
     if (fixture) {
       if (size >= 12) this.write(fixture[1], x, y, size * (symbol === "G" ? 0.55 : 0.24), ink);
     } else if (this.showsQ) {
@@ -239,23 +247,37 @@ export class Board {
         if (size < ROOM_FOR_VALUE) return;
         Object.assign(pen, { strokeStyle: "#fff8", lineWidth: 1 }).stroke();
         if (size < ROOM_FOR_Q * (many ? 1.6 : 1)) return;
-        this.write(brief(z), x + dx * size * 0.29, y - dy * size * 0.34, size * (many ? 0.12 : 0.18),
-          ink, size * (dx ? 0.38 : 0.6));
+        const height = size * (many ? 0.12 : 0.17), width = size * (dx ? 0.32 : 0.6);
+        this.write(brief(z), x + dx * size * 0.32, y - dy * size * 0.35, height, ink, width);
       });
-      for (const a of best) this.arrow(x, y, a, size < ROOM_FOR_Q ? 0.3 : 0.13, 0.07, INK);
+      const [tip, length] = size < ROOM_FOR_Q ? [0.42, 0.18] : [0.15, 0.09];
+      for (const a of best) this.arrow(x, y, a, tip, length, colours(scene.q[s][a])[1]);
     } else {
       const roomy = size >= ROOM_FOR_VALUE;
       if (roomy) this.write(brief(value), x, y, Math.max(10, size * 0.25), ink, size * 0.62);
       for (const a of best) this.arrow(x, y, a, roomy ? 0.45 : 0.4, roomy ? 0.11 : 0.28, ink);
     }
     const reward = scene.layout.rewards?.[s], corner = size * 0.36;
-    if (symbol === "S") this.write("S", x - corner, y - corner, Math.max(9, size * 0.2), MARK);
+    if (symbol === "S") this.write("S", x - corner, y - corner, Math.max(9, size * 0.2), ink);
+    if (size >= ROOM_FOR_NAME && symbol !== "#") {
+      this.write(scene.layout.states[s], x + corner, y - corner, Math.max(9, size * 0.12), ink);
+    }
     if (reward !== undefined && size >= ROOM_FOR_VALUE) {
       pen.fillStyle = INK;
       pen.fillRect(x + size * 0.12, y + size * 0.26, size * 0.38 - gap, size * 0.24 - gap);
       this.write((reward > 0 ? "+" : "") + brief(reward), x + size * 0.3, y + size * 0.39,
         size * 0.19, "#fff", size * 0.34);
     } else if (reward !== undefined) this.disc(x, y, size * 0.2, INK);
+  }
+
+  /** A band, through which the numbers can still be read. */
+  drawPath(points) {
+    const { pen, size } = this;
+    pen.beginPath();
+    for (const point of points) pen.lineTo(...point);
+    const lineWidth = Math.max(3, size * (this.showsQ ? 0.16 : 0.42));
+    Object.assign(pen, { strokeStyle: PATH, lineWidth, lineCap: "round" }).stroke();
+    pen.lineCap = "butt";
   }
 
   drawAgent(x, y) {
