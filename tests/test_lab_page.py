@@ -264,3 +264,21 @@ def test_the_server_refuses_what_is_not_on_the_menu(address):
     orders += [{"do": "quit"}, {"do": "run", "steps": "all"}, {"do": "steer", "action": 4}]
     for body in [*(json.dumps({"tab": "menu"} | order) for order in orders), "[", "[]", "[" * 9999]:
         assert ask(address, "/order", body)[0] == 400, body
+
+
+def test_a_saved_trace_steps_and_plays_and_keeps_labels_as_text(browser, tmp_path):
+    label = "</script><b>"
+    env = td.simulator(
+        lambda s, a, rng: (s, 1.0, False), start=label, actions=["stay"], compiled=False
+    )
+    td.trace(env, td.QLearning(alpha=0.5), gamma=0, steps=3).save(path := tmp_path / "trace.html")
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    press(page, "ArrowRight ArrowRight ArrowRight ArrowLeft")
+    expect(page.locator("td")).to_have_text([label, "0.75", "0.75"])
+    shows(page, "#text", f"Step 2, episode 1: state {label}")
+    press(page, "Home + + Space")
+    shows(page, "#count", "3 / 3")
+    page.close()
+    assert requests == [path.as_uri()]
