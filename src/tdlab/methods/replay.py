@@ -22,11 +22,13 @@ UNCHOSEN, LEARNING, COMPETING = range(3)
 COMPETING_SHARE, FEWEST_EPISODES = 0.35, 4
 # It only explores for so many steps, and for as long as every reward has been the same.
 FIRST_STEPS = 500
-LONGEST_HOLD = 100
+LONGEST_HOLD, LONGEST_WAIT = 100, 4096
 # By default, the memory holds at most so many steps, and so many active features in all.
 MOST_STEPS, MOST_FEATURES = 2**17, 2**24
 # The steps grow by these factors between one averaging, contest or layout and the next.
 AVERAGING, CONTESTS, LAYOUTS = 1.02, 1.12, 2
+# A policy is no longer worth testing, or trusting, once the steps have grown by this factor.
+OUTDATED = 2
 # It takes at least so many live or compiled steps before it stops.
 FEWEST_LIVE_STEPS, FEWEST_COMPILED_STEPS = 20_000, 250_000
 
@@ -59,6 +61,8 @@ class ReplayQLearning(Method):
         return self.memory or 1
 
     def setup(self, task: Task) -> None:
+        if task.after:
+            raise TdlabError("ReplayQLearning takes no afterstates. Leave the method out.")
         if task.by_state.tabular:
             raise TdlabError(
                 "ReplayQLearning is for observations described by features. Where states are "
@@ -71,9 +75,11 @@ class ReplayQLearning(Method):
         self.recent = task.action_values(remembering=False)
         self.contest, self.task = Contest(task, FEWEST_EPISODES), task
         self.steps = self.competing_steps = self.replayed_at = 0
+        # The steps that the challenger had learned from, and that the last one measured had.
+        self.entered_at = self.measured_up_to = 0
         self.held_action = self.held_for = 0
         self.first_reward, self.has_signal, self.has_ended = 0.0, False, False
-        self.next_plan = self.next_average = self.next_contest = self.next_layout = FIRST_STEPS
+        self.next_plan = self.next_average = self.next_layout = FIRST_STEPS
 
     def act(self, s: int) -> int:
         has_begun = self.replayed_at > 0
@@ -114,26 +120,36 @@ class ReplayQLearning(Method):
     # The rest runs in Python, between steps.
 
     def _plan(self, may_stop: bool) -> bool:
-        steps, replay = self.steps, self.replay
+        steps, contest = self.steps, self.contest
         if not self.replayed_at:
             self._begin()
-        replay.alpha, replay.lam = self.alpha, self.lam
-        self.replayer(round(self.replays * min(steps - self.replayed_at, replay.filled) / RUN))
-        most = 32 if self.task.live else 4096
-        self.replayed_at, self.next_plan = steps, steps + min(max(steps // 200, 16), most)
+        self._replay()
         if steps >= self.next_average:
-            self.next_average = int(AVERAGING * steps)
-            self.recent.table()[...] += (replay.q() - self.recent.table()) / 3
-            if not self.contest.measured:
-                self.contest.champion.table()[...] = self.recent.table()
+            self._average_weights()
+        is_due = steps >= self.entered_at * CONTESTS and contest.is_decided
+        if is_due:
+            self.measured_up_to = self.entered_at
+            if contest.conclude(steps):
                 self._keep_layout()
-        if steps < self.next_contest or not self.contest.is_decided:
-            return False
-        if self.contest.conclude(steps):
-            self._keep_layout()
-        self._next_contest()
+        if is_due or steps >= self.entered_at * OUTDATED:
+            self._next_contest()
         fewest = FEWEST_LIVE_STEPS if self.task.live else FEWEST_COMPILED_STEPS
-        return may_stop and steps >= fewest and bool(self.contest.is_settled())
+        return is_due and may_stop and steps >= fewest and bool(contest.is_settled())
+
+    def _replay(self) -> None:
+        self.replay.alpha, self.replay.lam = self.alpha, self.lam
+        self.replayer(round(self.replays * min(self.steps - self.replayed_at, LONGEST_WAIT) / RUN))
+        wait = min(max(self.steps // 200, RUN), 2 * RUN if self.task.live else LONGEST_WAIT)
+        self.replayed_at, self.next_plan = self.steps, self.steps + wait
+
+    def _average_weights(self) -> None:
+        self.next_average = int(AVERAGING * self.steps)
+        self.recent.table()[...] += (self.replay.q() - self.recent.table()) / 3
+        if (
+            self.steps > self.measured_up_to * OUTDATED
+        ):  # Episodes are too long for tests to keep up.
+            self.contest.appoint(self.recent.table())
+            self._keep_layout()
 
     def _begin(self) -> None:
         """Where nothing has ended, values start at the level that the rewards imply."""
@@ -150,11 +166,10 @@ class ReplayQLearning(Method):
         if isinstance(tiles, AdaptiveTiles) and self.steps >= self.next_layout:
             self.next_layout = LAYOUTS * self.steps
             rng = np.random.default_rng(self.rng.halves())
-            self.recent.table()[...] = refitted(
-                tiles, self.replay.rows(), self.recent.table(), self.has_ended, rng
-            )
-            self.replay.start_from(self.recent.table())
-        self.next_contest = int(CONTESTS * self.steps)
+            recent = self.recent.table()
+            recent[...] = refitted(tiles, self.replay.rows(), recent, self.has_ended, rng)
+            self.replay.start_from(recent)
+        self.entered_at = self.steps
         self.contest.enter(self.recent.table(), self._intent == COMPETING)
 
     def _keep_layout(self) -> None:

@@ -75,6 +75,10 @@ class Contest(Stateful):
             self.record[:] = self.mean, self.episodes, sd
         return wins
 
+    def appoint(self, q: Array) -> None:
+        """Make a policy the champion without a test."""
+        self.champion.table()[...], self.record[0] = q, -math.inf
+
     def enter(self, q: Array, in_mid_episode: bool) -> None:
         self.challenger.table()[...] = q
         self.episodes, self.mean, self.spread = 0, 0.0, 0.0

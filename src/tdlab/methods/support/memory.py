@@ -49,7 +49,7 @@ class Replay(Repeatable):
         return s + len(self.actions) * (int(s < 0) - int(s == len(self.actions)))
 
     def work(self, i: int) -> None:
-        """Move a random run of steps toward their lambda-returns, last first (Peng's Q(lambda))."""
+        """Move a random run of steps toward their lambda-returns, last first."""
         last = self.rng.integers(-RUN // 2, self.filled)
         later = 0.0
         for age in range(max(last, 0), min(last + RUN + 1, self.filled)):
