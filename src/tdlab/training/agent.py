@@ -134,9 +134,7 @@ class Agent(Shippable):
         self._loop = Loop(self._world, self._learner, Curve(1024), NEVER)
         if snapshot is not None:
             self._loop.restore(snapshot)
-        self._watcher = Watcher(
-            self._loop, self._encoder, self.actions, self.minimise, thorough=False
-        )
+        self._watcher = Watcher(self._loop, self._encoder, self.actions, self.minimise, brief=True)
 
     def save(self, path: FilePath) -> None:
         """Write a file from which `td.load` gives an agent that goes on exactly as this would."""
