@@ -82,7 +82,7 @@ def measure(page):
         page.click("#play")
         row(
             f"50 x 50 at full speed, showing {view}",
-            f"{redraws:.1f} redraws and {rate(speed)} steps a second: {speed / full:.0%} of train's",
+            f"{redraws:.1f} redraws and {rate(speed)} steps a second: {speed / full:.0%} of train",
         )
 
 

@@ -33,6 +33,7 @@ class Pane:
         self.setup, self.index, self.compiler = setup, index, compiler
         self.plan = setup.plan(index)
         self.loop = self.plan.loop(setup.seed)
+        self.states, self.actions = (Labels(setup.layout[x], x) for x in ("states", "actions"))
         self.layout = survey(self.loop)[0]
         self.was_edited = bool(earlier and earlier.loop.steps)
         self._load(self._carried(earlier) if earlier and self.was_edited else self.loop.snapshot())
@@ -147,9 +148,7 @@ class Pane:
 
     def _step(self) -> None:
         loop, rule = self.loop, self.loop.actor.rule
-        if self.watcher is None:
-            states, actions = (Labels(self.setup.layout[x], x) for x in ("states", "actions"))
-            self.watcher = Watcher(loop, states, actions, thorough=False)
+        self.watcher = self.watcher or Watcher(loop, self.states, self.actions, thorough=False)
         now, following = (self.steered.get(loop.steps + ahead) for ahead in (0, 1))
         choices = [now, following] if rule._next_action == UNDECIDED else [following]
         if now is not None and rule._next_action != UNDECIDED:

@@ -18,7 +18,7 @@ const PATH = "#ff7a1a70";
 const FIXTURES = { "#": ["#39424c", ""], C: ["#6b5548", "cliff"], H: ["#6b5548", "hole"],
   G: ["#ffd23f", "★"] };
 // The pixels that a cell needs for its arrows, its value, its actions' values and its name.
-const ROOM_FOR_ARROWS = 8, ROOM_FOR_VALUE = 26, ROOM_FOR_Q = 48, ROOM_FOR_NAME = 56;
+const ROOM_FOR_ARROWS = 15, ROOM_FOR_VALUE = 26, ROOM_FOR_Q = 48, ROOM_FOR_NAME = 56;
 const MAX_TABLE_ROWS = 600;
 
 /** Return a new element with some properties and children. Strings stay text. */
@@ -69,14 +69,18 @@ export function rangeOf(scenes, show) {
   return high - low > 1e-50 ? [low, high] : low <= high ? [low, low + 1] : [0, 1];
 }
 
+const SHADES = Array.from({ length: 256 }, (_, shade) => {
+  const at = (shade / 256) * (SCALE.length - 1), i = Math.floor(at);
+  const mixed = SCALE[i].map((from, c) => Math.round(from + (SCALE[i + 1][c] - from) * (at - i)));
+  return [`rgb(${mixed})`, shade < 44 ? "#fff" : INK];
+});
+
 /** Return a number's colour, and the ink that can be read on it. */
 function paint(x, [low, high], show) {
-  let share = Math.min(1, Math.max(0, (x - low) / (high - low) || 0));
+  let share = Math.min(1, Math.max(0, (x - low) / (high - low)));
   if (show === "visits") share = Math.log1p(x - low) / Math.log1p(high - low);
   if (show === "visits" || show === "error") share = 1 - share;
-  const at = share * (SCALE.length - 1), i = Math.min(Math.floor(at), SCALE.length - 2);
-  const mixed = SCALE[i].map((from, c) => Math.round(from + (SCALE[i + 1][c] - from) * (at - i)));
-  return [`rgb(${mixed})`, share < 0.17 ? "#fff" : INK];
+  return SHADES[Math.round(255 * share) || 0];
 }
 
 /** Fill an element with the colour scale. */
@@ -230,7 +234,7 @@ export class Board {
   drawCell(s, symbol) {
     const { scene, pen, size, show, range } = this, [x, y] = this.centres.get(s);
     const value = shown(scene, s, show), fixture = FIXTURES[symbol];
-    const known = value !== null && isVisited(scene, s), gap = size > 12 ? 1 : 0;
+    const known = value !== null && isVisited(scene, s), gap = size < ROOM_FOR_ARROWS ? 0 : 1;
     const colours = (z) => (known && z !== null ? paint(z, range, show) : [UNKNOWN, FAINT]);
     let [colour, ink] = fixture ? [fixture[0], symbol === "G" ? INK : "#fff"] : colours(value);
     pen.fillStyle = colour;
@@ -238,6 +242,14 @@ export class Board {
     const best = fixture || size < ROOM_FOR_ARROWS ? [] : bestActions(scene, s);
     if (fixture) {
       if (size >= 12) this.write(fixture[1], x, y, size * (symbol === "G" ? 0.55 : 0.24), ink);
+    } else if (this.showsQ && size < ROOM_FOR_ARROWS) {
+      // Thousands of triangles are slow to draw, so here each action gets its side of the cell.
+      const third = Math.ceil(size / 3), edges = [0, third, size - third, size];
+      for (const [a, [dx, dy]] of scene.layout.moves.entries()) {
+        const [left, top] = [edges[1 + dx], edges[1 - dy]];
+        [pen.fillStyle] = colours(scene.q[s][a]);
+        pen.fillRect(x - size / 2 + left, y - size / 2 + top, edges[2 + dx] - left, edges[2 - dy] - top);
+      }
     } else if (this.showsQ) {
       scene.q[s].forEach((z, a) => {
         const [dx, dy] = scene.layout.moves[a], many = scene.layout.moves.length > 4;
