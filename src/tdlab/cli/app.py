@@ -11,7 +11,7 @@ import typer
 
 import tdlab as td
 from tdlab.cli import INTERRUPTED
-from tdlab.cli.options import METHOD, METHOD_HELP, SHARED, WORK, Given, parameter
+from tdlab.cli.options import DRAWING, METHOD, METHOD_HELP, SHARED, WORK, Given, parameter
 from tdlab.cli.strict import Strict
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ STOPPING = ("streak", "mean")
 ONE_RUN = (*TRAINING, "seconds", *STOPPING, "plain", "callback", "every", "scheduler", "copies")
 STUDY = (*ENVIRONMENT, "horizon", *SETTINGS, "runs", *TRAINING, "workers", "scheduler")
 EXPORTS, SAVING = ("json", "plot", "csv"), ("save", "resume")
-DRAWING = ("measure", "smooth", "log_scale")
 SHIPPING = ("export", "fallback", "simplify", "tolerance", "branches")
 
 SOURCE = typer.Argument(
@@ -114,6 +113,7 @@ def _run(command: str, arguments: "dict[str, Option]") -> None:
     *SETTINGS,
     *ONE_RUN,
     *EXPORTS,
+    *DRAWING,
     *SHIPPING,
     "gif",
     "html",
@@ -126,7 +126,18 @@ def train(
         typer.Option(help="Step a live environment on this many cores.", rich_help_panel=WORK),
     ] = None,
 ) -> None:
-    """Learn a task, and grade the policy against the optimum."""
+    """Learn a task, and grade the policy against the optimum.
+
+    Example: tdlab train cliff -m sarsa --episodes 500 --plot cliff.png --save cliff.tdlab
+    """
+
+
+@_command(*ENVIRONMENT, "plot")
+def show(source: Annotated[str, SOURCE]) -> None:
+    """Describe an environment, and draw its map or its rewards.
+
+    Example: tdlab show maze --plot maze.png
+    """
 
 
 @_command(*ENVIRONMENT, *GOAL, "method", *SETTINGS, *TRAINING, "json", "html")
@@ -134,7 +145,10 @@ def trace(
     source: Annotated[str, SOURCE],
     csv: Annotated[Path | None, typer.Option(help="Write a row for each step.")] = None,
 ) -> None:
-    """Learn, by default for 100 steps, and show every update with its numbers."""
+    """Learn, by default for 100 steps, and show every update with its numbers.
+
+    Example: tdlab trace cliff -m sarsa --steps 5
+    """
 
 
 @_command(*ENVIRONMENT, *GOAL, *EXPORTS, *SHIPPING)
@@ -142,7 +156,10 @@ def solve(
     source: Annotated[str, SOURCE],
     method: Annotated[str, typer.Option(help="Or value-iteration, policy-iteration.")] = "auto",
 ) -> None:
-    """Find the exact optimal values and policy."""
+    """Find the exact optimal values and policy.
+
+    Example: tdlab solve FrozenLake-v1 --gamma 0.9 --csv policy.csv
+    """
 
 
 @_command(*STUDY, "average", *STOPPING, *EXPORTS, *DRAWING, "curves", *SAVING)
@@ -156,7 +173,10 @@ def compare(
     roll_outs: RollOuts = None,
     points: Points = None,
 ) -> None:
-    """Compare methods and fixed policies over many seeds."""
+    """Compare methods and fixed policies over many seeds.
+
+    Example: tdlab compare cliff -m sarsa -m q-learning --measure regret --plot regret.png
+    """
 
 
 @_command(*STUDY, "average", *STOPPING, *EXPORTS, "measure", "log_scale", "curves", *SAVING)
@@ -167,7 +187,10 @@ def sweep(
     roll_outs: RollOuts = None,
     points: Points = None,
 ) -> None:
-    """Run every combination of some settings, and draw the sensitivity to the first."""
+    """Run every combination of some settings, and draw the sensitivity to the first.
+
+    Example: tdlab sweep cliff -m sarsa --grid alpha=0.1,0.3,0.9 --plot alpha.png
+    """
 
 
 @_command("method", *STUDY, *EXPORTS)
@@ -179,7 +202,10 @@ def tune(
     candidates: Annotated[int, typer.Option(help="How many settings to try.")] = 54,
     objective: Annotated[str, typer.Option(help="The final policy, or the return.")] = "policy",
 ) -> None:
-    """Search a method's settings. Those that you give stay fixed."""
+    """Search a method's settings. Those that you give stay fixed.
+
+    Example: tdlab tune windy -m sarsa --space alpha=0.05..1 --episodes 200
+    """
 
 
 @_command(*TABLE, "average", *EXPORTS, *SHIPPING)
@@ -202,10 +228,13 @@ def fit(
     ] = "departure",
     blank_reward: Annotated[float | None, typer.Option(help="What a blank reward means.")] = None,
 ) -> None:
-    """Find a cautious policy from a log of past decisions."""
+    """Find a cautious policy from a log of past decisions.
+
+    Example: tdlab fit log.csv --column reward=profit --csv policy.csv
+    """
 
 
-@_command(*SAVED_ENVIRONMENT, "gamma", *GOAL, "seed", *EXPORTS, *SHIPPING)
+@_command(*SAVED_ENVIRONMENT, "gamma", *GOAL, "seed", *EXPORTS, *DRAWING, "curves", *SHIPPING)
 def evaluate(
     file: Annotated[
         str, typer.Argument(help="A file that --save wrote or, with --policy, an environment.")
@@ -215,7 +244,10 @@ def evaluate(
         int | None, typer.Option(help="Roll-outs, if there is no model. By default, enough.")
     ] = None,
 ) -> None:
-    """Measure a policy, grade a saved run, or show a saved study."""
+    """Measure a policy, grade a saved run, or show a saved study.
+
+    Example: tdlab evaluate gridworld --policy random --plot values.png
+    """
 
 
 @_command(*SAVED_ENVIRONMENT, "seed", "json", "gif", "html")
@@ -234,7 +266,10 @@ def play(
         str | None, typer.Option(help="FILE.py:NAME of a function that draws a game's state.")
     ] = None,
 ) -> None:
-    """Play a saved run's policy, and show its steps. In a game, you are its opponent."""
+    """Play a saved run's policy, and show its steps. In a game, you are its opponent.
+
+    Example: tdlab play cliff.tdlab --episodes 2
+    """
 
 
 @_command("json")
@@ -246,7 +281,10 @@ def reproduce(
     out: Annotated[Path, typer.Option(help="The folder for figures.")] = Path("tdlab-figures"),
     seed: Annotated[int, typer.Option(help="The seed.")] = 0,
 ) -> None:
-    """Run classic experiments. The exit status is 1 if a result is not as expected."""
+    """Run classic experiments. The exit status is 1 if a result is not as expected.
+
+    Example: tdlab reproduce example-6-6 --quick
+    """
 
 
 @app.command(cls=Strict, epilog="Example: tdlab lab --port 8000 --no-browser")
@@ -264,4 +302,7 @@ def lab(
 
 @_command("json", name="list")
 def catalogue() -> None:
-    """List the environments and methods."""
+    """List the environments and methods.
+
+    Example: tdlab list --json
+    """

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol, TypeGuard
 
 import tdlab as td
 from tdlab.cli import parsing
-from tdlab.cli.options import Given
+from tdlab.cli.options import DRAWING, Given
 from tdlab.envs.base import Environment
 from tdlab.errors import TdlabError
 from tdlab.methods.base import name_of
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_STEPS_SHOWN = 50
 WRITERS = {"plot": "plot", "csv": "to_csv", "gif": "animate", "html": "animate"}
+OF_SAVED_FILES = ("env", "changed", "csv", "export", "fallback", "simplify", "curves", *DRAWING)
 # A saved run has these settled.
 FIXED_AT_START = ("settings", "gamma", "starts", "time_limit", "streak", "mean", "seed", "plain")
 
@@ -133,6 +134,13 @@ def trace(given: Given) -> Shown:
     return Shown(text, traced.to_dict, dict(writers), traced.run.interrupted)
 
 
+def show(given: Given) -> Shown:
+    """Describe an environment."""
+    parsing.check_outputs(given)
+    env = parsing.environment(str(given.source), given)
+    return Shown(env.__str__, dict, {"plot": env.plot})
+
+
 def solve(given: Given) -> Shown:
     """Solve a model exactly."""
     parsing.check_outputs(given)
@@ -200,8 +208,9 @@ def fit(given: Given, log: Path, **options: Option) -> Shown:
 def evaluate(given: Given, file: str, policy: str | None) -> Shown:
     """Measure a policy, grade a saved run, or show a saved study."""
     if policy is not None:
-        if flags := given.flags("env", "changed", "plot", "csv", "export", "fallback", "simplify"):
+        if flags := given.flags(*OF_SAVED_FILES):
             raise TdlabError(f"{flags[0]} is for a saved file, and does not go with --policy.")
+        parsing.check_outputs(given)
         env = parsing.environment(file, given)
         options = parsing.goal(given)
         chosen = parsing.policy(policy, env, **options)
@@ -324,10 +333,14 @@ def _graded(run: "Run", **options: Option) -> Shown:
         grade = run.grade(**options)
     except KeyboardInterrupt:
         return replace(Shown.of(run), interrupted=True)
+
+    def plot(path: Path, **drawing: Option) -> object:
+        return grade.plot(path) if drawing == {"measure": "grade"} else run.plot(path, **drawing)
+
     return Shown(
         lambda: f"{run!r}\n\n{grade!r}",
         lambda: run.to_dict() | {"grade": grade.to_dict()},
-        Shown.of(run).writers,
+        Shown.of(run).writers | {"plot": plot},
         result=run,
     )
 

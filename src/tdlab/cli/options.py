@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tdlab.util.types import Option
 
 ENV, METHOD, TRAINING, OUTPUT, WORK = "Environment", "Method", "Training", "Output", "Workers"
+DRAWING = ("measure", "smooth", "log_scale")
 METHOD_HELP = "A name from `tdlab list`, or FILE.py:CLASS."
 
 
@@ -110,7 +111,9 @@ class Given:
     json: bool = _option("Print one JSON object.", OUTPUT, "--json", default=False)
     plot: Path | None = _option("Draw a .png, .svg or .pdf.", OUTPUT)
     measure: str | None = _option(
-        "What to draw: return, length, value, optimal, regret, error, or a rule's number.", OUTPUT
+        "What to draw: return or length; of a run, policy or grade; of a study, value, optimal, "
+        "regret, error or a number that the rule keeps.",
+        OUTPUT,
     )
     smooth: int | None = _option("Draw the mean of this many points.", OUTPUT)
     log_scale: str | None = _option("The axes with a log scale: x, y or xy.", OUTPUT, "--log")

@@ -11,11 +11,13 @@ from tdlab.errors import TdlabError
 from tdlab.features.encoder import Encoder
 from tdlab.features.maps import Listed
 from tdlab.util.checks import number, whole
-from tdlab.util.types import Array, Label, Observation, Option
+from tdlab.util.types import Array, FilePath, Label, Observation, Option
 from tdlab.values.task import Task
 
 if TYPE_CHECKING:
     import gymnasium
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
     from tdlab.envs.grid import Grid
     from tdlab.mdp.model import Model
@@ -107,6 +109,12 @@ class Environment:
         """Say in a few words what the states are."""
         features = f" by {self.features.encoding.describe()}" if self.features else ""
         return f"{self.n_states:,} states{features}"
+
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw the map with its rewards, or else each action's rewards. Save it to `path`."""
+        from tdlab.views.value_plots import plot_environment
+
+        return plot_environment(self, path, ax)
 
     def with_settings(self, gamma: float | None = None, time_limit: int | None = None) -> Self:
         """Return a copy with another gamma or time limit."""

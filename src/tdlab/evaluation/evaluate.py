@@ -1,7 +1,8 @@
 """`evaluate`: what a given policy earns."""
 
 import contextlib
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,7 +27,11 @@ from tdlab.util import progress
 from tdlab.util.checks import MAX_PAIRS, whole
 from tdlab.util.display import Display
 from tdlab.util.statistics import Interval
-from tdlab.util.types import Array
+from tdlab.util.types import Array, FilePath
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 CLOCK = (
     "The state has no steady state: it keeps drifting, as a clock or a growing queue does. "
@@ -59,15 +64,23 @@ class Evaluation(Display):
     # Whether steps have durations, so that gamma and an average are per unit of time.
     timed: bool = False
     minimise: bool = False
+    # The model whose states `v` is of.
+    env: MDP | None = field(default=None, compare=False)
 
     @property
     def exact(self) -> bool:
         """Whether the figures come from a model."""
         return self.episodes is None
 
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw each state's value or, without a model, the mean. Save it to `path`."""
+        from tdlab.views.value_plots import plot_evaluation
+
+        return plot_evaluation(self, path, ax)
+
     def to_dict(self) -> dict[str, object]:
         """Return what `--json` prints."""
-        names = [each.name for each in fields(self) if each.name not in ("q", "grade")]
+        names = [each.name for each in fields(self) if each.name not in ("q", "grade", "env")]
         graded = {"grade": self.grade.to_dict()} if self.grade else {}
         return {name: getattr(self, name) for name in (*names, "exact")} | graded
 
@@ -166,7 +179,7 @@ def exactly(
     if mdp.is_game and table.ndim == 1 and horizon is None:
         with contextlib.suppress(NoFiniteAnswerError):
             found = replace(found, grade=exact_game_grade(mdp, table))
-    return replace(found, notes=(SELF_PLAY,) * mdp.is_game, timed=mdp.timed)
+    return replace(found, notes=(SELF_PLAY,) * mdp.is_game, timed=mdp.timed, env=mdp)
 
 
 def warm_up_for(env: Environment, policy: FixedPolicy, seed: int) -> tuple[int, tuple[str, ...]]:

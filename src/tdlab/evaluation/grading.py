@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +13,11 @@ from tdlab.evaluation.playing import RollOuts
 from tdlab.mdp.estimated import Outlook
 from tdlab.util.display import Display
 from tdlab.util.statistics import Interval, mean_interval
-from tdlab.util.types import Array
+from tdlab.util.types import Array, FilePath
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 OF_REWARDS = "value score best_value best_score interval score_interval"
 
@@ -79,6 +84,12 @@ class Grade(Display):
         from tdlab.views.grade_text import verdict_text
 
         return verdict_text(self)
+
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw the figures beside the best possible. Save it to `path`."""
+        from tdlab.views.value_plots import plot_grade
+
+        return plot_grade(self, path, ax)
 
     def to_dict(self) -> dict[str, object]:
         """Return the fields, with `exact` and `verdict`."""

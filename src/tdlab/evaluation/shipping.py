@@ -8,6 +8,7 @@ from tdlab.util.types import FilePath, Label
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from tdlab.shipping.rules import Rule
@@ -37,11 +38,11 @@ class Shippable(Exportable, TableDisplay):
 
         return simplify(self, env, tolerance, branches)
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the policy. Save it to `path`."""
-        from tdlab.views.policy_plots import plot_policy
+        from tdlab.views.value_plots import plot_policy
 
-        return plot_policy(self, path)
+        return plot_policy(self, path, ax)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a row for each state: its label and fields, action, value, visits and margin.

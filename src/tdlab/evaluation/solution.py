@@ -25,6 +25,7 @@ from tdlab.util.progress import waiting
 from tdlab.util.types import Array, FilePath, Label, Observation
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 METHODS = ("auto", "value-iteration", "policy-iteration")
@@ -87,11 +88,11 @@ class Solution(Shippable):
         actions = spaces.numbers_of(self.env.actions)[self.policy[..., rows]]
         return spaces.completed(np.where(rows < 0, -1, actions))
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
+    def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the values with the policy. Save it to `path`."""
         from tdlab.views.plots import plot_solution
 
-        return plot_solution(self, path)
+        return plot_solution(self, path, ax)
 
     def to_dict(self) -> dict[str, object]:
         """Return what `--json` prints."""

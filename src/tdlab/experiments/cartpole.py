@@ -6,7 +6,6 @@ from typing import Any
 import tdlab as td
 from tdlab.experiments.report import Report
 from tdlab.methods.base import name_of
-from tdlab.views.plots import draw_curve
 
 
 def run(report: Report) -> None:
@@ -23,14 +22,13 @@ def run(report: Report) -> None:
             f"{name}: stops by its streak", runs["stopped_early"], share, expected_from=300
         )
         report.near(f"{name}: median episode of stopping", runs["episodes"].median(), median, 45)
-        typical = td.train(
-            env, method, seed=int(runs["seed"][runs["stopped_early"].idxmax()]), **training
-        )
+        nearest = (runs["episodes"] - runs["episodes"].median()).abs().idxmin()
+        typical = td.train(env, method, seed=int(runs["seed"][nearest]), **training)
         live = td.make(env.to_gymnasium(), live=True, **buckets)
         real = td.evaluate(live, typical, gamma=1, episodes=20)
         report.near(f"{name}: steps balanced in Gymnasium", real.value, 200, 5)
-        draw_curve(axes, typical)
-        axes.set_title(name)
+        typical.plot(measure="return", ax=axes, smooth=10)
+        axes.set_title(f"{name}: the median run, which stops at episode {typical.episodes}")
         try:
             typical.animate(gif := report.path.with_name(f"cartpole-{name}.gif"))
             report.files.append(gif)

@@ -1,4 +1,4 @@
-"""The cliff: Q-learning takes the edge, and the on-policy methods keep clear of it."""
+"""The cliff: Q-learning takes the edge, Sarsa keeps clear, and actor-critic does either."""
 
 import tdlab as td
 from tdlab.experiments.grid_lessons import Lesson, learn_lessons, show
@@ -7,7 +7,7 @@ from tdlab.util.types import Option
 
 
 def run(report: Report) -> None:
-    env, panels = td.make("cliff"), report.panels(2, 3, width=6.5, height=2.4)
+    env, panels = td.make("cliff"), report.panels(2, 3, width=6.5, height=2.7)
     show(report, panels[0], env, td.solve(env), "Exact optimum")
     bold: dict[str, Option] = {"alpha": 0.5, "epsilon": 0.1}
     lessons = {

@@ -2,7 +2,7 @@
 
 import tdlab as td
 from tdlab.experiments.report import Report
-from tdlab.views.grids import values_text
+from tdlab.views.grids import best_actions, values_text
 from tdlab.views.plots import draw_map
 
 
@@ -23,5 +23,5 @@ def run(report: Report) -> None:
         report.say(f"{title}\n{values_text(best.env.grid, v)}")
         for x, expected in enumerate(top_row):
             report.near(f"{title}: top row, column {x}", v[20 + x], expected, 1e-4)
-        draw_map(axes, best.env, v, policy)
+        draw_map(axes, best.env, v, policy, best=best_actions(best))
         axes.set_title(title)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import tdlab as td
 from tdlab.experiments.report import Report
-from tdlab.views.grids import values_and_policy
+from tdlab.views.grids import best_actions, values_and_policy
 from tdlab.views.plots import draw_map
 
 
@@ -21,8 +21,9 @@ class Lesson(NamedTuple):
 def show(report: Report, axes: Any, env: Any, result: Any, title: str) -> None:
     assert env.grid is not None
     v = result.known_v if isinstance(result, td.Run) else result.v
-    report.say(f"{title}\n{values_and_policy(env.grid, v, result.policy)}")
-    draw_map(axes, env, v, result.policy, with_path=env.name != "gridworld")
+    best = best_actions(result)
+    report.say(f"{title}\n{values_and_policy(env.grid, v, best)}")
+    draw_map(axes, env, v, result.policy, with_path=env.name != "gridworld", best=best)
     axes.set_title(title, fontsize="medium")
 
 

@@ -44,6 +44,7 @@ from tdlab.util.types import Array, FilePath
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from tdlab.views.animation import Animation
@@ -272,11 +273,23 @@ class Run(Learned, Shippable):
 
         return animate(self, self._seed(seed), path)
 
-    def plot(self, path: FilePath | None = None) -> "Figure":
-        """Draw the learning curve, and the values with the policy. Save it to `path`."""
+    def plot(
+        self,
+        path: FilePath | None = None,
+        *,
+        measure: str | None = None,
+        ax: "Axes | None" = None,
+        smooth: int | None = None,
+        log: str | None = None,
+    ) -> "Figure":
+        """Draw the learning curve, and the values with the policy. Save it to `path`.
+
+        A `measure` draws one panel: "return", "length" or "policy". `ax` takes one too, by default
+        the curve. Each point is the mean of `smooth` episodes, and `log` is "x", "y" or "xy".
+        """
         from tdlab.views.plots import plot_run
 
-        return plot_run(self, path)
+        return plot_run(self, path, measure, ax, smooth, log)
 
     def to_dict(self) -> dict[str, object]:
         """Return what `--json` prints."""

@@ -14,7 +14,8 @@ class Display:
     """Shows its text in a notebook, with the columns lined up and users' labels left as text."""
 
     def _repr_html_(self) -> str:
-        return f'<pre style="line-height:1.35;overflow-x:auto">{html.escape(repr(self))}</pre>'
+        style = "font-family:monospace;white-space:pre;line-height:1.35;overflow-x:auto"
+        return f'<pre style="{style}">{html.escape(repr(self))}</pre>'
 
 
 class TableDisplay(Display):

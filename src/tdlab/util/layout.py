@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
+from rich.cells import cell_len
+
 
 def printable(label: object) -> str:
     """Escape control characters, so that a user's label cannot command the terminal."""
@@ -26,10 +28,10 @@ def counted(count: int, noun: str) -> str:
 def table(rows: Iterable[Sequence[object]], left: int = 1, gap: int = 2) -> str:
     """The first `left` columns are flush left, and the others flush right."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     lines = (
         (" " * gap).join(
-            cell.ljust(width) if i < left else cell.rjust(width)
+            (cell.ljust if i < left else cell.rjust)(width + len(cell) - _width(cell))
             for i, (cell, width) in enumerate(zip(row, widths, strict=True))
         )
         for row in cells
@@ -37,10 +39,15 @@ def table(rows: Iterable[Sequence[object]], left: int = 1, gap: int = 2) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
+def _width(text: str) -> int:
+    """Count a terminal's columns, of which a Japanese character takes two."""
+    return len(text) if text.isascii() else cell_len(text)
+
+
 def side_by_side(*blocks: str, width: int = 100) -> str:
     """Set blocks of text next to each other if they fit, and otherwise one under another."""
     columns = [block.splitlines() for block in blocks]
-    if sum(max(map(len, lines)) + 4 for lines in columns) > width:
+    if sum(max(map(_width, lines)) + 4 for lines in columns) > width:
         return "\n\n".join(blocks)
     return table(itertools.zip_longest(*columns, fillvalue=""), left=len(blocks), gap=4)
 

@@ -11,21 +11,11 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from tdlab.errors import TdlabError
-from tdlab.evaluation.shipping import Shippable
-from tdlab.util.types import FilePath, Option
-from tdlab.views.figures import finished, literal, new_figure
+from tdlab.util.types import Option
+from tdlab.views.figures import literal
 
 MAX_SLICES, MAX_LEVELS, MAX_NAMED = 9, 300, 20
 MARKS = {"near_tie": ("o", "near-tie"), "few_visits": ("x", "few visits")}
-
-
-def plot_policy(policy: Shippable, path: FilePath | None) -> Figure:
-    if "action" not in (frame := policy.to_frame()) or frame["action"].isna().all():
-        raise TdlabError("No state has an action, so there is no policy to draw.")
-    figure, (axes,) = new_figure(1, path, [6.5])
-    draw_policy(axes, frame)
-    return finished(figure, path)
 
 
 def draw_policy(axes: Axes, frame: pd.DataFrame) -> None:

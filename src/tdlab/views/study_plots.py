@@ -36,7 +36,6 @@ AXIS_NAMES = {
     "optimal": "share of optimal policies",
     "regret": "cumulative regret",
 }
-LEFT_OUT = "runs left out (looping or failed)"
 
 
 def plot_study(
@@ -93,19 +92,22 @@ def _draw_line(axes: Axes, x: pd.Series, rows: pd.DataFrame, label: str, number:
 def _draw_curves(axes: Axes, study: Study, measure: str, smooth: int) -> None:
     means, lost = [], {}
     for label, rows in curves_frame(study, measure, smooth).groupby("method", sort=False):
-        number, known = list(study.arms).index(label), rows[rows["runs"] > 0]
-        _draw_line(axes, known[study.unit], known, label, number)
-        means.append(known["mean"].to_numpy())
+        number = list(study.arms).index(label)
         share = 1 - rows["runs"] / max(study.arms[label].summary()["runs"], 1)
-        if share.any() and measure not in ("return", "length"):  # Those lack bins with no episode.
+        if measure in ("return", "length"):  # These lack the points in which no episode ended.
+            rows = rows[rows["runs"] > 0]
+        elif share.any():  # The mean of a lucky few would flatter the method.
             lost[number] = share
+            rows.loc[share > 0.5, ["mean", "low", "high"]] = np.nan
+        _draw_line(axes, rows[study.unit], rows, label, number)
+        means.append(rows["mean"].to_numpy())
     if measure == "value" and "best_value" in study.known:
         axes.axhline(study.known["best_value"], color="grey", linestyle="--", label="optimum")
-    if measure in ("return", "length"):
+    if measure == "return":
         zoom_past_the_start(axes, means)
     if lost:
         shares = axes.twinx()
-        shares.set(ylabel=f"dotted: share of {LEFT_OUT}", ylim=(0, 1.02))
+        shares.set(ylabel="dotted: share that loop or fail", ylim=(0, 1.02))
         shares.spines["top"].set_visible(False)
         for number, share in lost.items():
             shares.plot(study.marks, share, f"C{number % 10}:", linewidth=1)
@@ -130,7 +132,8 @@ def _draw_sweep(axes: Axes, study: Study, measure: str) -> None:
         rows = frame[lines[frame.index] == label]
         _draw_line(axes, x[rows.index], rows, label, number)
     if len(short := frame[frame["runs"] < len(study.seeds)]):
-        axes.plot(x[short.index], short["mean"], "kx", label=f"some {LEFT_OUT}")
+        marks = short["mean"].fillna(axes.get_ylim()[0])  # With no run left, at the bottom.
+        axes.plot(x[short.index], marks, "kx", label="some runs loop or fail")
     name = _axis_name(study, measure)
     is_final = measure in ("value", "optimal", "regret")
     axes.set(

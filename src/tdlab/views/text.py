@@ -7,7 +7,6 @@ import numpy as np
 from tdlab.core.costs import worded
 from tdlab.core.labels import Labels
 from tdlab.core.loop import Stop
-from tdlab.envs.grid import Grid
 from tdlab.evaluation.solution import Solution
 from tdlab.features.encoder import Encoder
 from tdlab.util.layout import counted, figure, printable, rate_name, table
@@ -67,8 +66,7 @@ def run_text(run: "Run") -> str:
     text = "\n".join(map(printable, [*lines, *(run.env.notes if run.env else ())]))
     if run.v is None:
         return text
-    grid, v = run.env.grid if run.env else None, run.known_v
-    return text + _policy(grid, run.encoder, run.actions, v, run.policy)
+    return text + _policy(run, run.encoder, run.actions, run.known_v, run.policy)
 
 
 def solution_text(solution: Solution) -> str:
@@ -87,15 +85,19 @@ def solution_text(solution: Solution) -> str:
     policy = solution.policy[0] if solution.horizon else solution.policy
     v = np.where(env.spaces.terminal, np.nan, solution.v)
     notes = "".join(f"\n{printable(note)}" for note in env.notes)
-    return heading + notes + _policy(env.grid, env.states, env.actions, v, policy)
+    return heading + notes + _policy(solution, env.states, env.actions, v, policy)
 
 
 def _policy(
-    grid: Grid | None, names: Encoder | Labels, actions: Labels, v: Array, policy: Array | None
+    result: "Run | Solution",
+    names: Encoder | Labels,
+    actions: Labels,
+    v: Array,
+    policy: Array | None,
 ) -> str:
     """States whose value is NaN are unknown on a grid, and left out of a list."""
-    if grid is not None and grids.fits(grid):
-        return f"\n\n{grids.values_and_policy(grid, v, policy)}"
+    if result.env and (grid := result.env.grid) and grids.fits(grid):
+        return f"\n\n{grids.values_and_policy(grid, v, grids.best_actions(result))}"
     states = np.flatnonzero(~np.isnan(v))
     if not len(states) or (len(states) > MAX_LISTED and not isinstance(names.names, list)):
         return ""
