@@ -6,7 +6,7 @@ from tdlab.experiments.report import Report
 
 
 def run(report: Report) -> None:
-    env, panels = td.make("windy"), report.panels(3, 2, width=4.8, height=3.9)
+    env, panels = td.make("windy"), report.panels(3, 2, width=5.2, height=4.7)
     show(report, panels[0], env, td.solve(env), "Exact optimum")
     tuned = td.ActorCritic(alpha=0.05, beta=0.05)
     lessons = {

@@ -174,7 +174,7 @@ def draw_map(
     colours = np.zeros((*symbols.shape, 4), np.float32)
     for symbol, colour in CELL_COLOURS.items():
         colours[symbols == symbol] = to_rgba(colour)
-    axes.imshow(colours, interpolation="nearest")
+    axes.imshow(colours, interpolation="nearest", zorder=2.5)  # Over the path.
     if has_numbers:
         _write_cells(axes, mdp, symbols, None if v is None else np.where(free, values, np.nan))
     with_path &= mdp.model.can_end
@@ -188,7 +188,7 @@ def draw_map(
         states, actions = np.transpose(taken)
         (rows, columns), (dx, dy) = grid.place_of(states), np.array(grid.moves)[actions].T
         # Each starts from the centre, or from beside the number there.
-        near, length = (0.29, 0.19) if has_numbers else (0.0, 0.45)
+        near, length = (0.33, 0.16) if has_numbers else (0.0, 0.45)
         axes.quiver(
             columns + near * dx, rows - near * dy, length * dx, -length * dy, angles="xy",
             scale_units="xy", scale=1, units="xy", width=0.04, headwidth=4.5, headlength=4,
@@ -221,7 +221,7 @@ def _write_cells(axes: Axes, mdp: MDP, symbols: Array, values: Array | None) -> 
     assert mdp.grid is not None
     height, width = symbols.shape
     cell = min(axes.bbox.width / width, axes.bbox.height / height) * 72 / axes.figure.dpi
-    size, rewards = min(cell / 4.2, 11), landing_rewards(mdp)
+    size, rewards = min(cell / 4.8, 11), landing_rewards(mdp)
     style = "" if values is None else value_format(values)
     for (row, column), symbol in np.ndenumerate(symbols):
         is_dark = symbol in CELL_COLOURS
@@ -238,8 +238,8 @@ def _write_cells(axes: Axes, mdp: MDP, symbols: Array, values: Array | None) -> 
             axes.text(
                 column - 0.46, row - 0.44, f"{reward:+.3g}", color=colour, size=size, va="top"
             )
-    axes.hlines(np.arange(height + 1) - 0.5, -0.5, width - 0.5, "0.8", linewidth=0.5)
-    axes.vlines(np.arange(width + 1) - 0.5, -0.5, height - 0.5, "0.8", linewidth=0.5)
+    axes.hlines(np.arange(height + 1) - 0.5, -0.5, width - 0.5, "0.8", lw=0.5, zorder=3)
+    axes.vlines(np.arange(width + 1) - 0.5, -0.5, height - 0.5, "0.8", lw=0.5, zorder=3)
 
 
 def map_width(grid: Grid | None) -> float:
