@@ -65,7 +65,16 @@ def test_a_rule_s_own_numbers():
             copy.curves("regret")
 
 
-def test_curves_are_the_same_however_they_come(monkeypatch):
+def test_a_batch_gives_the_bits_of_plain_python():
+    measures = ["value", "optimal", "regret", "error"]
+    plain, batch = (
+        td.compare("cliff", SARSA, **SMALL | manner, measures=measures)
+        for manner in ({}, {"compiled": True, "workers": 2})
+    )
+    assert all(np.array_equal(plain.curve("Sarsa", m), batch.curve("Sarsa", m)) for m in measures)
+
+
+def test_curves_are_the_same_however_they_come():
     options = SMALL | {"stop": td.Streak(3, -4), "gamma": 0.9}
     expected = td.compare("gridworld", SARSA, **options, measures="value").curves("value")
     td.compare("gridworld", SARSA, **options, save="s.tdlab")

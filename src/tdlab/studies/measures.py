@@ -46,14 +46,14 @@ def reader(key: str, plan: Plan, evaluator: ExactEvaluator | None) -> Reader:
         return lambda driver: getattr(driver.runs().actor.rule, key.removeprefix(OWN))
     if evaluator is None:
         raise TdlabError(
-            f"That curve needs a model, learned in a table, and {plan.env.name} is not one. Use "
+            f"That curve needs a model, and {plan.env.name} has none. Use "
             '"return" or "length", or a number that the rule keeps.'
         )
     if key == "values":
         return lambda driver: greedy_worth(driver, evaluator)[0]
     if key == "errors" and plan.method._predicts:
         states, truth = evaluator.true_values(plan.followed)
-        return lambda driver: root_mean_square(column(estimates(driver).v)[:, states] - truth)
+        return lambda driver: root_mean_square(_at(estimates(driver).v, states) - truth)
     if evaluator.standard.good_enough is None and key == "optima":
         raise TdlabError('No policy can be told to be optimal here. Use the curve of "value".')
     if key == "optima":
@@ -74,28 +74,30 @@ def _regret(best: Array) -> Reader:
 
     def read(driver: Driver[Learner]) -> Array:
         visits = driver.runs().actor.visits().reshape(-1, len(gaps))
-        return np.where(visits[:, ruinous].any(axis=1), np.inf, np.einsum("ij,j", visits, gaps))
+        return np.where(visits[:, ruinous].any(axis=1), np.inf, (visits * gaps).sum(axis=1))
 
     return read
 
 
 def _error(best: Array, evaluator: ExactEvaluator) -> Reader:
-    pairs = np.isfinite(best) & evaluator.acting[:, None]
-    states = pairs.any(axis=1)
+    counted = np.isfinite(best) & evaluator.acting[:, None]
+    pairs, states = np.flatnonzero(counted), np.flatnonzero(counted.any(axis=1))
+    best_q, best_v = best.ravel()[pairs], best.max(axis=1)[states]
 
     def read(driver: Driver[Learner]) -> Array:
         q, v, _ = estimates(driver)
         if q is None and v is None:
             raise TdlabError("This method keeps no values, so it has no error.")
-        miss = (
-            column(v)[:, states] - best.max(axis=1)[states]
-            if q is None
-            else q[:, pairs] - best[pairs]
-        )
+        miss = _at(v, states) - best_v if q is None else _at(q, pairs) - best_q
         # Relative values are fixed only up to a constant.
         return root_mean_square(miss - miss.mean(axis=1, keepdims=True) * evaluator.average)
 
     return read
+
+
+def _at(tables: Array | None, places: Array) -> Array:
+    """Keep each run's entries together, so that they sum alike in a batch of any size."""
+    return column(tables).reshape(len(column(tables)), -1).take(places, axis=1)
 
 
 def estimates(driver: Driver[Learner]) -> Estimates:

@@ -48,23 +48,27 @@ def plot_study(
 ) -> Figure:
     """Draw the learning curves and, for control, the final policies' values."""
     settings = study.settings
-    is_plain = (measure, ax, smooth, log) == (None, None, 1, None)
+    if not study.learners and (measure, smooth, log) != (None, 1, None):
+        raise TdlabError("Fixed policies have no curves, so leave out measure, smooth and log.")
     if study.swept and smooth != 1:
         raise TdlabError("A sweep's picture has no curves over training to smooth.")
     shown = measure or study.usual_measure
-    if measure or ax or study.swept or shown == "error" or not (study.learners or is_plain):
+    if measure or ax or study.swept or shown == "error":
         panels = [one_panel(path, ax)]
     else:
         has_fixed = len(study.learners) < len(study.arms) > 1
         widths = [*[6.5] * bool(study.learners), 4.5, *[5.5] * has_fixed]
         panels = new_figure(len(widths), path, widths)[1]
-        _draw_final_values(panels[bool(study.learners)], study)
+        if study.learners:
+            _draw_final_values(panels[1], study)
         if has_fixed:
             _draw_differences(panels[-1], study)
     if study.swept:
         _draw_sweep(panels[0], study, shown)
     elif study.learners:
         _draw_curves(panels[0], study, shown, whole("smooth", smooth))
+    else:
+        _draw_final_values(panels[0], study)
     set_scales(panels[0], log)
     relabel(panels[bool(study.learners) :], settings["minimise"])
     if ax is None:
