@@ -221,7 +221,7 @@ def _write_cells(axes: Axes, mdp: MDP, symbols: Array, values: Array | None) -> 
     assert mdp.grid is not None
     height, width = symbols.shape
     cell = min(axes.bbox.width / width, axes.bbox.height / height) * 72 / axes.figure.dpi
-    size, rewards = min(cell / 4.8, 11), landing_rewards(mdp)
+    size, rewards = min(cell / 4, 10), landing_rewards(mdp)
     style = "" if values is None else value_format(values)
     for (row, column), symbol in np.ndenumerate(symbols):
         is_dark = symbol in CELL_COLOURS
