@@ -294,7 +294,10 @@ def lab(
         bool, typer.Option("--no-browser", help="Only print the address.")
     ] = False,
 ) -> None:
-    """Draw a gridworld and watch methods learn it, in a page on this machine."""
+    """Draw a gridworld and watch methods learn it, in a page on this machine.
+
+    Example: tdlab lab --port 8000 --no-browser
+    """
     from tdlab.lab.server import serve
 
     serve(port, browser=not no_browser)
