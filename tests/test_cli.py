@@ -68,8 +68,8 @@ def test_grids_are_shown_top_row_first(tdlab):
     lines = tdlab("solve windy").splitlines()
     assert lines[1] == "Optimal value from the start: -15"
     assert lines[8].split()[:9] == ["3", "-15", "-14", "-13", "-12", "-11", "-10", "-9", "G"]
-    assert lines[8].endswith("G → ↓")
-    assert lines[-1].endswith("wind 0 0 0 1 1 1 2 2 1 0")
+    assert lines[8].split()[-3:] == ["G", "→", "↓"]
+    assert " ".join(lines[-1].split()).endswith("wind 0 0 0 1 1 1 2 2 1 0")
 
 
 def test_save_resume_evaluate_play(tdlab):

@@ -171,7 +171,8 @@ def test_cells_never_visited_are_shown_as_unknown():
     assert run.to_frame().value.isna().tolist() == never.tolist()
     grid = run.plot("run.png").axes[1]
     assert sum(text.get_text() == "?" for text in grid.texts) == never.sum()
-    assert len(grid.collections[0].U) == 69 - never.sum()
+    with_arrows = {tuple(place) for place in grid.collections[-1].XY.round()}
+    assert len(with_arrows) == 69 - never.sum()
 
 
 def test_an_average_leaves_out_the_warm_up():

@@ -67,6 +67,9 @@ class Evaluation(Display):
     # The model whose states `v` is of.
     env: MDP | None = field(default=None, compare=False)
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"env": None}  # A user's own code may not pickle.
+
     @property
     def exact(self) -> bool:
         """Whether the figures come from a model."""
