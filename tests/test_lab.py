@@ -96,6 +96,7 @@ def test_a_steered_sarsa_bootstraps_from_the_action_that_was_taken():
     # Going up from the start was worth -0.5. Then it moved halfway to -1 + Q(12, right) = -1.5.
     assert pane["scene"]["q"][0][UP] == -1.0
     assert (pane["scene"]["agent"], pane["altered"]) == (13, "you steered")
+    assert "γ Q(12, →)" in pane["updates"][1]["equation"]
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -109,12 +109,13 @@ def setup_of(task: str, *methods: str, **settings: Option) -> dict[str, Option]:
 
 def menu() -> dict[str, Option]:
     """Return all of it, for the page."""
+    cliff = setup_of("cliff", "sarsa", "q-learning", alpha=0.2)
     lessons = [
         (
             "Sarsa vs Q-learning on the cliff",
             "values",
             1000,
-            setup_of("cliff", "sarsa", "q-learning"),
+            cliff,
         ),
         ("CartPole in buckets", "q", 30, setup_of("CartPole-v1", "q-learning", **FADING)),
         ("Traces", "values", 30, setup_of("first", "sarsa", "sarsa-lambda")),

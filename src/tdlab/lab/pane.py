@@ -20,7 +20,7 @@ from tdlab.training.watching import Watcher
 from tdlab.util.types import Array
 
 # A snapshot follows each stretch of so much work, so no replay is much longer.
-REPLAY_SECONDS, SNAPSHOTS = 0.05, 100
+REPLAY_SECONDS, SNAPSHOTS = 0.05, 50
 CURVE_POINTS = 2048
 
 
@@ -77,8 +77,10 @@ class Pane:
         self.steered[now] = a
         if self.loop.actor.rule._next_action not in (UNDECIDED, a):
             self.rewind(now)  # Sarsa must bootstrap from the action that is really taken.
+        before = self.update
         self._save()
         self.run(1)
+        self.revised = before
         self._save()
 
     def go_back(self, to_episode_start: bool) -> None:
@@ -103,7 +105,9 @@ class Pane:
 
     def _load(self, snapshot: Snapshot) -> None:
         self.loop = loop = self.plan.loop(self.setup.seed, snapshot)
+        # The last update and, after steering, the one before it as that left it.
         self.update: Update | None = None
+        self.revised: Update | None = None
         self.watcher: Watcher | None = None
         self.failure: str | None = None
         loop.begin_episode()
@@ -160,7 +164,7 @@ class Pane:
 
         vars(rule)["act"], started = act, time.perf_counter()
         try:
-            self.update = self.watcher.step()
+            self.update, self.revised = self.watcher.step(), None
         finally:
             del vars(rule)["act"]
         loop.begin_episode()  # So that the agent is always somewhere.

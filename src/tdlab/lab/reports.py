@@ -60,7 +60,10 @@ class Reporter:
         altered = "you steered" if pane.steered else "it was changed in mid-run" * pane.was_edited
         return {
             "scene": self._scene(),
-            "update": pane.update and [pane.update.headline, pane.update.equation],
+            "updates": [
+                {"steps": int(each.step), "headline": each.headline, "equation": each.equation}
+                for each in filter(None, (pane.update, pane.revised))
+            ],
             "steps": int(loop.steps),
             "episodes": int(loop.episodes),
             "canGoBack": bool(loop.steps > pane.history[0].steps),
@@ -166,6 +169,7 @@ def _curve(loop: Loop[Learner]) -> dict[str, list[float]]:
     """Return means over equal runs of episodes."""
     points = loop.curve.points()
     points = merged(points, 2 ** math.ceil(math.log2(max(len(points) / DRAWN_POINTS, 1))))
+    points = points[points[:, EPISODES] == points[:, EPISODES].max(initial=0)]  # Only full bins.
     episodes = points[:, EPISODES]
     return {
         "episodes": episodes.cumsum().tolist(),

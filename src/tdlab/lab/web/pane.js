@@ -2,6 +2,7 @@
 import { drawPole } from "./charts.js";
 import { Board, drawUpdate, element } from "./scene.js";
 
+const WELCOME = "Press Step, or steer with the arrow keys, to see each update with its numbers.";
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export class Pane {
@@ -48,16 +49,27 @@ export class Pane {
     return element("label", { title: hint }, title, input, ...(choices ? [] : [element("output")]));
   }
 
+  /** Show the last update, above those that came just before it. */
+  drawUpdates(updates) {
+    const steps = updates.at(-1)?.steps, earlier = (this.updates ?? []).filter((each) => each.steps < steps);
+    this.updates = [...updates, ...(earlier[0]?.steps === steps - 1 ? earlier : [])].slice(0, 5);
+    const entries = this.updates.map(({ headline, equation }) => {
+      const lines = element("div");
+      drawUpdate(lines, equation);
+      return element("div", {}, headline, lines);
+    });
+    this.part(".update").replaceChildren(...(entries.length ? entries : [WELCOME]));
+  }
+
   draw(report, scene, options) {
-    const { update, grade, observation, failure } = report;
+    const { updates, grade, observation, failure } = report;
     this.part(".pole").hidden = !observation;
     if (observation) drawPole(this.part(".pole"), observation);
     const { cells } = scene.layout;
     this.root.classList.toggle("upright", !observation && !(cells?.[0].length >= 2 * cells?.length));
     this.board.draw(scene, options);
     this.part(".count").textContent = `${counted(report.steps, "step")}, ${counted(report.episodes, "episode")}`;
-    this.part(".update b").textContent = update?.[0] ?? "Press Step to see an update, with its numbers.";
-    drawUpdate(this.part(".update div"), update?.[1] ?? "");
+    this.drawUpdates(updates);
     const [figures, verdict] = failure ? ["Diverged", "stopped at its last whole step"]
       : grade ? [`${grade.optimal ? "✓ " : ""}${grade.figures}`, grade.verdict] : ["Grade", "on its way…"];
     this.part(".grade").replaceChildren(element("b", {}, `${figures}: `), verdict);

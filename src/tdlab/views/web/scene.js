@@ -14,7 +14,7 @@
 const SCALE = [[34, 94, 168], [29, 145, 192], [65, 182, 196], [127, 205, 187], [199, 233, 180],
   [255, 255, 204]];
 const INK = "#16202a", FAINT = "#69747f", UNKNOWN = "#f1f3f5", MARK = "#d5400b";
-const PATH = "#ff7a1a70";
+const PATH = "#ffc48f";
 const FIXTURES = { "#": ["#39424c", ""], C: ["#6b5548", "cliff"], H: ["#6b5548", "hole"],
   G: ["#ffd23f", "★"] };
 // The pixels that a cell needs for its arrows, its value, its actions' values and its name.
@@ -57,13 +57,19 @@ function shown(scene, s, show) {
   return offered.length ? (scene.minimise ? Math.min : Math.max)(...offered) : null;
 }
 
-/** Return [low, high] for one colour scale over some scenes. Q's outliers do not stretch it. */
+/** Return [low, high] for one colour scale over some scenes. Q's outliers stretch it by half at most. */
 export function rangeOf(scenes, show) {
   let low = Infinity, high = -Infinity;
   for (const scene of scenes) {
     for (const s of scene.layout.states.keys()) {
       const x = shown(scene, s, show);
       if (x !== null) [low, high] = [Math.min(low, x), Math.max(high, x)];
+    }
+  }
+  if (show === "q") {
+    const [floor, ceiling] = [low - (high - low) / 2, high + (high - low) / 2];
+    for (const x of scenes.flatMap((scene) => scene.q?.flat() ?? [])) {
+      if (x !== null) [low, high] = [Math.min(low, Math.max(x, floor)), Math.max(high, Math.min(x, ceiling))];
     }
   }
   return high - low > 1e-50 ? [low, high] : low <= high ? [low, low + 1] : [0, 1];
@@ -192,8 +198,9 @@ export class Board {
     const { scene, canvas, target } = this, { cells, stateAt, wind, moves } = scene.layout;
     const winds = wind?.length ? wind.map((x) => (x ? `${x > 0 ? "⇑" : "⇓"}${Math.abs(x)}` : "")) : null;
     const { rowNames, columnNames = winds } = scene.layout;
-    const [rows, columns] = [cells.length, cells[0].length], below = columnNames ? 20 : 0;
-    this.left = rowNames ? 84 : 0;
+    const em = Math.round(0.9 * parseFloat(getComputedStyle(target).fontSize));
+    const [rows, columns] = [cells.length, cells[0].length], below = columnNames ? 2 * em : 0;
+    this.left = rowNames ? 7 * em : 0;
     const fit = [(target.clientWidth - this.left) / columns, (target.clientHeight - below) / rows];
     const size = Math.max(2, Math.floor(Math.min(...fit, 170)));
     const [width, height] = [this.left + columns * size, rows * size + below];
@@ -208,14 +215,18 @@ export class Board {
     for (const [row, states] of stateAt.entries()) {
       for (const [column, s] of states.entries()) {
         this.centres.set(s, centre(row, column));
-        this.drawCell(s, cells[row][column]);
+        this.fillCell(s, cells[row][column]);
       }
-      if (rowNames) this.write(rowNames[row], this.left / 2, centre(row, 0)[1], 12, INK, 80);
+      if (rowNames) this.write(rowNames[row], this.left / 2, centre(row, 0)[1], em, INK, this.left);
     }
     for (const [column, name] of columnNames?.entries() ?? []) {
-      this.write(name, centre(0, column)[0], height - 8, 13, INK);
+      this.write(name, centre(0, column)[0], height - em, em, INK);
     }
-    this.drawPath((scene.path ?? []).map((s) => this.centres.get(s)));
+    const path = new Set(scene.path);
+    this.drawPath([...path].map((s) => this.centres.get(s)));
+    for (const [row, states] of stateAt.entries()) {
+      for (const [column, s] of states.entries()) this.labelCell(s, cells[row][column], path.has(s));
+    }
     for (const [s, a] of scene.reads ?? []) this.outline(s, a, INK, [4, 3]);
     for (const [s, a] of scene.writes ?? []) this.outline(s, a, MARK, []);
     for (const [s, a, level] of scene.traces ?? []) {
@@ -231,43 +242,52 @@ export class Board {
     return this.show === "q" && this.scene.q;
   }
 
-  drawCell(s, symbol) {
-    const { scene, pen, size, show, range } = this, [x, y] = this.centres.get(s);
-    const value = shown(scene, s, show), fixture = FIXTURES[symbol];
-    const known = value !== null && isVisited(scene, s), gap = size < ROOM_FOR_ARROWS ? 0 : 1;
-    const colours = (z) => (known && z !== null ? paint(z, range, show) : [UNKNOWN, FAINT]);
-    let [colour, ink] = fixture ? [fixture[0], symbol === "G" ? INK : "#fff"] : colours(value);
-    pen.fillStyle = colour;
-    pen.fillRect(x - size / 2, y - size / 2, size - gap, size - gap);
+  /** Return the colour and the ink for one of a state's numbers. */
+  colours(s, x) {
+    return x !== null && isVisited(this.scene, s) ? paint(x, this.range, this.show) : [UNKNOWN, FAINT];
+  }
+
+  fillCell(s, symbol) {
+    const { scene, pen, size } = this, [left, top] = this.centres.get(s).map((x) => x - size / 2);
+    const isTiny = size < ROOM_FOR_ARROWS, side = isTiny ? size : size - 1;
+    [pen.fillStyle] = FIXTURES[symbol] ?? this.colours(s, shown(scene, s, this.show));
+    pen.fillRect(left, top, side, side);
+    if (FIXTURES[symbol] || !this.showsQ) return;
+    const third = Math.ceil(size / 3), edges = [0, third, size - third, size];
+    for (const [a, [dx, dy]] of scene.layout.moves.entries()) {
+      [pen.fillStyle] = this.colours(s, scene.q[s][a]);
+      if (isTiny) { // Thousands of triangles are slow to draw, so an action gets its side.
+        const [x, y] = [edges[1 + dx], edges[1 - dy]];
+        pen.fillRect(left + x, top + y, edges[2 + dx] - x, edges[2 - dy] - y);
+        continue;
+      }
+      this.trace(s, a, 0.5);
+      pen.fill();
+      if (size >= ROOM_FOR_VALUE) Object.assign(pen, { strokeStyle: "#fff8", lineWidth: 1 }).stroke();
+    }
+  }
+
+  labelCell(s, symbol, isOnPath) {
+    const { scene, pen, size } = this, [x, y] = this.centres.get(s), { moves } = scene.layout;
+    const value = shown(scene, s, this.show), fixture = FIXTURES[symbol];
+    const ink = fixture ? (symbol === "G" ? INK : "#fff") : this.colours(s, value)[1];
     const best = fixture || size < ROOM_FOR_ARROWS ? [] : bestActions(scene, s);
     if (fixture) {
       if (size >= 12) this.write(fixture[1], x, y, size * (symbol === "G" ? 0.55 : 0.24), ink);
-    } else if (this.showsQ && size < ROOM_FOR_ARROWS) {
-      // Thousands of triangles are slow to draw, so here each action gets its side of the cell.
-      const third = Math.ceil(size / 3), edges = [0, third, size - third, size];
-      for (const [a, [dx, dy]] of scene.layout.moves.entries()) {
-        const [left, top] = [edges[1 + dx], edges[1 - dy]];
-        [pen.fillStyle] = colours(scene.q[s][a]);
-        pen.fillRect(x - size / 2 + left, y - size / 2 + top, edges[2 + dx] - left, edges[2 - dy] - top);
+    } else if (this.showsQ && size >= ROOM_FOR_ARROWS) {
+      const hasDiagonals = moves.length > 4, roomy = size >= ROOM_FOR_Q * (hasDiagonals ? 2 : 1);
+      for (const [a, [dx, dy]] of moves.entries()) {
+        const z = scene.q[s][a], [, own] = this.colours(s, z), height = size * (hasDiagonals ? 0.11 : 0.16);
+        const colour = isOnPath && best.includes(a) ? INK : own, width = size * (dx ? 0.29 : 0.6);
+        if (roomy) this.write(brief(z), x + dx * size * 0.31, y - dy * size * 0.35, height, colour, width);
+        if (best.includes(a)) this.arrow(x, y, a, ...(roomy ? [0.15, 0.08] : [0.42, 0.18]), colour);
       }
-    } else if (this.showsQ) {
-      scene.q[s].forEach((z, a) => {
-        const [dx, dy] = scene.layout.moves[a], many = scene.layout.moves.length > 4;
-        [pen.fillStyle, ink] = colours(z);
-        this.trace(s, a, gap / 2);
-        pen.fill();
-        if (size < ROOM_FOR_VALUE) return;
-        Object.assign(pen, { strokeStyle: "#fff8", lineWidth: 1 }).stroke();
-        if (size < ROOM_FOR_Q * (many ? 1.6 : 1)) return;
-        const height = size * (many ? 0.12 : 0.17), width = size * (dx ? 0.32 : 0.6);
-        this.write(brief(z), x + dx * size * 0.32, y - dy * size * 0.35, height, ink, width);
-      });
-      const [tip, length] = size < ROOM_FOR_Q ? [0.42, 0.18] : [0.15, 0.09];
-      for (const a of best) this.arrow(x, y, a, tip, length, colours(scene.q[s][a])[1]);
     } else {
-      const roomy = size >= ROOM_FOR_VALUE;
-      if (roomy) this.write(brief(value), x, y, Math.max(10, size * 0.25), ink, size * 0.62);
-      for (const a of best) this.arrow(x, y, a, roomy ? 0.45 : 0.4, roomy ? 0.11 : 0.28, ink);
+      const roomy = size >= ROOM_FOR_VALUE, colour = isOnPath ? INK : ink;
+      pen.fillStyle = PATH;
+      if (roomy && isOnPath) pen.fillRect(x - size * 0.33, y - size * 0.17, size * 0.66, size * 0.34);
+      if (roomy) this.write(brief(value), x, y, Math.max(10, size * 0.25), colour, size * 0.62);
+      for (const a of best) this.arrow(x, y, a, ...(roomy ? [0.45, 0.11] : [0.4, 0.28]), colour);
     }
     const reward = scene.layout.rewards?.[s], corner = size * 0.36;
     if (symbol === "S") this.write("S", x - corner, y - corner, Math.max(9, size * 0.2), ink);
@@ -276,18 +296,17 @@ export class Board {
     }
     if (reward !== undefined && size >= ROOM_FOR_VALUE) {
       pen.fillStyle = INK;
-      pen.fillRect(x + size * 0.12, y + size * 0.26, size * 0.38 - gap, size * 0.24 - gap);
+      pen.fillRect(x + size * 0.12, y + size * 0.26, size * 0.38 - 1, size * 0.24 - 1);
       this.write((reward > 0 ? "+" : "") + brief(reward), x + size * 0.3, y + size * 0.39,
         size * 0.19, "#fff", size * 0.34);
     } else if (reward !== undefined) this.disc(x, y, size * 0.2, INK);
   }
 
-  /** A band, through which the numbers can still be read. */
   drawPath(points) {
     const { pen, size } = this;
     pen.beginPath();
     for (const point of points) pen.lineTo(...point);
-    const lineWidth = Math.max(3, size * (this.showsQ ? 0.16 : 0.42));
+    const lineWidth = Math.max(3, size * (this.showsQ ? 0.2 : 0.34));
     Object.assign(pen, { strokeStyle: PATH, lineWidth, lineCap: "round" }).stroke();
     pen.lineCap = "butt";
   }
