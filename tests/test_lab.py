@@ -84,6 +84,9 @@ def test_going_back_shows_each_earlier_screen_again():
     order = opened(setup_of("cliff", "sarsa-lambda"))
     screens = [order("step") for _ in range(4)] + [order("steer", action=UP)]
     order("step")
+    order("back")
+    screens += [order("step") for _ in range(3)]
+    order("step")
     for screen in screens[::-1]:
         assert order("back")["scene"] == screen["scene"]
     assert not order("back")["canGoBack"]

@@ -165,7 +165,7 @@ def test_the_cliff_is_one_click_and_its_python_can_be_copied(page):
     counts = [text.split()[0].replace(",", "") for text in page.locator(".count").all_inner_texts()]
     assert counts[0] == counts[1]
     copied = page.evaluate("navigator.clipboard.readText()")
-    assert re.search(rf"td.Sarsa\(alpha=0.5[\s\S]*steps={counts[0]}, seed=0", copied)
+    assert re.search(rf"td.Sarsa\(alpha=0.2[\s\S]*steps={counts[0]}, seed=0", copied)
     label = page.locator("#charts canvas").first.get_attribute("aria-label")
     assert re.fullmatch(r"Return per episode: −[\d.]+, −[\d.]+", label)
 

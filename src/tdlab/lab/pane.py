@@ -102,6 +102,7 @@ class Pane:
         if self.loop.steps < steps:
             self._advance(steps - self.loop.steps - 1)
             self._step()
+            self._save(steps - 1 in self.steered)  # Only a watched step can be steered.
 
     def _load(self, snapshot: Snapshot) -> None:
         self.loop = loop = self.plan.loop(self.setup.seed, snapshot)

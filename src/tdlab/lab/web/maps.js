@@ -31,8 +31,9 @@ export function textOf({ cells, rewards, wind }) {
 /** Use a tool on a cell. Where steps cost nothing, a goal pays 1, so that there is a point to it. */
 export function paint(map, [row, column], tool, amount, stepReward) {
   if (tool === "wind") map.wind[column] = Math.round(amount);
-  else if (tool === "reward") map.rewards[row][column] = amount;
-  else {
+  else if (tool === "reward") {
+    if (map.cells[row][column] !== "#") map.rewards[row][column] = amount;
+  } else {
     if (tool === "S") map.cells = map.cells.map((cells) => cells.map((x) => (x === "S" ? "." : x)));
     map.cells[row][column] = tool;
     map.rewards[row][column] = stepReward === 0 ? { G: 1, C: -1 }[tool] : undefined;
