@@ -80,7 +80,7 @@ class Pane:
         before = self.update
         self._save()
         self.run(1)
-        self.revised = before
+        self.revised: Update | None = before
         self._save()
 
     def go_back(self, to_episode_start: bool) -> None:
@@ -108,7 +108,7 @@ class Pane:
         self.loop = loop = self.plan.loop(self.setup.seed, snapshot)
         # The last update and, after steering, the one before it as that left it.
         self.update: Update | None = None
-        self.revised: Update | None = None
+        self.revised = None
         self.watcher: Watcher | None = None
         self.failure: str | None = None
         loop.begin_episode()

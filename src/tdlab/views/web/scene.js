@@ -291,7 +291,7 @@ export class Board {
     }
     const reward = scene.layout.rewards?.[s], corner = size * 0.36;
     if (symbol === "S") this.write("S", x - corner, y - corner, Math.max(9, size * 0.2), ink);
-    if (size >= ROOM_FOR_NAME && symbol !== "#") {
+    if (size >= ROOM_FOR_NAME * (this.showsQ ? 1.5 : 1) && symbol !== "#") {
       this.write(scene.layout.states[s], x + corner, y - corner, Math.max(9, size * 0.12), ink);
     }
     if (reward !== undefined && size >= ROOM_FOR_VALUE) {
