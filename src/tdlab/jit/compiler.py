@@ -1,25 +1,27 @@
 """Turns plain functions into compiled ones, and keeps the results on disk."""
 
 import builtins
+import contextlib
 import enum
 import functools
+import gc
 import random
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from tdlab.errors import CompileError
 from tdlab.jit import fingerprint
 from tdlab.jit.cache import keep_on_disk
+from tdlab.jit.inlining import InliningPipeline
 from tdlab.jit.pipeline import Super, UsersPipeline
 from tdlab.jit.stand_ins import STAND_INS, UNLIKE, list_class, of_one_type
 from tdlab.util.progress import waiting
@@ -89,13 +91,25 @@ def entry_point(
     compiled = jit(_frozen_copy(function, name, replaced))
     keep_on_disk(compiled)
     try:
-        with waiting("Compiling (first use only)"):
+        with waiting("Compiling (first use only)"), _without_collecting():
             compiled.compile(signature)
     except (NumbaError, UnsupportedBytecodeError) as error:
         raise CompileError(_explain(error)) from None
     compiled.disable_compile()
     _this_thread.compiling = time.perf_counter() - started
     return compiled
+
+
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Compiling makes so many lasting objects that looking for garbage takes a tenth of it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @global_compiler_lock
@@ -117,7 +131,7 @@ def inlined(function: FunctionType) -> Compiled:
             boundscheck=None if ours else True,
             _nrt=not ours or function.__module__.startswith(COUNTING),
             error_model="numpy" if ours else "python",
-            pipeline_class=Compiler if ours else UsersPipeline,
+            pipeline_class=InliningPipeline if ours else UsersPipeline,
         )(copy)
     return _inlined[name]
 
