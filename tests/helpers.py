@@ -10,8 +10,12 @@ import tdlab as td
 from tdlab.methods.catalogue import builtin_methods
 
 ROOT = Path(__file__).parent.parent
-# Each method costs several compilations here, so these have tests of their own.
-METHODS = {k: cls for k, cls in builtin_methods().items() if k not in ("lstd", "lspi", "tdc")}
+# Those left out are for features, and have tests of their own.
+METHODS = {
+    name: cls
+    for name, cls in builtin_methods().items()
+    if cls not in (td.LSTD, td.LSPI, td.TDC, td.ReplayQLearning)
+}
 
 
 def python(*arguments, **options):

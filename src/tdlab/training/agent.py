@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from tdlab.core.clock import Clock
 from tdlab.core.costs import either_spelling, turned
 from tdlab.core.curve import Curve
+from tdlab.core.driver import Driver
 from tdlab.core.labels import Labels, check_distinct_as_text
 from tdlab.core.loop import BETWEEN_EPISODES, NEVER, Loop, Snapshot
 from tdlab.core.policy import Spaces, greedy
@@ -134,7 +135,10 @@ class Agent(Shippable):
         self._loop = Loop(self._world, self._learner, Curve(1024), NEVER)
         if snapshot is not None:
             self._loop.restore(snapshot)
-        self._watcher = Watcher(self._loop, self._encoder, self.actions, self.minimise, brief=True)
+        self._driver = Driver(self._loop, compiled=False)
+        self._watcher = Watcher(
+            self._loop, self._encoder, self.actions, self.minimise, thorough=False
+        )
 
     def save(self, path: FilePath) -> None:
         """Write a file from which `td.load` gives an agent that goes on exactly as this would."""
@@ -224,12 +228,13 @@ class Agent(Shippable):
         *,
         duration: float | None = None,
         next_action: Label = None,
-    ) -> Update:
+        explain: bool = False,
+    ) -> Update | None:
         """Learn from one step. If it does not follow from the last, that episode was cut off.
 
         With a `duration` in every step, gamma and averages are per unit of time. Sarsa bootstraps
-        from `next_action`, or else chooses one, and `act` then returns it. The result says what
-        the rule read and wrote.
+        from `next_action`, or else chooses one, and `act` then returns it. With `explain`, it is
+        slower, and returns what the rule read and wrote.
         """
         self._handed.took = 1.0 if duration is None else number("duration", duration, 0)
         if (duration is not None) != self._world.clock.active:
@@ -244,7 +249,11 @@ class Agent(Shippable):
         if a2 != UNDECIDED and not self._handed.allowed[a2]:
             raise TdlabError(f"The next state does not allow next_action={next_action!r}.")
         self._learner.insist_on(a)
-        return self._watcher.step(a2)
+        if not explain and a2 == UNDECIDED:
+            self._driver.advance(1)
+            return None
+        update = self._watcher.step(a2)  # Only a watcher can choose in the rule's place.
+        return update if explain else None
 
     def tabulate(self, spaces: Spaces) -> Array:
         """Return the greedy policy in a model's numbering."""

@@ -34,8 +34,7 @@ VALUES = ("q", "v", "q1", "q2", "previous", "ensemble")
 class Watcher(Driver[Learner]):
     """`step()` returns the next step's `Update`, and leaves the loop as any driver would.
 
-    If `thorough`, it also compares the run's tables, to find what changed indirectly. If
-    `brief`, it is quicker, and stops looking after the step's first TD update.
+    If `thorough`, it also compares the run's tables, to find what changed indirectly.
     A compiled driver of the same loop must `refresh()` before it goes on.
     """
 
@@ -47,11 +46,10 @@ class Watcher(Driver[Learner]):
         minimise: bool = False,
         grid: Grid | None = None,
         thorough: bool = True,
-        brief: bool = False,
     ) -> None:
         super().__init__(loop, compiled=False)
         self.encoder, self.actions, self.minimise = encoder, actions, minimise
-        self.rule, self.thorough, self.brief = loop.actor.rule, thorough and not brief, brief
+        self.rule, self.thorough = loop.actor.rule, thorough
         self.stores = {store: (name, wide) for store, name, wide in stores_in(self.rule)}
         self.is_tabular = isinstance(encoder, Labels) or encoder.tabular
         self.is_inside = self.is_choosing = False
@@ -90,7 +88,7 @@ class Watcher(Driver[Learner]):
         finally:
             self._unwatch()
         self._finish_write()
-        if self.is_tabular and not self.brief:  # A store may have rows to spare, for later states.
+        if self.is_tabular:  # A store may have rows to spare, for later states.
             update.reads = [read for read in update.reads if read.row < len(self.encoder)]
             update.writes = [write for write in update.writes if write.row < len(self.encoder)]
         update.s2, update.terminated = int(loop.next_state), bool(loop.terminated)
@@ -135,8 +133,6 @@ class Watcher(Driver[Learner]):
             backup = self._backup(store, old) if _is_value(old.table) else None
             self.unfinished = store, place, old, backup
         quietly(self, change)
-        if self.backup and self.brief:
-            self._release_stores()
         if pair:  # Otherwise more of its weights may be about to move.
             self._finish_write()
 
@@ -236,9 +232,6 @@ class Watcher(Driver[Learner]):
         while self.hooks:
             part, name, _ = self.hooks.pop()
             del vars(part)[name]
-        self._release_stores()
-
-    def _release_stores(self) -> None:
         for store in self.stores:
             if vars(store).pop("listener", None):
                 store.__class__ = type(store).__bases__[1]
@@ -279,7 +272,7 @@ class Watcher(Driver[Learner]):
 
     def _is_exploring(self, s: int, a: int) -> bool | None:
         ranking = getattr(self.rule, "preferences", getattr(self.rule, "q", None))
-        if not self.brief and isinstance(ranking, ActionValues) and 0 <= a < ranking.n_actions:
+        if isinstance(ranking, ActionValues) and 0 <= a < ranking.n_actions:
             return quietly(self, lambda: bool(ranking[s, a] < ranking.max(s)))
         if s >= len(self.tables.get("q", ())):
             return None

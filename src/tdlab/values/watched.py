@@ -14,7 +14,6 @@ Result = TypeVar("Result")
 class Listener(Protocol):
     # Whether a store is at its own work, which is not reported.
     is_inside: bool
-    brief: bool
 
     def read(self, store: ActionValues, s: int, a: int | None, value: float, kind: str) -> None: ...
 
@@ -46,7 +45,7 @@ class Watched(ActionValues):
         self.listener.write(self, pair, functools.partial(super().__setitem__, pair, value))
 
     def nudge(self, row: int, a: int, amount: float) -> None:
-        pair = (row, a) if isinstance(self, Table) and not self.listener.brief else None
+        pair = (row, a) if isinstance(self, Table) else None
         self.listener.write(self, pair, functools.partial(super().nudge, row, a, amount))
 
     def max(self, s: int) -> float:
