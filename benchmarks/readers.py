@@ -1,4 +1,4 @@
-"""CPU time and peak memory of each way to read data, at a usual size and at ten times that.
+"""CPU time and peak memory of reading data and shipping policies, at usual size and ten times that.
 
 Each is measured in a new process: the call alone in Python, and the whole command.
 Name some cases to run only those, as in `python benchmarks/readers.py xlsx counts`.
@@ -63,6 +63,31 @@ CALLS = {
     "matrices": "td.MDP.from_arrays(source, np.ones(n // 4))",
     "dict": "td.make(source)",
 }
+# A table of n states, in two fields, and 3 actions with 2 outcomes each.
+MODEL = """
+import numpy as np, pandas as pd, tdlab as td
+s, a, sold = np.indices((n, 3, 2)).reshape(3, -1)
+s2 = np.clip(s % 100 + a - 2 * sold, 0, 99), (s // 100 + sold) % (n // 100)
+table = pd.DataFrame(dict(stock=s % 100, day=s // 100, action=a, next_stock=s2[0], next_day=s2[1],
+    probability=0.5, reward=-abs(s2[0] - 50) - a / 2, duration=1 + a))
+table.to_csv("timed.csv", index=False)
+table.drop(columns="duration").to_csv("model.csv", index=False)
+open("rule.py", "w").write("def rule(s): return 2 * (s.stock < 50)")
+"""
+MADE = """
+import tdlab as td
+from rule import rule
+options = dict(columns={"state": ["stock", "day"]}, gamma=0.95)
+timed, best = td.make("timed.csv", **options), td.solve(td.make("model.csv", **options))
+"""
+SHIPPING = {
+    "evaluate": ("td.evaluate(best.env, rule)", "evaluate model.csv --policy rule.py:rule"),
+    "to_frame": ("best.to_frame()", "solve model.csv --csv policy.csv"),
+    "simplify": ("best.simplify()", "solve model.csv --simplify"),
+    "export": ("best.export('policy.py')", "solve model.csv --export policy.py"),
+    "timed solve": ("td.solve(timed)", "solve timed.csv"),
+    "horizon solve": ("td.solve(best.env, horizon=50)", "solve model.csv --horizon 50"),
+}
 TIMED = """
 import time, tdlab as td
 td.fit([dict(state=0, action=0, reward=1, next_state=0)])
@@ -84,6 +109,7 @@ def measured(*arguments, status=0):
 
 def in_python(name, setup, options=""):
     call = CALLS.get(name, "td.fit(source, {})").format(options)
+    call = SHIPPING[name][0] if name in SHIPPING else call
     _, memory, printed = measured("-c", setup + TIMED.format(call))
     return f"{float(printed):.2f} s, {memory:.0f} MB"
 
@@ -110,7 +136,7 @@ def bombs():
 
 def main(chosen):
     header("Case", "Rows", "Python", "Ten times", "Command", "Ten times")
-    for name in chosen or [*FILES, *HELD, "bombs"]:
+    for name in chosen or [*FILES, *HELD, *SHIPPING, "bombs"]:
         if name in HELD:
             times = (in_python(name, f"n = {n}{LOG}{HELD[name]}") for n in (100_000, 1_000_000))
             row(name, "10,000" if name == "dict" else "100,000", *times, "", "")
@@ -123,6 +149,14 @@ def main(chosen):
                 verb = "solve" if name in CALLS else "fit"
                 command.append(on_command_line(verb, path, "--gamma", "0.9", *flags.split()))
             row(name, f"{rows:,}", *python, *command)
+        elif name in SHIPPING:
+            python, command = [], []
+            words = f"{SHIPPING[name][1]} --column state=stock,day --gamma 0.95".split()
+            for n in (10_000, 100_000):
+                measured("-c", f"n = {n}{MODEL}")
+                python.append(in_python(name, MADE))
+                command.append(on_command_line(*words))
+            row(name, "60,000", *python, *command)
         else:
             for path in bombs():
                 row(path, "refused", "", "", on_command_line("fit", path, status=1), "")

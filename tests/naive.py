@@ -118,15 +118,6 @@ def differential(episodes, q, kind, alpha, beta):
     return q, rate
 
 
-def speedy(episodes, q, alpha, gamma):
-    before = q.copy()
-    for s, a, r, s2, terminated, _ in (step for steps in episodes for step in steps):
-        old, new = (r + (0 if terminated else gamma * table[s2].max()) for table in (before, q))
-        before = q.copy()
-        q[s, a] += alpha * (old - q[s, a]) + (1 - alpha) * (new - old)
-    return q
-
-
 def maxmin(episodes, ensemble, chosen, alpha, gamma):
     steps = [step for episode in episodes for step in episode]
     for k, (s, a, r, s2, terminated, _) in zip(chosen, steps, strict=True):

@@ -153,8 +153,6 @@ HEADER = "state;action;next_state;probability;reward"
     ("text", "cause"),
     [
         (f"{HEADER}\ns;a;s;1;2.500\ns;b;s;1;800".replace(";", "\t"), "thousands point"),
-        (f"{HEADER}\ns;a;s;1;2.500,75", "thousands separator"),
-        (f"{HEADER}\ns;a;s;1;2,500.75", "thousands separator"),
         ("Stock, 2024\nvon;Wahl;nach\ns;a;s", "It has 'von', 'Wahl', 'nach'"),
         (f"Stock\n{HEADER}\r\ns;a;s;1;much\r\n", "line 3, column reward"),
     ],

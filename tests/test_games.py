@@ -127,7 +127,6 @@ def test_updates_by_hand_where_a_player_moves_twice():
         "expected-sarsa",
         "double-q-learning",
         "maxmin-q-learning",
-        "speedy-q-learning",
         "n-step-sarsa",
         "tree-backup",
         "sarsa-lambda",

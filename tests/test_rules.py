@@ -180,12 +180,6 @@ def test_double_q_updates_one_table_by_the_other():
     )
 
 
-def test_speedy_q_learning():
-    run, tape = learned(method := td.SpeedyQLearning(**CONTROL))
-    assert_allclose(run.q, naive.speedy(tape, start(method), ALPHA, GAMMA))
-    assert not np.allclose(run.q, naive.n_step(tape, start(method), "max", 1, ALPHA, GAMMA, 0))
-
-
 @pytest.mark.parametrize("n", [1, 3])
 def test_maxmin_q_learning(n):
     method, stages = td.MaxminQLearning(estimators=n, **CONTROL), [np.full((n, *SHAPE), 0.5)]

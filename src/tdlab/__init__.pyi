@@ -50,7 +50,6 @@ from .methods.planning import PrioritisedSweeping as PrioritisedSweeping
 from .methods.prediction import TD0 as TD0
 from .methods.prediction import PredictionMethod as PredictionMethod
 from .methods.replay import ReplayQLearning as ReplayQLearning
-from .methods.speedy import SpeedyQLearning as SpeedyQLearning
 from .methods.support.schedules import Exponential as Exponential
 from .methods.support.schedules import Linear as Linear
 from .methods.support.schedules import Logarithmic as Logarithmic

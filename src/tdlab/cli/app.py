@@ -26,6 +26,7 @@ GOAL = ("average", "horizon", "end_values")
 STOPPING = ("streak", "mean")
 ONE_RUN = (*TRAINING, "seconds", *STOPPING, "plain", "callback", "every", "scheduler", "copies")
 STUDY = (*ENVIRONMENT, "horizon", *SETTINGS, "runs", *TRAINING, "workers", "scheduler")
+COMPARISON = (*STUDY, "average", "end_values", *STOPPING)
 EXPORTS, SAVING = ("json", "plot", "csv"), ("save", "resume")
 SHIPPING = ("export", "fallback", "simplify", "tolerance", "branches")
 
@@ -162,7 +163,7 @@ def solve(
     """
 
 
-@_command(*STUDY, "average", *STOPPING, *EXPORTS, *DRAWING, "curves", *SAVING)
+@_command(*COMPARISON, *EXPORTS, *DRAWING, "curves", *SAVING)
 def compare(
     source: Annotated[str, SOURCE],
     methods: Methods = None,
@@ -179,7 +180,7 @@ def compare(
     """
 
 
-@_command(*STUDY, "average", *STOPPING, *EXPORTS, "measure", "log_scale", "curves", *SAVING)
+@_command(*COMPARISON, *EXPORTS, "measure", "log_scale", "curves", *SAVING)
 def sweep(
     source: Annotated[str, SOURCE],
     grid: Annotated[list[str], typer.Option(help="A setting's values: alpha=0.1,0.5. Repeat it.")],

@@ -165,10 +165,10 @@ def compare(given: Given, policies: list[str] | None, **options: Option) -> Show
         raise TdlabError("The average reward has no gamma and no horizon.")
     if twice := entries.keys() & words.keys():
         raise TdlabError(f"A method is called {min(twice)} too. Give that policy another LABEL=.")
-    goal = {"average": given.average, "horizon": given.horizon}
+    goal = parsing.goal(given)
     entries |= {label: parsing.policy(word, env, **goal) for label, word in words.items()}
-    options |= {"save": given.save, "average": given.average, "measures": given.measure or ()}
-    return _studied(td.compare(env, entries, **options, **_studying(given, env)), given)
+    options |= _studying(given, env) | goal | {"save": given.save, "measures": given.measure or ()}
+    return _studied(td.compare(env, entries, **options), given)
 
 
 def sweep(given: Given, grid: list[str], **options: Option) -> Shown:

@@ -1,6 +1,7 @@
 """Users' own names for states and actions."""
 
 import dataclasses
+import re
 from collections import namedtuple
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, cached_property
@@ -50,7 +51,7 @@ class Labels:
 
     def find(self, name: Label) -> int | None:
         """Return a name's number. Files and command lines hold only text, so 7 matches "7"."""
-        key = plain(name)
+        key = plain(aligned(name, self.fields))
         if isinstance(self.names, range) and isinstance(key, (int, float)):
             is_whole = isinstance(key, int) or key.is_integer()
             return self.names.index(int(key)) if is_whole and int(key) in self.names else None
@@ -94,6 +95,14 @@ class Labels:
         if fields := tuple(saved.get("fields", ())):
             return cls([record(fields, plain(name)) for name in saved["names"]], what)
         return cls([plain(name) for name in saved["names"]], what)
+
+
+def aligned(label: Label, fields: Sequence[str] | None) -> Label:
+    """Put a named tuple's parts in the order of `fields`, if it has the same ones."""
+    theirs = getattr(label, "_fields", None)
+    if fields and theirs and theirs != tuple(fields) and {*theirs} == {*fields}:
+        return tuple(label[theirs.index(field)] for field in fields)
+    return label
 
 
 def record(fields: tuple[str, ...], values: Iterable[Label]) -> Label:
@@ -175,7 +184,8 @@ def _copied(name: Label) -> Label:
 
 
 def _spelling(key: Hashable) -> str:
-    return str(key).replace(", ", ",").removesuffix(".0")
+    text = str(key).replace(", ", ",")
+    return (str(float(text)) if re.fullmatch(r"-?\d+\.\d+", text) else text).removesuffix(".0")
 
 
 def parts_of(label: Label) -> list[Label]:

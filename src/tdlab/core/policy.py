@@ -14,7 +14,9 @@ from tdlab.core.labels import Labels, plain
 from tdlab.errors import TdlabError
 from tdlab.jit.compiler import kernel
 from tdlab.jit.primitives import either
-from tdlab.util.types import Array, Label, Observation
+from tdlab.util.types import Array, Label, Observation, Option
+
+LIKE_STEP = ("step", "t", "time", "timestep", "time_step", "period", "stage", "day", "week")
 
 
 @dataclass(frozen=True)
@@ -154,32 +156,53 @@ def as_function(policy: PolicyLike, horizon: int | None) -> FunctionPolicy | Non
     if isinstance(policy, Policy):
         return policy if isinstance(policy, FunctionPolicy) else None
     if {"state", "action"} <= set(getattr(policy, "columns", ())):
-        rows = policy.dropna(subset="action")  # type: ignore[union-attr]
-        if rows["state"].duplicated().any():
-            raise TdlabError("A policy's frame must have one row for each state.")
-        policy = dict(zip(rows["state"], rows["action"], strict=True))
-    if isinstance(policy, Mapping):
-        states, actions = Labels(list(policy), "state"), list(policy.values())
-        return FunctionPolicy(
-            lambda state: None if (i := states.find(state)) is None else actions[i], is_table=True
-        )
+        return _of_frame(policy, horizon)
+    if hasattr(policy, "items") and not hasattr(policy, "columns"):  # A dict, or a pandas Series.
+        return FunctionPolicy(_looking_up(dict(policy.items())), is_table=True)
     if not callable(choose := getattr(policy, "act", policy)):
         return None
-    if _needs_two_arguments(choose) and horizon is None:
-        raise TdlabError(
-            "A policy is a function of the observation alone or, with horizon=, of the "
-            "observation and the step."
-        )
-    return FunctionPolicy(choose, horizon if _needs_two_arguments(choose) else None)
+    return FunctionPolicy(choose, horizon if _takes_step(choose, horizon) else None)
 
 
-def _needs_two_arguments(function: Callable[..., Label]) -> bool:
+def _looking_up(table: Mapping[Label, Label]) -> Callable[[Label], Label]:
+    states, actions = Labels(list(table), "state"), list(table.values())
+    return lambda state: None if (i := states.find(state)) is None else actions[i]
+
+
+def _of_frame(frame: Option, horizon: int | None) -> FunctionPolicy:
+    rows, by_step = frame.dropna(subset="action"), "step" in frame and frame["step"].nunique() > 1
+    if rows.duplicated(["state", "step"] if by_step else "state").any():
+        raise TdlabError("A policy's frame must have one row for each state, or state and step.")
+    if by_step and (last := frame["step"].max()) + 1 != horizon:
+        raise TdlabError(f"This policy is for horizon={last + 1}. Pass that too.")
+    tables = {
+        step: _looking_up(dict(zip(part["state"], part["action"], strict=True)))
+        for step, part in (rows.groupby("step") if by_step else [(0, rows)])
+    }
+    return FunctionPolicy(lambda s, t=0: tables[t](s), horizon if by_step else None, is_table=True)
+
+
+def _takes_step(function: Callable[..., Label], horizon: int | None) -> bool:
+    """An optional argument may be a setting, as in `lambda s, level=9`, so its name decides."""
     try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        return True
+        (signature := inspect.signature(function)).bind(None)
     except ValueError:  # Some built-in functions have no signature.
-        pass
+        return False
+    except TypeError:
+        if horizon is None:
+            raise TdlabError(
+                "A policy is a function of the observation alone or, with horizon=, of the "
+                "observation and the step."
+            ) from None
+        return True
+    optional = [*signature.parameters.values()][1:] if horizon else []
+    if optional and optional[0].name == "step" and optional[0].kind != optional[0].KEYWORD_ONLY:
+        return True
+    for name in (each.name for each in optional if each.name in LIKE_STEP):
+        raise TdlabError(
+            f"The policy's optional argument {name!r} may be the step. If so, pass "
+            f"lambda s, step: policy(s, {name}=step). If not, pass lambda s: policy(s)."
+        )
     return False
 
 

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,7 @@ from tdlab.util.checks import check_size, number
 from tdlab.util.types import Array, Label
 
 EndValues: TypeAlias = Callable[[Label], float] | Mapping[Label, float] | ArrayLike | None
+Kind = TypeVar("Kind", bound=Environment)
 
 BY_HAND = "Count the steps in the state instead, and terminate at the last."
 
@@ -33,15 +34,29 @@ def final_rewards(env: Environment, given: EndValues, horizon: int | None) -> Ar
         return None
     if horizon is None or not isinstance(env, MDP):
         raise TdlabError(f"end_values needs a horizon and a model. {BY_HAND}")
-    if isinstance(given, Mapping):
+    ended = env.model.as_written.terminal[: env.n_states]
+    if hasattr(given, "items"):  # A dict, or a pandas Series.
         listed = {env.states.index(state): value for state, value in given.items()}
+        for s in (s for s in listed if ended[s] and listed[s]):
+            raise TdlabError(
+                f"The episode has ended in {env.states[s]!r}, so it has no end value. Leave it "
+                "out, and add what it is worth to the steps into it."
+            )
         given = [listed.get(s, 0.0) for s in range(env.n_states)]
     elif callable(given):
-        given = [0.0 if end else given(env.states[s]) for s, end in enumerate(env.spaces.terminal)]
+        given = [0.0 if end else given(env.states[s]) for s, end in enumerate(ended)]
     if np.shape(given) != (env.n_states,):
         raise TdlabError(f"end_values needs a number for each of {env.n_states:,} states.")
     values = np.array([number("An end value", value) for value in np.ravel(given).tolist()])
-    return env.lifted(turned(np.where(env.spaces.terminal, 0.0, values), env.minimise))
+    return env.lifted(turned(np.where(ended, 0.0, values), env.minimise))
+
+
+def lasting(env: Kind, final: Array | None) -> Kind:
+    """A state that does nothing more counts as an end, unless an end value waits for it."""
+    if isinstance(env, MDP) and final is not None and final[env.model.terminal].any():
+        env = copy.copy(env)
+        env.model = env.model.as_written
+    return env
 
 
 def with_horizon(env: Environment, horizon: int | None, final: Array | None = None) -> Environment:
@@ -60,7 +75,7 @@ def with_horizon(env: Environment, horizon: int | None, final: Array | None = No
 
 
 def _model(env: MDP, horizon: int, final: Array | None) -> MDP:
-    model, n = env.model, env.n_states
+    model, n = lasting(env, final).model, env.n_states
     if env.seen_as is not None:
         raise TdlabError(f"{env.name} hides part of its state, so make it with live=True.")
     check_size(horizon * n, env.n_actions, horizon * len(model.reward))

@@ -51,7 +51,8 @@ def read_transitions(
         table = read_table(file, wanted)
         env = _environment(table, start, terminal)
     env.name = table.name if isinstance(source, (str, os.PathLike)) else "table"
-    env.notes = (*[columns_note(table.used, table.ignored)] * bool(table.ignored), *table.notes)
+    note = columns_note(table.used, table.ignored, minimise)
+    env.notes = (*[note] * bool(table.ignored), *table.notes)
     return env.with_costs(minimise)
 
 

@@ -10,7 +10,7 @@ from tdlab.core.costs import turned_fields
 from tdlab.core.policy import FunctionPolicy, PolicyLike, uniform
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.envs.base import Environment
-from tdlab.envs.horizon import EndValues, final_rewards
+from tdlab.envs.horizon import EndValues, final_rewards, lasting
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.sources import Source, make
 from tdlab.errors import NoFiniteAnswerError, TdlabError
@@ -113,15 +113,13 @@ def evaluate(
     """
     horizon = checked_horizon(horizon, average, gamma)
     count, seed = whole("episodes", episodes, 2, MAX_ROLL_OUTS), checked_seed(seed)
-    made, played = playable(policy, make(env, gamma=gamma), horizon)
+    final = final_rewards(made := make(env, gamma=gamma), end_values, horizon)
+    made, played = playable(policy, lasting(made, final), horizon)
     if average:
         made.require_one_player("The average reward", "Use a gamma.")
-    final = final_rewards(made, end_values, horizon)
     with progress.waiting("Evaluating"):
         if (exact := exactly(made, played, horizon, average, final)) is not None:
             return turned_fields(exact, made.minimise, "value v q")
-        if final is not None:
-            raise TdlabError("With end_values, let a random policy return a dict of probabilities.")
         warm_up, notes = warm_up_for(made, played, seed) if average else (None, ())
         result = roll_out(
             made, played, count, seed, horizon=horizon, average=average, warm_up=warm_up
@@ -157,6 +155,8 @@ def exactly(
 ) -> Evaluation | None:
     """Return None unless there is a model, and the policy is a table."""
     if not isinstance(mdp, MDP) or isinstance(policy.policy, FunctionPolicy):
+        if final is not None:
+            raise TdlabError("With end_values, let a random policy return a dict of probabilities.")
         return None
     model, gamma, ends = mdp.model, 1.0 if average else mdp.gamma, None
     table = uniform(mdp.spaces.mask) if policy.policy is None else policy.policy

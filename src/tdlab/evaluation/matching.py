@@ -35,8 +35,9 @@ def matched(
             f"A policy is a function, a dict, a table, a run, a solution, a fit or 'random', not "
             f"{policy!r}. A method must be trained first, and a saved run opened with td.load."
         )
-    if isinstance(policy, Learned | Solution) and policy.horizon not in (None, horizon):
-        raise TdlabError(f"This policy is for horizon={policy.horizon}. Pass that too.")
+    owner = getattr(policy, "__self__", policy)
+    if isinstance(owner, Learned | Solution) and owner.horizon not in (None, horizon):
+        raise TdlabError(f"This policy is for horizon={owner.horizon}. Pass that too.")
     if isinstance(policy, Learned) and policy.horizon:
         policy = _Greedy(policy)
     function = as_function(policy, horizon)
@@ -83,13 +84,15 @@ def as_seen_by(run: Learned, env: Observed) -> Observed:
 
 
 def same_labels(one: Labels, other: Labels) -> bool:
-    return list(map(plain, one.names)) == list(map(plain, other.names))
+    """Version 1 kept a table's numbers as text, so 7 matches "7"."""
+    return list(map(other.find, one.names)) == list(range(len(other)))
 
 
 def _fits(run: Learned, env: Observed) -> bool:
     if isinstance(run.encoder, Encoder):
         ours, theirs = run.encoder.encoding, env.encoding
         fits = _form(ours) == _form(theirs)
+        fits &= [*ours.fields] == [*theirs.fields] or {*ours.fields} != {*theirs.fields}
         if ours.after:  # With other afterstates, the same values would make another policy.
             fits &= _form(ours.after) == _form(theirs.after)
             fits &= run.env is None or run.env.after_in == env.after_in

@@ -9,7 +9,7 @@ import numpy as np
 from tdlab.core.costs import turned
 from tdlab.core.policy import Spaces, fall_back
 from tdlab.envs.base import Environment
-from tdlab.envs.horizon import EndValues, final_rewards
+from tdlab.envs.horizon import EndValues, final_rewards, lasting
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
@@ -137,6 +137,7 @@ def solve(
     A game gets its minimax values, and a policy against which no best response gains over `error`.
     """
     mdp = modelled(make(env, gamma=gamma))
+    mdp = lasting(mdp, final := final_rewards(mdp, end_values, horizon))
     model, seen, error = mdp.model, mdp.n_states, 0.0
     one_of("solver method", method, METHODS)
     if tolerance is not None:
@@ -145,7 +146,6 @@ def solve(
         raise TdlabError("The average reward has no gamma and no horizon.")
     if average or horizon is not None:
         mdp.require_one_player("A horizon or an average", "Use a gamma, or count moves in states.")
-    final = final_rewards(mdp, end_values, horizon)
     with waiting("Solving"):
         if mdp.signs is not None:
             v, policy, error = minimax(model, mdp.signs, mdp.gamma, method, tolerance)

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from tdlab.core.labels import plain
+from tdlab.core.labels import aligned, plain
 from tdlab.core.state import State, Stateful
 from tdlab.errors import TdlabError
 from tdlab.features.adaptive import AdaptiveTiles
@@ -169,7 +169,7 @@ class Encoder(Stateful):
         """
         known, clipped = len(self.names), self.discretiser.clipped.copy()
         try:
-            vector = self.flattened(raw)
+            vector = self.flattened(aligned(raw, self.encoding.fields))
             if self.first_outside(vector, False) >= 0:
                 raise TdlabError(self.complaint(vector))
             if self.read and self.encoding.function:

@@ -13,6 +13,9 @@ ZERO_TIME = (
     "There is no finite answer: a cycle of steps takes no time, and is followed for ever. "
     "Give one of its steps a duration above 0, or bar it."
 )
+# Where an average is found by discounting, a step that takes no time is charged this share of the
+# mean reward's size. Otherwise a free cycle of them would tie with the best policy.
+INSTANT_CHARGE = 1e-5
 
 
 def split(discounts: Array) -> tuple[float, Array]:

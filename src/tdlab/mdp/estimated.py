@@ -13,6 +13,7 @@ from tdlab.errors import NoFiniteAnswerError
 from tdlab.jit.parts import shared
 from tdlab.mdp.chains import Chain
 from tdlab.mdp.counted import Counts
+from tdlab.mdp.durations import INSTANT_CHARGE
 from tdlab.mdp.model import Model
 from tdlab.mdp.optimal import optimum
 from tdlab.mdp.sweeps import Backups
@@ -64,6 +65,8 @@ class EstimatedModel:
     # With durations: their mean, and the standard deviation of each pair's discount.
     step_time: float = 1.0
     jitter: Array | None = None
+    # For an average, flags the pairs that take no time.
+    instant: Array | None = None
 
     @property
     def gamma(self) -> float:
@@ -79,7 +82,12 @@ class EstimatedModel:
         """Offers only the actions that were tried."""
         tried = self.counts.visits > 0
         usable = np.where((tried & self.mask).any(axis=1, keepdims=True), tried & self.mask, tried)
-        return dataclasses.replace(self.counts.model(usable), start=shared(self.start))
+        model = dataclasses.replace(self.counts.model(usable), start=shared(self.start))
+        if self.instant is None:
+            return model
+        size = np.average(np.abs(model.expected_reward), weights=self.counts.visits.ravel())
+        rewards = model.expected_reward - INSTANT_CHARGE * size * self.instant.ravel()
+        return dataclasses.replace(model, expected_reward=shared(rewards))
 
     @cached_property
     def v(self) -> Array:

@@ -48,6 +48,8 @@ class Model:
     alike: Array
     # By outcome, unless every step takes 1. Solvers get it through `durations.discounted`.
     duration: Array | None = None
+    # By outcome, if any ends only because its next state does nothing more.
+    absorbed: Array | None = None
     _memory: dict[Hashable, object] = field(default_factory=dict, repr=False)
 
     def remembered(self, key: Hashable, compute: Callable[[], Result]) -> Result:
@@ -102,6 +104,22 @@ class Model:
             return np.ones(self.mask.shape)
         means = np.add.reduceat(self.probability * self.duration, self.offsets[:-1])
         return means.reshape(self.mask.shape)
+
+    @cached_property
+    def as_written(self) -> "Model":
+        """The model in which a state that only returns to itself does not end the episode."""
+        if self.absorbed is None:
+            return self
+        terminated = shared(self.terminated & ~self.absorbed)
+        return replace(
+            self,
+            terminated=terminated,
+            carry=shared(self.probability * ~terminated),
+            ending=shared(np.add.reduceat(self.probability * terminated, self.offsets[:-1])),
+            alike=shared([], np.uint32),
+            absorbed=None,
+            _memory={},
+        )
 
     def negated(self) -> "Model":
         """Return it with minus its rewards."""
@@ -171,8 +189,10 @@ def build_model(
     if np.abs(totals - 1).max() > 1e-15:
         probability = probability / np.repeat(totals, counts)
     active = (next_state != pair // n_actions) | (reward != 0)
+    declared = terminated | ends[next_state]
     ends = ends | ~np.logical_or.reduceat(active, offsets[:-1:n_actions])
-    terminated = terminated | ends[next_state]
+    terminated = declared | ends[next_state]
+    absorbed = terminated & ~declared
     next_state = shared(next_state, np.uint32)
     carry = shared(probability * ~terminated if terminated.any() else probability)
     return Model(
@@ -188,6 +208,7 @@ def build_model(
         carry=carry,
         alike=_alike(shared(offsets), next_state, carry),
         duration=shared(timed[0]) if timed else None,
+        absorbed=shared(absorbed) if absorbed.any() else None,
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tdlab.errors import NoFiniteAnswerError, TdlabError
-from tdlab.mdp.durations import ZERO_TIME, split
+from tdlab.mdp.durations import INSTANT_CHARGE, ZERO_TIME, split
 from tdlab.mdp.estimated import ALMOST_ONE
 from tdlab.offline.steps import Steps
 from tdlab.util.layout import counted
@@ -28,7 +28,8 @@ def with_objective(steps: Steps, gamma: float, average: bool) -> tuple[Steps, fl
         raise NoFiniteAnswerError(ZERO_TIME)
     decay = rate_of_discount(steps)
     gamma, shares = split(1 / (1 + decay * times))
-    return replace(_without_dead_ends(steps), r=steps.r * decay, shares=shares), gamma
+    rewards = steps.r - INSTANT_CHARGE * np.abs(steps.r).mean() * (times == 0)
+    return replace(_without_dead_ends(steps), r=rewards * decay, shares=shares), gamma
 
 
 def rate_of_discount(steps: Steps) -> float:

@@ -2,14 +2,13 @@
 
 import bisect
 import contextlib
-import re
 from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
 import pandas as pd
 
-from tdlab.core.labels import Labels, parts_of, plain, record
+from tdlab.core.labels import Labels, aligned, parts_of, plain, record
 from tdlab.errors import TdlabError
 from tdlab.sheets.headers import Bins, Wanted
 from tdlab.sheets.sheet import BLANK, Sheet
@@ -30,7 +29,7 @@ class BinnedLabels(Labels):
         """Return the number of the state that a raw observation falls in."""
         if not self.edges:
             return super().find(name)
-        parts = parts_of(plain(name))
+        parts = parts_of(plain(aligned(name, self.fields)))
         for place, edges in self.edges.items():
             with contextlib.suppress(IndexError, TypeError, ValueError):  # Then it is not found.
                 if not np.isnan(value := float(parts[place])):
@@ -66,7 +65,7 @@ def join_fields(table: Sheet, wanted: Wanted, kind: str) -> None:
             table.notes.append(f"Bins of {fields[place]!r} go by their lower edges: {edges}{more}.")
             values.append(table.edges[place])
         else:
-            values.append(_as_numbers(table.labels.pop(parts[0], [])))
+            values.append(table.labels.pop(parts[0], []))
         columns.append(column)
 
     blanks = np.array(columns) == BLANK
@@ -110,11 +109,3 @@ def _binned(values: Array, bins: Bins, name: str) -> tuple[Array, list[float]]:
 
 def _rises(cuts: Array) -> bool:
     return bool((np.diff(cuts) > 0).all()) and not np.isnan(cuts).any()
-
-
-def _as_numbers(labels: list[Label]) -> list[Label]:
-    """A field is read as numbers if all its labels are, and that merges none. 007 is text."""
-    if all(isinstance(x, str) and re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", x) for x in labels):
-        numbers = [int(x) if x.is_integer() else x for x in map(float, labels)]
-        return numbers if len(set(numbers)) == len(labels) else labels
-    return labels

@@ -41,7 +41,8 @@ SYNONYMS = {
     "weight": r"\bweights?$|^(transition )?(p|prob|probability|chance)$",
     "reward": r"^(r|profit|payoff|revenue)$",
     "duration": r"\b(durations?|sojourn|elapsed|holding time|time (taken|spent|delta))\b"
-    r"|^(dt|delta t|tau|seconds|minutes|hours|days)$",
+    r"|^(dt|delta t|tau|seconds|secs|minutes|mins|hours|hrs|days)$"
+    r"|^(repair|service|cycle|processing|travel|wait|waiting|run|down|up) ?time\b",
     "terminated": r"\b(dones?|terminals?|terminat\w+|absorb\w+|finished|ended|game ?over)\b"
     r"|^(is ?)?(episode )?(ends?|last|final|over|term|stop|completed?)"
     r"( of)?( (episode|step|flag|state))?$",

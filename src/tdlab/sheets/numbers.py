@@ -21,6 +21,11 @@ NAMES = {".": "point", ",": "comma"}
 PLAIN = {0x2212: "-", 0x2019: "'"} | {code + 0xFEE0: chr(code) for code in range(33, 127)}
 THOUSANDS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 CURRENCY = re.compile(r" ?((?:[A-Z]{1,2})?\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD) ?")
+TIME_SPAN = re.compile(r"\d:\d\d|\d days?\b")
+IN_UNITS = (
+    " Give a time as a number, in the unit that gamma or the average is for. For hours, divide by "
+    "pd.Timedelta(hours=1), or multiply a spreadsheet's cell by 24."
+)
 WRITTEN = re.compile(
     r"""(?P<sign>[+-]?)\ ?(
         ((?P<units>\d{1,18})\ )?(?P<fraction>\d{1,18}\ ?/\ ?[1-9]\d{0,18})
@@ -59,9 +64,8 @@ def mend_numbers(
     wrong[rows[excused[codes]]] = False
     if wrong.any():
         text = texts[wrong.argmax()]
-        table.refuse(
-            wrong, column, f"{text!r} is not a finite number." if text else "the cell is empty."
-        )
+        problem = f"{text!r} is not a finite number." if text else "the cell is empty."
+        table.refuse(wrong, column, problem + IN_UNITS * bool(TIME_SPAN.search(text)))
     if len(signs := sorted(set(CURRENCY.findall("\n".join(distinct))))) > 1:
         other = pd.Series(texts).str.contains(signs[1], regex=False).to_numpy()
         table.refuse(other, column, f"it has both {signs[0]} and {signs[1]}. Use one currency.")

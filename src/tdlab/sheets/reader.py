@@ -32,6 +32,7 @@ from tdlab.util.checks import not_text
 from tdlab.util.types import Array, Label
 
 MAX_ROWS, FIRST_ROWS = 100_000_000, 200_000
+TOTALS = ("total", "totals", "grand total")
 JSON_TYPES = ("BIGINT", "DOUBLE", "BOOLEAN")
 
 
@@ -67,8 +68,18 @@ def read_table(source: Opened, wanted: Wanted) -> Sheet:
         if wanted.roles[role] == role and f"{role}__0" in table.used:
             fields.join_fields(table, wanted, role)
     table.used = {role: table.used[role] for role in wanted.roles if role in table.used}
+    _refuse_totals(table)
     table.notes[:0] = source.notes
     return table
+
+
+def _refuse_totals(table: Sheet) -> None:
+    """In a log of states and rewards alone, a row of totals would pass for a step."""
+    state, last = table.columns["state"], table.columns["state"][-1]
+    is_total = last != BLANK and str(table.labels["state"][last]).casefold() in TOTALS
+    if is_total and last not in table.columns.get("next_state", state[:-1]):
+        problem = "if this row holds totals or units, delete it. If it is a state, rename it."
+        table.refuse(state == last, "state", problem)
 
 
 def _read(source: Opened, wanted: Wanted) -> Sheet:
@@ -213,9 +224,7 @@ def _hashable(column: pd.Series) -> pd.Series:
 
 
 def _for_duckdb(column: pd.Series) -> pd.Series:
-    if column.dtype.kind == "m":
-        return column.dt.total_seconds()
-    return column if column.dtype.kind in "biufM" else column.astype("string").str.strip()
+    return column if column.dtype.kind in "biufmM" else column.astype("string").str.strip()
 
 
 def _fill(table: Sheet, rows: Relation, places: dict[str, int], wanted: Wanted) -> Sheet:

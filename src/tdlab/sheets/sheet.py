@@ -1,8 +1,10 @@
 """A table that has been read."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from tdlab.core.costs import worded
 from tdlab.errors import TdlabError
 from tdlab.sheets.headers import listed
 from tdlab.util.types import Array, Label
@@ -58,10 +60,14 @@ class Sheet:
             row = int(wrong.argmax())
             said = problem(row) if callable(problem) else problem
             name = self.used.get(column, column)
+            is_outer = row in (0, len(wrong) - 1) and not wrong[1:-1].any() and len(wrong) > 2
+            if is_outer and re.search("is empty|is not|no rows of", said):
+                said += " If this row holds totals or units, delete it."
             raise TdlabError(f"{self.name}, {self.place(row)}, column {name}: {said}")
 
 
-def columns_note(used: dict[str, str], ignored: Sequence[str]) -> str:
+def columns_note(used: dict[str, str], ignored: Sequence[str], minimise: bool) -> str:
     """Return the line that says which columns were used and which were not."""
+    used = {worded(ours, minimise): name for ours, name in used.items()}
     names = (ours if ours == name else f"{name!r} as {ours}" for ours, name in used.items())
     return f"Columns used: {', '.join(names)}." + (f" Ignored: {listed(ignored)}." * bool(ignored))

@@ -37,6 +37,8 @@ def unify_labels(table: Sheet, kind: str, columns: Sequence[str], exact: bool) -
         table.columns |= {c: np.array([*codes, BLANK], np.int32)[table.columns[c]] for c in columns}
     if not exact:
         _check_near_misses(table, kind, columns)
+        if table.separator:  # Other sources say for themselves what is text.
+            table.labels[kind] = _as_numbers(table.labels[kind])
 
 
 def _text(label: Label) -> Label:
@@ -104,3 +106,11 @@ def _check_near_misses(table: Sheet, kind: str, columns: Sequence[str]) -> None:
 def _are_cells(one: str, other: str) -> bool:
     """1,1 and 1,10 are two cells of a grid."""
     return all(re.fullmatch(r"-?\d+, ?\d+", text) for text in (one, other))
+
+
+def _as_numbers(labels: list[Label]) -> list[Label]:
+    """A column is read as numbers if all its labels are, and that merges none. 007 is text."""
+    if all(isinstance(x, str) and re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", x) for x in labels):
+        numbers = [int(x) if x.is_integer() else x for x in map(float, labels)]
+        return numbers if len(set(numbers)) == len(labels) else labels
+    return labels

@@ -1,5 +1,7 @@
 """One table of decisions, whether they come from a run, an agent, a solution or a fit."""
 
+import ast
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from tdlab.core.costs import turned
-from tdlab.core.labels import Labels
+from tdlab.core.labels import Labels, record
 from tdlab.errors import TdlabError
 from tdlab.evaluation.learned import Learned
 from tdlab.evaluation.shipping import Exportable
@@ -126,3 +128,19 @@ def _of_fit(fit: Fit) -> Decisions:
         {place: [-np.inf, *edges[1:], np.inf] for place, edges in fit.edges.items()},
         getattr(fit.states[0], "_fields", [fit.columns["state"]]),
     )
+
+
+def restored(label: Label) -> Label:
+    """A run keeps a dict as its items, and a dataclass as its text."""
+    with contextlib.suppress(ValueError, SyntaxError, AttributeError, TypeError):
+        if isinstance(label, str) and label.endswith(")"):
+            call: Option = ast.parse(label.rpartition("<locals>.")[2], mode="eval").body
+            return record(
+                tuple(each.arg for each in call.keywords),
+                [ast.literal_eval(each.value) for each in call.keywords],
+            )
+        if type(label) is tuple and all(
+            type(x) is tuple and x and type(x[0]) is str for x in label
+        ):
+            return dict(label) if len(dict(label)) == len(label) else label
+    return label

@@ -1,5 +1,6 @@
 """`export`: a policy as data, in the last line of a copy of `standalone.py`."""
 
+import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from tdlab.features.discretisers import STRIDE
 from tdlab.features.encoder import Encoder
 from tdlab.features.spaces import dimensions_of
 from tdlab.shipping import standalone
-from tdlab.shipping.decisions import NONE, Decisions, decisions_of, unwrapped
+from tdlab.shipping.decisions import NONE, Decisions, decisions_of, restored, unwrapped
 from tdlab.shipping.rules import Rule
 from tdlab.util.output import replacing
 from tdlab.util.types import Array, FilePath, Label, Option
@@ -71,7 +72,18 @@ def _rule(rule: Rule) -> Data:
 
 def _masks(states: Sequence[Label], mask: Array) -> Data:
     allowed = [np.flatnonzero(row).tolist() for row in mask]
-    return _lookup([(plain(state),) for state in states], allowed, [()], {})
+    keys, names = _keys(states)
+    return _lookup([(key,) for key in keys], allowed, [()], {}) | names
+
+
+def _keys(states: Sequence[Label]) -> tuple[list[Label], Data]:
+    """States that all have the same named fields are looked up by those, as a rule reads them."""
+    records = [restored(state) for state in states]
+    if all(hasattr(each, "_fields") or dataclasses.is_dataclass(each) for each in records):
+        rows = [dict(standalone.fields(each)) for each in records]
+        if len(names := {tuple(row) for row in rows}) == 1:
+            return [tuple(row.values()) for row in rows], {"names": names.pop()}
+    return [plain(state) for state in states], {}
 
 
 def _table(table: Decisions, policy: Exportable) -> Data:
@@ -86,7 +98,7 @@ def _table(table: Decisions, policy: Exportable) -> Data:
     width = len(data["axes"]) - (table.steps is not None) if data else 1
     if table.edges and not data:
         width = len(table.names)
-    keys = [plain(table.states[s]) for s in rows.tolist()]
+    keys, names = _keys([table.states[s] for s in rows.tolist()])
     if width == 1 and not (data and table.steps is None and data["parts"][0][0]):
         keys = [(key,) for key in keys]
     paths: list[tuple[int, ...]] = [(i,) for i in range(width)] if width > 1 else [()]
@@ -98,7 +110,7 @@ def _table(table: Decisions, policy: Exportable) -> Data:
         unseen = np.flatnonzero(table.policy == NONE)  # A fallback must keep to their masks.
         masks = _masks([policy.encoder[s] for s in unseen], policy.tables.mask[unseen])  # type: ignore[index]
         data = {"masks": masks | ({"horizon": policy.horizon} if policy.horizon else {})}
-    return _lookup(keys, choices, paths, table.edges) | (data or {})
+    return _lookup(keys, choices, paths, table.edges) | names | (data or {})
 
 
 def _lookup(keys: list, choices: list, paths: list, edges: dict[int, list[float]]) -> Data:
@@ -128,7 +140,11 @@ def _reading(run: Learned) -> Data:
     is_exact = all(axis.exact for axis in encoding.axes)
     kinds = [each.kind for each in dimensions_of(encoding.components)]
     limits = zip(kinds, encoder.limits.tolist(), strict=True)
+    widths = {len([*standalone.fields(label)]) for label in encoder.names}
+    widths = widths if kinds[0] == "label" else {len(axes) - bool(run.horizon)}
+    is_flat = widths == {len(encoding.fields)}
     return {
+        **({"names": encoding.fields} if is_flat else {}),
         "parts": [[each.path, each.kind == "label"] for each in encoding.components],
         "limits": [None if kind == "label" else each for kind, each in limits],
         "axes": axes,

@@ -47,6 +47,8 @@ class Rule(FunctionPolicy, Exportable, Display):
     scale: list[float]
     env: Environment | None
     masked: bool
+    # Whether, for want of branches, it takes an action that a log never has in a common state.
+    strays: bool = False
     value: float | None = None
     loss: float | None = None
     interval: Interval | None = None
@@ -73,10 +75,10 @@ class Rule(FunctionPolicy, Exportable, Display):
     def answer(self, state: Observation, step: int, actions: Labels, allowed: Array) -> Label:
         """Return the action, among those that an environment allows."""
         try:
-            values = named(state, self.names)
-        except ValueError as error:
-            raise TdlabError(str(error)) from None
-        for a in by_rule(self.branches, self.scale, values):
+            ranked = by_rule(self.branches, self.scale, named(state, self.names))
+        except (TypeError, ValueError) as error:
+            raise TdlabError(f"Cannot read the state {state!r}: {error}") from None
+        for a in ranked:
             b = a if actions is self.actions else actions.find(self.actions[a])
             if b is not None and allowed[b]:
                 return self.actions[a]
@@ -90,11 +92,14 @@ class Rule(FunctionPolicy, Exportable, Display):
     def __repr__(self) -> str:
         lines = [*map(printable, self._words())]
         lines += ["Where that is not allowed, take the nearest action that is."] * self.masked
+        lines += ["Some states get an action never logged there. Raise branches."] * self.strays
         if self.loss is None:
             return "\n".join([*lines, "What it loses is not measured. Pass an environment."])
         change = f"{'gains' if self.loss < 0 else 'loses'} {figure(abs(self.loss), 4)}"
         ends = sorted(-x if self.loss < 0 else x for x in self.interval or ())
         how = f"95% interval: {span(*ends)}" if ends else "exactly"
+        if np.isinf(ends).any() and np.isfinite(self.loss):
+            how = "too few episodes differed for an interval" if self.loss else "in every episode"
         whole = f"the full policy's {self.measure}, {figure(self.value, 4)}"
         return "\n".join([*lines, f"Against {whole}, it {change} ({how})."])
 

@@ -18,7 +18,7 @@ from tdlab.errors import TdlabError
 from tdlab.evaluation.learned import Learned
 from tdlab.evaluation.playing import FixedPolicy, discounted_away, roll_out
 from tdlab.offline.fitting import Fit
-from tdlab.shipping.decisions import NONE, decisions_of, unwrapped
+from tdlab.shipping.decisions import FEW, NONE, decisions_of, unwrapped
 from tdlab.shipping.rules import Branch, Rule, Sum
 from tdlab.shipping.standalone import applying, fields
 from tdlab.studies.comparison import compare
@@ -59,7 +59,7 @@ def simplify(source: Option, given: "Source | None", tolerance: float, branches:
         raise TdlabError("This needs an environment to play on: simplify(env), or --env.")
     with waiting("Simplifying"):
         if isinstance(policy, Fit):
-            actions, cases = Labels(policy.actions or [], "action"), _logged(policy)
+            actions, cases = Labels(policy.actions or [], "action"), _logged(policy, env is None)
         else:
             assert env is not None
             actions = policy.actions if isinstance(policy, Learned) else policy.env.actions
@@ -85,7 +85,7 @@ def _measured(rule: Rule, policy: Option, env: Environment, average: bool) -> Ru
     return replace(rule, loss=turned(gap["difference"], env.minimise), interval=interval)
 
 
-def _logged(fit: Fit) -> Cases:
+def _logged(fit: Fit, is_alone: bool) -> Cases:
     """Where the logged behaviour stays, its most common action is the one to match."""
     table = decisions_of(fit)
     if table.worth is None or table.visits is None:
@@ -93,7 +93,9 @@ def _logged(fit: Fit) -> Cases:
     rows = np.flatnonzero(table.visits)
     chosen = np.where(fit.policy == NONE, fit.totals.argmax(axis=1), fit.policy)[rows]
     regret = np.abs(table.worth[rows] - table.worth[rows, chosen][:, None])
-    regret[np.isnan(regret)] = np.nanmax(regret) or 1.0  # The log cannot vouch for these.
+    # With no environment to ask, an action that a common state never has is taken to be barred.
+    may_be_allowed = (table.visits[rows, None] < FEW * len(table.actions)) | (not is_alone)
+    regret[np.isnan(regret) & may_be_allowed] = np.nanmax(regret) or 1.0
     return Cases([fit.states[s] for s in rows], table.visits[rows], regret, tuple(fit.edges))
 
 
@@ -153,10 +155,12 @@ def _rules(
     if len(amounts) > 1:
         every = sum(amounts, ())
         sums[every] = amounts[every] = np.sum([*amounts.values()], axis=0)
-    leaves, costs = _leaves(cases, scale, {(): np.zeros(len(rows)), **amounts})
+    is_masked = env and (env.allowed_in or (env.model and env.model.is_masked))
+    masked = bool(is_masked or (env and np.isnan(cases.regret).any()))
+    leaves, costs, is_barred = _leaves(cases, scale, {(): np.zeros(len(rows)), **amounts})
     penalty = 2 * costs.max(axis=1).sum() + 1e-300
-    if not is_amount:  # "The nearest action" would mean nothing, so the tests must see to masks.
-        costs += penalty * np.isnan(cases.regret[:, [int(level) for _, level in leaves]])
+    if not (is_amount and masked):  # There is no "nearest action", so the tests must see to masks.
+        costs += penalty * is_barred
     variables = np.column_stack([*sums.values(), *labels.values()])
 
     def branches(tree: Option, node: int, tests: dict, inside: Array) -> Iterator[Branch]:
@@ -177,17 +181,15 @@ def _rules(
         yield from branches(tree, tree.children_left[node], tests | {v: test}, inside & is_low)
         yield from branches(tree, tree.children_right[node], tests, inside & ~is_low)
 
-    is_barred, least = np.isnan(cases.regret), np.inf
-    masked = bool(
-        is_barred.any() or (env and (env.allowed_in or (env.model and env.model.is_masked)))
-    )
-    random = cases.weights @ np.nanmean(cases.regret, axis=1)
+    least, random = np.inf, cases.weights @ np.nanmean(cases.regret, axis=1)
     for size in range(1, most + 1):
         cost, tree = min(_trees(variables, costs, size), key=lambda each: each[0])
         if cost < least * (1 - 1e-9) and (cost < penalty or size == most):
             least, found = cost, [*branches(tree, 0, {}, np.ones(len(rows), bool))]
             found = _pruned(found, rows)
-            yield Rule(found, names, actions, scale.tolist(), env, masked), cost / (random or 1)
+            strays = bool(cost >= penalty and not masked)
+            rule = Rule(found, names, actions, scale.tolist(), env, masked, strays)
+            yield rule, cost / (random or 1)
 
 
 def _shortest(low: float, high: float) -> float:
@@ -210,18 +212,19 @@ def _pruned(branches: list[Branch], rows: list[list[Label]]) -> list[Branch]:
     return branches
 
 
-def _leaves(cases: Cases, scale: Array, sums: dict[Sum, Array]) -> tuple[list, Array]:
-    """List the levels that the policy most often fills up to, and what each costs in each case."""
+def _leaves(cases: Cases, scale: Array, sums: dict[Sum, Array]) -> tuple[list, Array, Array]:
+    """List the commonest levels to fill up to, and by case each one's cost and if it is barred."""
     barred, best = np.where(np.isnan(cases.regret), np.inf, 0), np.nanargmin(cases.regret, axis=1)
-    leaves, costs = [], []
+    leaves, costs, is_barred, rows = [], [], [], np.arange(len(best))
     for places, total in sums.items():
         reached = [float(f"{x:.3g}") if places and x % 1 else x for x in total + scale[best]]
         levels, which = np.unique(reached, return_inverse=True)
         for level in levels[np.argsort(-np.bincount(which, cases.weights))[:MOST]].tolist():
-            taken = (np.abs(scale - (level - total)[:, None]) + barred).argmin(axis=1)
+            misses = np.abs(scale - (level - total)[:, None])
             leaves.append((places, level))
-            costs.append(cases.weights * cases.regret[np.arange(len(taken)), taken])
-    return leaves, np.column_stack(costs)
+            costs.append(cases.weights * cases.regret[rows, (misses + barred).argmin(axis=1)])
+            is_barred.append(np.isnan(cases.regret[rows, misses.argmin(axis=1)]))
+    return leaves, np.column_stack(costs), np.column_stack(is_barred)
 
 
 def _trees(variables: Array, costs: Array, size: int) -> Iterator[tuple[float, Option]]:

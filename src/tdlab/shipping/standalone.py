@@ -59,8 +59,10 @@ class Policy:
         data = self.data
         if "always" in data:
             return [data["always"]]
+        if "names" in data:
+            observation = named(observation, data["names"])
         if "rule" in data:
-            return by_rule(data["rule"], data["scale"], named(observation, data["names"]))
+            return by_rule(data["rule"], data["scale"], observation)
         if "horizon" in data:
             observation = observation, step
         values = [x for path, is_label in data["parts"] for x in _part(observation, path, is_label)]
@@ -106,7 +108,7 @@ def named(observation: Data, names: Sequence[str]) -> list[Data]:
     if found.keys() == set(names):
         return [found[name] for name in names]
     if len(found) != len(names) or isinstance(observation, dict):
-        raise ValueError(f"This rule reads the fields {names}, which {observation!r} lacks.")
+        raise ValueError(f"This policy reads the fields {names}, which {observation!r} lacks.")
     return list(found.values())
 
 
@@ -115,8 +117,8 @@ def applying(rule: Data, values: Sequence[Data]) -> Data:
 
     def holds(places: Sequence[int], test: str, bound: Data) -> bool:
         if test == "is":
-            return values[places[0]] == bound
-        return sum(values[place] for place in places) < bound
+            return values[places[0]] == bound or _spelled([values[places[0]]]) == _spelled([bound])
+        return sum(float(values[place]) for place in places) < bound
 
     return next(branch for branch in rule if all(holds(*test) for test in branch[0]))
 
@@ -124,7 +126,7 @@ def applying(rule: Data, values: Sequence[Data]) -> Data:
 def by_rule(rule: Data, scale: Sequence[float], values: Sequence[Data]) -> list[int]:
     """Rank actions by how near they bring a sum of fields, perhaps of none, to a level."""
     _, places, level = applying(rule, values)
-    target = level - sum(values[place] for place in places)
+    target = level - sum(float(values[place]) for place in places)
     return sorted(range(len(scale)), key=lambda a: abs(scale[a] - target))
 
 
@@ -145,9 +147,10 @@ def _action(saved: Data) -> Data:
     return dict(_plain(saved["items"])) if isinstance(saved, dict) else _plain(saved)
 
 
-def _spelled(key: tuple[Data, ...]) -> str:
+def _spelled(key: Sequence[Data]) -> str:
     """Files hold only text, so 7 matches "7"."""
-    return repr([str(part).replace(", ", ",").removesuffix(".0") for part in key])
+    texts = (str(part).replace(", ", ",").removesuffix(".0") for part in key)
+    return repr([text.replace("'", "") if text.startswith("(") else text for text in texts])
 
 
 def _part(value: Data, path: Sequence[Data], is_label: bool) -> list[Data]:

@@ -18,7 +18,7 @@ from tdlab.core.policy import FunctionPolicy, PolicyLike
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.core.stopping import StopRule
 from tdlab.envs.base import Environment
-from tdlab.envs.horizon import with_horizon
+from tdlab.envs.horizon import EndValues, final_rewards, lasting, with_horizon
 from tdlab.envs.identity import Identity, difference, identity_of
 from tdlab.envs.observed import Observed
 from tdlab.envs.reach import Reach
@@ -68,6 +68,7 @@ def compare(
     gamma: float | None = None,
     average: bool = False,
     horizon: int | None = None,
+    end_values: EndValues = None,
     starts: str | None = None,
     time_limit: int | None = None,
     stop: StopRule | None = None,
@@ -86,7 +87,7 @@ def compare(
 
     `methods` is a list, or a dict whose keys label them. An entry may be any policy that
     `td.evaluate` takes, and all are played on common random numbers. Among policies alone,
-    `episodes` is the number that each plays in all. A `horizon` holds for all entries.
+    `episodes` is the number that each plays in all. A `horizon` and `end_values` hold for all.
 
     Curves have at most `points` points. Those of `measures`, as `Study.curves` names them, are
     recorded at once, and any other when it is asked for. For a `grid` of settings, see `sweep`.
@@ -115,7 +116,8 @@ def compare(
     }
     _check_options(bool(methods_of), training | {"points": points, "measures": measures or None})
     horizon = checked_horizon(horizon, average, gamma)
-    staged = with_horizon(env, horizon) if methods_of else env
+    final = final_rewards(env, end_values, horizon)
+    staged = with_horizon(env, horizon, final) if methods_of else env
     training |= {"episodes": episodes, "average": average, "compiled": compiled}
     plans = {
         label: plan_run(staged, method, **training, share=DEFAULT_SHARE)
@@ -126,7 +128,7 @@ def compare(
         plans = {label: dataclasses.replace(plan, budget=least) for label, plan in plans.items()}
     with progress.waiting("Evaluating"):
         fixed = {
-            label: FixedEntry(env, each, horizon, average, seed)
+            label: FixedEntry(lasting(env, final), each, horizon, average, seed, final)
             for label, each in labelled.items()
             if not isinstance(each, Method)
         }
@@ -175,7 +177,8 @@ def compare(
                 f"{checkpoints.path} holds a finished study of another problem: {why}. Choose "
                 "another path, or delete it."
             )
-    study.origin = Origin(env, {label: plan.method for label, plan in plans.items()}, workers)
+    learners = {label: plan.method for label, plan in plans.items()}
+    study.origin = Origin(env, learners, workers, end_values)
     if was_unfinished := study.interrupted:
         with Workers(workers, executor, scheduler).connected() as where:
             _fill(study, list(trials.values()), *where, checkpoints)
@@ -306,6 +309,8 @@ def _identity(env: Environment, trials: Sequence[Trial]) -> Identity:
             identity[f"data:the policy of method {i + 1}"] = digest(reach.code, reach.data)
     tables = [vars(trial.plan.method).values() for trial in trials]
     contents = [x.tobytes() for each in tables for x in each if isinstance(x, np.ndarray)]
+    if (final := trials[0].plan.env.final) is not None:
+        identity["data:the end values"] = digest(final.tobytes())
     if trials[0].warm_up:
         identity["data:the warm-up"] = digest(trials[0].warm_up)
     encoding = env.encoding if isinstance(env, Observed) else None

@@ -41,13 +41,14 @@ class FixedEntry:
     horizon: int | None
     average: bool
     seed: int
+    final: Array | None = None
     warm_up: int = 0
     notes: tuple[str, ...] = ()
     failure: str | None = None
 
     def __post_init__(self) -> None:
         self.env, self.played = playable(self.policy, self.env, self.horizon)
-        self.exact = exactly(self.env, self.played, self.horizon, self.average)
+        self.exact = exactly(self.env, self.played, self.horizon, self.average, self.final)
         if self.average and self.exact is None:
             try:
                 self.warm_up, self.notes = warm_up_for(self.env, self.played, self.seed)

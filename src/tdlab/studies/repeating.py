@@ -34,6 +34,7 @@ def add_curves(study: Study, measures: Sequence[str]) -> None:
         stop=stop,
         roll_outs=1,
         workers=origin.workers,
+        end_values=origin.end_values,
         measures=measures,
         **options,
     )

@@ -40,6 +40,7 @@ class Origin(NamedTuple):
     env: Environment
     methods: Mapping[str, Option]
     workers: int | None = None
+    end_values: Option = None
 
 
 @dataclass(eq=False, repr=False)

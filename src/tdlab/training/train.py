@@ -2,12 +2,17 @@
 
 from concurrent.futures import Executor
 
+from tdlab.core.driver import Driver
 from tdlab.core.random import checked_seed
 from tdlab.core.stopping import StopRule
+from tdlab.envs.base import Environment
 from tdlab.envs.horizon import EndValues, final_rewards, with_horizon
 from tdlab.envs.sources import Source, make
+from tdlab.errors import NoFiniteAnswerError
 from tdlab.evaluation.evaluate import checked_horizon
+from tdlab.evaluation.playing import WARM_UP, playing_loop, rolled_out
 from tdlab.methods.catalogue import MethodLike
+from tdlab.saving.checkpoints import attach
 from tdlab.training.gathering import with_copies
 from tdlab.training.pacing import paced
 from tdlab.training.plan import plan_run
@@ -69,4 +74,19 @@ def train(
         compiled=compiled,
     )
     plan = paced(with_copies(plan, copies, spread), seed, spread)
-    return Session(plan, seed, None, save, callback, every).learn(plan.loop(seed), spread)
+    run = Session(plan, seed, None, save, callback, every).learn(plan.loop(seed), spread)
+    if run.settings["average"] and made.timed and not (made.live or run.interrupted):
+        _require_time_to_pass(plan.env, run)
+    return run
+
+
+def _require_time_to_pass(env: Environment, run: Run) -> None:
+    """A free cycle that takes no time ties with the best action, but has no average."""
+    loop = playing_loop(env, run.to_play(), 1, run.seed, warm_up=WARM_UP, compiled=False)
+    try:
+        with Driver(loop, False) as driver:
+            driver.finish()
+        rolled_out(env, driver, None)
+    except NoFiniteAnswerError as error:
+        attach(error, "run", run)
+        raise

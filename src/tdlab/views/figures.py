@@ -18,6 +18,9 @@ from tdlab.util.layout import printable
 from tdlab.util.output import PICTURES, replacing
 from tdlab.util.types import Array, FilePath, Option
 
+# The id of a text that holds a user's labels.
+VERBATIM = "verbatim"
+
 
 def literal(label: object) -> str:
     """Keep Matplotlib from reading a user's label as mathematics, or hiding it for a first _."""
@@ -72,10 +75,10 @@ def set_scales(axes: Axes, log: str | None) -> None:
 
 
 def relabel(panels: Iterable[Axes], minimise: bool) -> None:
-    """Put the titles and the axes' names in terms of costs."""
+    """Put the titles and the axes' names in terms of costs. A user's own words stay."""
     for axes in panels:
         for text in (axes.title, axes.xaxis.label, axes.yaxis.label):
-            text.set_text(worded(text.get_text(), minimise))
+            text.set_text(worded(text.get_text(), minimise and text.get_gid() != VERBATIM))
 
 
 def finished(drawn: Figure | Axes, path: FilePath | None) -> Figure:

@@ -21,7 +21,7 @@ def fit_text(fit: Fit) -> str:
     lines = [
         f"{counted(fit.steps, 'step')}, {counted(len(fit.states), 'state')}{actions}, "
         + worded(goal, fit.minimise),
-        columns_note(fit.columns, fit.ignored),
+        columns_note(fit.columns, fit.ignored, fit.minimise),
         *fit.notes,
         worded(
             f"{value} of the logged behaviour from the start: {figure(fit.value)}", fit.minimise

@@ -1,6 +1,5 @@
 """Policies as pandas frames, in the user's labels, with a column for each field."""
 
-import ast
 import contextlib
 import itertools
 from collections.abc import Sequence
@@ -8,12 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tdlab.core.labels import record
 from tdlab.envs.models.mdp import MDP
 from tdlab.evaluation.shipping import Shippable
 from tdlab.evaluation.solution import Solution
 from tdlab.offline.fitting import Fit
-from tdlab.shipping.decisions import NONE, Decisions, decisions_of, unwrapped
+from tdlab.shipping.decisions import NONE, Decisions, decisions_of, restored, unwrapped
 from tdlab.shipping.standalone import fields
 from tdlab.util.columns import action_column, field_names, label_column
 from tdlab.util.types import Label, Option
@@ -74,21 +72,5 @@ def _state_columns(labels: Sequence[Label], table: Decisions) -> pd.DataFrame:
 def _split(labels: Sequence[Label]) -> pd.DataFrame:
     if isinstance(labels, range):
         return pd.DataFrame()
-    parts = pd.DataFrame([dict(fields(_restored(label))) for label in labels], dtype=object)
+    parts = pd.DataFrame([dict(fields(restored(label))) for label in labels], dtype=object)
     return parts.drop(columns="", errors="ignore").infer_objects()
-
-
-def _restored(label: Label) -> Label:
-    """A run keeps a dict as its items, and a dataclass as its text."""
-    with contextlib.suppress(ValueError, SyntaxError, AttributeError, TypeError):
-        if isinstance(label, str) and label.endswith(")"):
-            call: Option = ast.parse(label.rpartition("<locals>.")[2], mode="eval").body
-            return record(
-                tuple(each.arg for each in call.keywords),
-                [ast.literal_eval(each.value) for each in call.keywords],
-            )
-        if type(label) is tuple and all(
-            type(x) is tuple and x and type(x[0]) is str for x in label
-        ):
-            return dict(label) if len(dict(label)) == len(label) else label
-    return label

@@ -87,7 +87,8 @@ def plot_solution(solution: Solution, path: FilePath | None, ax: Axes | None) ->
     _draw_result(axes, solution, env.states, v, policy, "Optimal values and policy")
     if ax is None:
         horizon = f", horizon {solution.horizon:,}" if solution.horizon else ""
-        figure.suptitle(literal(f"{env.name}, gamma {solution.gamma:g}{horizon}"))
+        goal = objective(solution.average, solution.gamma, env.minimise)
+        figure.suptitle(literal(f"{env.name}, {goal}{horizon}"))
     relabel([ax] if ax else figure.axes, env.minimise)
     return finished(figure, path)
 

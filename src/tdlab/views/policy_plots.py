@@ -12,10 +12,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from tdlab.util.types import Option
-from tdlab.views.figures import literal
+from tdlab.views.figures import VERBATIM, literal
 
 MAX_SLICES, MAX_LEVELS, MAX_NAMED = 9, 300, 20
-MARKS = {"near_tie": ("o", "near-tie"), "few_visits": ("x", "few visits")}
+MARKS = {
+    "near_tie": ("o", "near-tie"),
+    "few_visits": ("x", "few visits"),
+    "as logged": ("s", "as logged (its commonest action)"),
+}
 
 
 def draw_policy(axes: Axes, frame: pd.DataFrame) -> None:
@@ -77,7 +81,7 @@ def _heat_maps(axes: Axes, rows: pd.DataFrame, names: list[str]) -> tuple[pd.Dat
             interpolation="nearest", extent=tuple(np.ravel([lows, highs], "F") - 0.5),
         )  # fmt: skip
         where = ", ".join(f"{name} = {value}" for name, value in zip(others, key, strict=True))
-        panel.set_title(literal(where), fontsize="small")
+        panel.set_title(literal(where), fontsize="small", gid=VERBATIM)
         _finish(panel, part, x, y, max(cells.shape) * min(len(slices), 3))
     _name_ticks(figure.colorbar(image, ax=panels).ax.yaxis, rows["action"], MAX_NAMED)
     return rows, panels
@@ -88,7 +92,7 @@ def _finish(axes: Axes, rows: pd.DataFrame, x: pd.Series, y: pd.Series, across: 
     for column, (marker, label) in MARKS.items():
         if column in rows and (flags := rows[column]).any():
             places = x.cat.codes[flags], y.cat.codes[flags]
-            style: Option = {"facecolor": "none", "edgecolor": "k"} if marker == "o" else {"c": "k"}
+            style: Option = {"facecolor": "none", "edgecolor": "k"} if marker != "x" else {"c": "k"}
             axes.scatter(*places, size, marker=marker, linewidths=0.6, label=label, **style)
     _name_ticks(axes.xaxis, x, 6)
     _name_ticks(axes.yaxis, y, 8)
@@ -105,7 +109,7 @@ def _name_ticks(axis: Axis, column: pd.Series, most: int) -> None:
     most = MAX_NAMED if is_text and len(levels) <= MAX_NAMED else most
     axis.set_major_locator(MaxNLocator(most, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axis.set_major_formatter(FuncFormatter(name))
-    axis.set_label_text(literal(column.name))
+    axis.set_label_text(literal(column.name), gid=VERBATIM)
     if is_text and axis is axis.axes.xaxis:
         axis.set_tick_params(labelrotation=45, labelsize="small")
 

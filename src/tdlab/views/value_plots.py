@@ -3,6 +3,7 @@
 import textwrap
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -15,6 +16,7 @@ from tdlab.evaluation.games import GameGrade
 from tdlab.evaluation.grading import Grade
 from tdlab.evaluation.shipping import Shippable
 from tdlab.offline.fitting import Fit
+from tdlab.util.columns import action_column
 from tdlab.util.layout import figure
 from tdlab.util.statistics import Interval
 from tdlab.util.types import FilePath
@@ -60,8 +62,15 @@ def plot_policy(policy: Shippable, path: FilePath | None, ax: Axes | None) -> Fi
         axes.set_title("Values of the logged behaviour")
         relabel([axes], policy.minimise)
     else:
-        draw_policy(axes, frame)
+        draw_policy(axes, _with_habits(policy, frame) if isinstance(policy, Fit) else frame)
     return finished(whole, path)
+
+
+def _with_habits(fit: Fit, frame: pd.DataFrame) -> pd.DataFrame:
+    """Where the logged behaviour stays, show its commonest action."""
+    shown = np.where(fit.policy < 0, fit.totals.argmax(axis=1), fit.policy)
+    actions = action_column(fit.actions or [], shown, fit.totals.sum(axis=1) == 0)
+    return frame.assign(action=pd.Series(actions), **{"as logged": frame["status"] == "keep"})
 
 
 def plot_evaluation(found: Evaluation, path: FilePath | None, ax: Axes | None) -> Figure:

@@ -45,6 +45,7 @@ class Timings(Stateful):
         blocks, (places, pair) = model.all_blocks(), model.outcomes_in(states)
         mean, square = np.moveaxis(self.sums[blocks], -1, 0) / np.maximum(model.all_visits(), 1)
         if estimated.average:
+            estimated = replace(estimated, instant=(mean[states] == 0) & (estimated.visits > 0))
             decay = (1 - ALMOST_ONE) / self.clock.mean()
             gamma, shares = split(1 / (1 + decay * mean.ravel()[pair]))
         else:
