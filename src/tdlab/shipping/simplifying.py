@@ -18,7 +18,7 @@ from tdlab.errors import TdlabError
 from tdlab.evaluation.learned import Learned
 from tdlab.evaluation.playing import FixedPolicy, discounted_away, roll_out
 from tdlab.offline.fitting import Fit
-from tdlab.shipping.decisions import FEW, NONE, decisions_of, unwrapped
+from tdlab.shipping.decisions import NONE, decisions_of, unwrapped
 from tdlab.shipping.rules import Branch, Rule, Sum
 from tdlab.shipping.standalone import applying, fields
 from tdlab.studies.comparison import compare
@@ -94,7 +94,7 @@ def _logged(fit: Fit, is_alone: bool) -> Cases:
     chosen = np.where(fit.policy == NONE, fit.totals.argmax(axis=1), fit.policy)[rows]
     regret = np.abs(table.worth[rows] - table.worth[rows, chosen][:, None])
     # With no environment to ask, an action that a common state never has is taken to be barred.
-    may_be_allowed = (table.visits[rows, None] < FEW * len(table.actions)) | (not is_alone)
+    may_be_allowed = table.few_visits[rows, None] | (not is_alone)
     regret[np.isnan(regret) & may_be_allowed] = np.nanmax(regret) or 1.0
     return Cases([fit.states[s] for s in rows], table.visits[rows], regret, tuple(fit.edges))
 
