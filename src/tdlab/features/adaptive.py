@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tdlab.core.repeating import Repeatable, Repeater
-from tdlab.core.state import Stateful
+from tdlab.core.state import State, Stateful
 from tdlab.features.bases import Adaptive
 from tdlab.features.encoding import Encoding
 from tdlab.features.maps import FeatureMap
@@ -44,6 +44,12 @@ class Layout(Stateful):
         share = (x - low) / (high - low) if low < x < high else 1.0 * (x >= high)
         first, last = self.knots[d, POSITION, above - 1], self.knots[d, POSITION, above]
         return first + share * (last - first)
+
+    def restore(self, state: State) -> None:
+        is_alike = all(state[name].shape == getattr(self, name).shape for name in self.saved)
+        if not (is_alike and np.isin(state["dimensions"], range(len(self.knots))).all()):
+            raise ValueError("the tiles do not fit the observations")
+        super().restore(state)
 
     def fit(self, observations: Array, importance: Array, rng: np.random.Generator) -> None:
         """Draw new tilings. The more important a dimension, the more often and finely it is cut."""
@@ -112,8 +118,10 @@ class AdaptiveTiles(FeatureMap, Repeatable):
 
     def encode_again(self) -> None:
         """Bring the features of all the observations so far up to date."""
+        if self.observations.shape != (len(self.indices), len(self.positions)):
+            raise ValueError("the stored observations do not fit their memory")
         if last := np.flatnonzero(self.observations.any(axis=1)).max(initial=self.latest[0]):
-            Repeater(self)(last + 1)
+            Repeater(self)(min(last + 1, len(self.indices)))
 
     def indices_of(self, observations: Array) -> Array:
         """Return the active features of many observations."""

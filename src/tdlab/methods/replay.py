@@ -53,9 +53,9 @@ class ReplayQLearning(Method):
     def defaults(self, task: Task) -> dict[str, Option]:
         width = task.features.width if task.features else 1
         memory = max(min(MOST_STEPS, MOST_FEATURES // width), 100)
-        replays = 32 if task.live else Exponential(32, 2, steps=200_000)
+        live, compiled = Exponential(96, 32, steps=40_000), Exponential(32, 2, steps=200_000)
         alpha = Exponential(0.25, 0.02, steps=1_000_000)
-        return {"alpha": alpha, "replays": replays, "memory": memory}
+        return {"alpha": alpha, "replays": live if task.live else compiled, "memory": memory}
 
     def lookback(self, time_limit: int) -> int:
         return self.memory or 1

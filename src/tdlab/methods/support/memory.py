@@ -4,14 +4,16 @@ import numpy as np
 
 from tdlab.core.random import AGENT, Random
 from tdlab.core.repeating import Repeatable
+from tdlab.core.state import State
 from tdlab.util.types import Array
+from tdlab.values.linear import LinearValues
 from tdlab.values.task import Task
 
 NO_ACTION = -1
 # Steps are replayed backward, so many in a row.
 RUN = 16
 # The share of each error that goes to the state's value, and so to all of its actions.
-SHARED = 0.85
+SHARED = 0.95
 # The oldest rows of features may be written over before their steps are forgotten.
 SPARE_ROWS = 4
 
@@ -68,6 +70,19 @@ class Replay(Repeatable):
             later = best + self.lam * max(target - best, min(target - q, 0.0))
 
     # The rest runs in Python, between steps.
+
+    def restore(self, state: State) -> None:
+        """Replaying checks no index, so those from a file are checked here."""
+        size, store = len(self.actions), self.advantage
+        super().restore(state)
+        assert isinstance(store, LinearValues)
+        if not (
+            len(self.actions) == len(self.rewards) == len(self.discounts) == len(store.rows) == size
+            and 0 <= min(self.newest, self.filled) <= max(self.newest, self.filled) < size
+            and NO_ACTION <= self.actions.min() <= self.actions.max() < store.n_actions
+            and 0 <= store.rows.min() <= store.rows.max() < len(store.weights)
+        ):
+            raise ValueError("the stored steps do not fit their memory")
 
     def q(self) -> Array:
         """Return the weights of the action values."""
