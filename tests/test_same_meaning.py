@@ -136,6 +136,13 @@ def test_a_row_of_totals_or_units_is_named(tmp_path, rows, said, read, third):
         read(path)
 
 
+def test_a_row_of_totals_is_no_step():
+    log = pd.DataFrame({"state": ["a", "b", "Total"], "reward": [1, 2, 3], "note": "x"})
+    assert td.fit(log[:2]).steps == 1
+    with pytest.raises(td.TdlabError, match=r"index 2.*totals"):
+        td.fit(log)
+
+
 def test_a_fit_and_its_rule_keep_to_the_log(tmp_path):
     costs = {(0, "run"): 0, (1, "run"): 9, (1, "fix"): 1, (2, "replace"): 5}
     log = [{"state": s, "action": a, "cost": cost} for (s, a), cost in costs.items()]

@@ -68,7 +68,8 @@ def read_table(source: Opened, wanted: Wanted) -> Sheet:
         if wanted.roles[role] == role and f"{role}__0" in table.used:
             fields.join_fields(table, wanted, role)
     table.used = {role: table.used[role] for role in wanted.roles if role in table.used}
-    _refuse_totals(table)
+    if "state" in table.columns:
+        _refuse_totals(table)
     table.notes[:0] = source.notes
     return table
 
