@@ -1,8 +1,10 @@
 """The default learner on continuous observations, with no settings.
 
-Every score is the mean of 100 episodes that a plain Gymnasium loop plays with `run.act`.
+A score is the mean sum of rewards over 100 fresh episodes of the real Gymnasium environment.
+It needs Box2D and, for the untuned tasks, MuJoCo.
 """
 
+import math
 import sys
 import time
 
@@ -26,6 +28,11 @@ GOALS = [
     ("LunarLander-v3", 100_000, 150),
     ("LunarLander-v3", 500_000, 200),
 ]
+UNTUNED = [
+    ("InvertedPendulum-v5", 25_000, 950),
+    ("LunarLanderContinuous-v3", 100_000, 200),
+    ("Hopper-v5", 50_000, 3800),
+]
 
 
 class Disguised(gym.ObservationWrapper):
@@ -46,16 +53,6 @@ class Disguised(gym.ObservationWrapper):
         return np.concatenate([observation, self.noise])[self.order] * self.scale + self.shift
 
 
-def score(env, run, episodes=100):
-    total = 0.0
-    for episode in range(episodes):
-        (observation, _), is_over = env.reset(seed=10_000 + episode), False
-        while not is_over:
-            observation, reward, terminated, truncated, _ = env.step(run.act(observation))
-            total, is_over = total + reward, terminated or truncated
-    return total / episodes
-
-
 def measure(name, make, steps, goal=""):
     env, scores, seconds = td.make(make, live=True), [], []
     td.train(env, steps=2000, seed=0)  # Compiles.
@@ -63,7 +60,7 @@ def measure(name, make, steps, goal=""):
         started = time.process_time()
         run = td.train(env, steps=steps, seed=seed)
         seconds.append(time.process_time() - started)
-        scores.append(score(make(), run))
+        scores.append(td.evaluate(env, run, gamma=1, episodes=100, seed=seed + 1000).value)
     spread = f"{min(scores):.1f} to {max(scores):.1f}"
     row(name, f"{steps:,}", goal, f"{np.median(scores):.1f}", spread, f"{np.median(seconds):.1f} s")
 
@@ -83,9 +80,34 @@ def disguised():
 
 
 def drifting():
-    table(GOALS[:-1], lambda env: Disguised(env, 0.99), 2)
+    """The useless dimensions change slowly, so they can pass for part of the state."""
+    table([GOALS[0], GOALS[3]], lambda env: Disguised(env, 0.99), 2)
+
+
+def untuned():
+    table(UNTUNED)
+
+
+def exercise_or_hold(state, exercise, rng):
+    """An American put with strike 40, at rate 0.06 and volatility 0.2, on 50 dates in a year."""
+    price, date = state
+    if exercise or date == 50:
+        return state, max(40 - price, 0.0), True
+    return (price * math.exp(rng.normal(0.04 / 50, 0.2 / 50**0.5)), date + 1), 0.0, False
+
+
+def put():
+    env = td.simulator(
+        exercise_or_hold, start=(36.0, 0), actions=[0, 1], gamma=math.exp(-0.06 / 50)
+    )
+    header("Seed", "Steps", "Learning", "Value", "95% interval")
+    for seed in SEEDS:
+        run = td.train(env, seed=seed)
+        worth = td.evaluate(env, run, episodes=500_000, seed=seed + 1000)
+        interval = "{:.3f} to {:.3f}".format(*worth.interval)
+        row(seed, f"{run.steps:,}", f"{run.seconds:.1f} s", f"{worth.value:.3f}", interval)
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ["live", "disguised", "drifting"]:
+    for section in sys.argv[1:] or ["live", "disguised", "drifting", "untuned", "put"]:
         globals()[section]()

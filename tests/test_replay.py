@@ -95,6 +95,18 @@ def test_episodes_too_long_to_test_do_not_leave_an_early_answer():
     assert accuracy(run.act) > 0.95
 
 
+def test_a_short_run_learns_and_its_log_names_states():
+    run = td.train(Guess(), steps=300, seed=0, compiled=False)
+    assert accuracy(run.act) > 0.85
+    assert run.record(20)["state"].nunique() > 5
+
+
+def test_gamma_1_stays_finite_where_nothing_ends():
+    run = td.train(Guess(length=np.inf), gamma=1, time_limit=20, steps=2500, seed=0)
+    assert run.values(POINTS[0]).max() < 150
+    assert accuracy(run.act) > 0.9
+
+
 def test_the_memory_is_bounded():
     run = td.train(Guess(), td.ReplayQLearning(memory=300), steps=2000, seed=0)
     assert len(run.memory["replay"]["rewards"]) == 302
@@ -162,6 +174,10 @@ def contest_of(means, sd, seed, episodes=8):
 def test_a_collapse_does_not_replace_the_best_policy_and_luck_seldom_keeps_one():
     assert all(contest_of([0, 10, 10, 3, 2], 1, seed)[1] in (1, 2) for seed in range(50))
     assert np.mean([contest_of([10] * 20, 1, seed)[1] >= 17 for seed in range(50)]) > 0.9
+
+
+def test_an_early_result_that_missed_a_rare_loss_lapses():
+    assert contest_of([1.2] + [1.0] * 15, 0, 0)[1] == 15
 
 
 def test_it_settles_only_where_the_returns_show_it():

@@ -13,7 +13,7 @@ from tdlab.core.signs import PLAYER_COLUMN
 from tdlab.envs.base import Environment
 from tdlab.errors import TdlabError
 from tdlab.evaluation.playing import FixedPolicy
-from tdlab.features.bases import Tiling
+from tdlab.features.bases import Adaptive, Tiling
 from tdlab.features.encoder import Encoder
 from tdlab.jit.parts import lengthened
 from tdlab.methods.support.behaviours import Behaviour
@@ -81,7 +81,7 @@ def log_frame(loop: Loop[Recorder], env: Environment) -> "pd.DataFrame":
 
     log, encoder = loop.actor.log[: loop.actor.size], env.encoder(loop.world)
     basis = encoder.encoding.basis if isinstance(encoder, Encoder) else None
-    if basis and not isinstance(basis, Tiling):
+    if basis and not isinstance(basis, (Tiling, Adaptive)):
         raise TdlabError("These features give no name to a state. Log steps of run.act yourself.")
     states = label_column(range(len(encoder)) if basis else encoder.labels())
     return pd.DataFrame(

@@ -13,13 +13,14 @@ from tdlab.features.maps import FeatureMap
 from tdlab.jit.parts import Fixed
 from tdlab.util.types import Array
 
-# A tiling cuts up to so many dimensions, each into the fewest to the most cells.
+# A tiling cuts up to so many dimensions, each into the fewest to the most cells. With only
+# one or two dimensions in all, there is room for finer cuts.
 MOST_DIMENSIONS, FEWEST_CELLS, MOST_CELLS = 4, 2, 16
 # A number's position is mostly its rank among those seen, and for the rest its size.
 QUANTILES, BY_RANK = 33, 0.8
 VALUE, POSITION = range(2)
-# More than the cells along one dimension of a tiling.
-STRIDE = 37
+# More than the cells along one dimension, where there are several.
+STRIDE = 67
 
 
 class Layout(Stateful):
@@ -58,11 +59,13 @@ class Layout(Stateful):
         lots = rng.exponential(size=(len(importance), tilings)) / importance[:, None]
         self.dimensions[:] = lots.argsort(axis=0)[:most]
         is_cut = np.arange(most)[:, None] <= rng.integers(most, size=tilings)
-        cells = FEWEST_CELLS * (MOST_CELLS / FEWEST_CELLS) ** rng.random(tilings)
+        finest = MOST_CELLS * 2 ** max(3 - len(importance), 0)
+        cells = FEWEST_CELLS * (finest / FEWEST_CELLS) ** rng.random(tilings)
+        is_cut[:, 0], cells[0] = True, MOST_CELLS  # A log names a state by its first tile.
         weight = importance[self.dimensions]
         self.cells[:] = is_cut * cells * np.sqrt(weight / weight.max(axis=0))
         # Positions go down to -1/2, and cells are counted from 0.
-        self.shifts[:] = MOST_CELLS + rng.random((most, tilings))
+        self.shifts[:] = finest + rng.random((most, tilings))
 
 
 def _knots(seen: Array) -> Array:

@@ -23,6 +23,8 @@ COMPETING_SHARE, FEWEST_EPISODES = 0.35, 4
 # It only explores for so many steps, and for as long as every reward has been the same.
 FIRST_STEPS = 500
 LONGEST_HOLD, LONGEST_WAIT = 100, 4096
+# At gamma 1, values would grow without bound until an episode has ended.
+ENDLESS_DISCOUNT = 0.99
 # By default, the memory holds at most so many steps, and so many active features in all.
 MOST_STEPS, MOST_FEATURES = 2**17, 2**24
 # The steps grow by these factors between one averaging, contest or layout and the next.
@@ -78,20 +80,20 @@ class ReplayQLearning(Method):
         # The steps that the challenger had learned from, and that the last one measured had.
         self.entered_at = self.measured_up_to = 0
         self.held_action = self.held_for = 0
-        self.first_reward, self.has_signal, self.has_ended = 0.0, False, False
-        self.next_plan = self.next_average = self.next_layout = FIRST_STEPS
+        self.first_reward = 0.0
+        self.has_signal = self.has_begun = self.has_ended = False
+        self.next_plan, self.next_average, self.next_layout = RUN, 0, 0
 
     def act(self, s: int) -> int:
-        has_begun = self.replayed_at > 0
         if rarely(self._intent == UNCHOSEN):
-            is_due = has_begun and self.competing_steps < COMPETING_SHARE * self.steps
+            is_due = self.has_begun and self.competing_steps < COMPETING_SHARE * self.steps
             self._intent = COMPETING if is_due else LEARNING
         if self._intent == COMPETING:
             return self.contest.choose(s)
         advantage = self.replay.advantage
         if self.held_for and advantage.allows(s, self.held_action):
             self.held_for -= 1
-        elif not has_begun or self.rng.random() < self.epsilon:
+        elif not self.has_begun or self.rng.random() < self.epsilon:
             self.held_action = advantage.any_allowed(s, self.rng.halves()[1])
             self.held_for = min(int(1 / (1 - self.rng.random())), LONGEST_HOLD) - 1
         else:
@@ -121,8 +123,9 @@ class ReplayQLearning(Method):
 
     def _plan(self, may_stop: bool) -> bool:
         steps, contest = self.steps, self.contest
-        if not self.replayed_at:
+        if not self.has_begun:
             self._begin()
+            return False
         self._replay()
         if steps >= self.next_average:
             self._average_weights()
@@ -138,6 +141,7 @@ class ReplayQLearning(Method):
 
     def _replay(self) -> None:
         self.replay.alpha, self.replay.lam = self.alpha, self.lam
+        self.replay.most_discount = self._most_discount()
         self.replayer(round(self.replays * min(self.steps - self.replayed_at, LONGEST_WAIT) / RUN))
         wait = min(max(self.steps // 200, RUN), 2 * RUN if self.task.live else LONGEST_WAIT)
         self.replayed_at, self.next_plan = self.steps, self.steps + wait
@@ -145,32 +149,49 @@ class ReplayQLearning(Method):
     def _average_weights(self) -> None:
         self.next_average = int(AVERAGING * self.steps)
         self.recent.table()[...] += (self.replay.q() - self.recent.table()) / 3
-        if (
-            self.steps > self.measured_up_to * OUTDATED
-        ):  # Episodes are too long for tests to keep up.
-            self.contest.appoint(self.recent.table())
-            self._keep_layout()
+        if self.steps > self.measured_up_to * OUTDATED:  # Long episodes make tests lag.
+            self._appoint_recent()
 
     def _begin(self) -> None:
-        """Where nothing has ended, values start at the level that the rewards imply."""
+        """Learn from scratch, which is done several times in the first steps, for short runs.
+
+        Where nothing has ended, values start at the level that the rewards imply.
+        """
         features, replay, rows = self.task.features, self.replay, self.replay.rows()
         assert features is not None
-        discount = replay.discounts[rows].mean()
-        if features.binary and not self.has_ended and discount < 1:
-            replay.start_from(replay.rewards[rows].mean() / (1 - discount) / features.width)
-        self.recent.table()[...] = self.replay.q()
+        discount = min(replay.discounts[rows].mean(), self._most_discount())
+        has_level = features.binary and not self.has_ended and discount < 1
+        level = replay.rewards[rows].mean() / (1 - discount) if has_level else 0.0
+        self.recent.table()[...], self.replayed_at = level / features.width, 0
+        replay.start_from(self.recent.table())
+        self._lay_out()
+        self._replay()
+        self.recent.table()[...] = replay.q()
+        self._appoint_recent()
         self._next_contest()
+        self.has_begun = self.steps >= FIRST_STEPS
+        if not self.has_begun:
+            self.next_plan = min(2 * self.steps, FIRST_STEPS)
+
+    def _most_discount(self) -> float:
+        return ENDLESS_DISCOUNT if self.task.gamma == 1 and not self.has_ended else 1.0
 
     def _next_contest(self) -> None:
-        tiles = self.task.features
-        if isinstance(tiles, AdaptiveTiles) and self.steps >= self.next_layout:
-            self.next_layout = LAYOUTS * self.steps
-            rng = np.random.default_rng(self.rng.halves())
-            recent = self.recent.table()
-            recent[...] = refitted(tiles, self.replay.rows(), recent, self.has_ended, rng)
-            self.replay.start_from(recent)
+        if self.steps >= self.next_layout:
+            self._lay_out()
         self.entered_at = self.steps
         self.contest.enter(self.recent.table(), self._intent == COMPETING)
+
+    def _lay_out(self) -> None:
+        self.next_layout = LAYOUTS * self.steps
+        if isinstance(tiles := self.task.features, AdaptiveTiles):
+            rng, recent = np.random.default_rng(self.rng.halves()), self.recent.table()
+            recent[...] = refitted(tiles, self.replay.rows(), recent, self.has_ended, rng)
+            self.replay.start_from(recent)
+
+    def _appoint_recent(self) -> None:
+        self.contest.appoint(self.recent.table())
+        self._keep_layout()
 
     def _keep_layout(self) -> None:
         if isinstance(self.task.features, AdaptiveTiles):

@@ -12,6 +12,8 @@ from tdlab.values.task import Task
 
 # A lucky result would keep out all later policies, and there are dozens of contests.
 FLUKE = 0.001
+# An early, short test may have met no rare loss, so it lapses once the steps grow by this factor.
+LAPSE = 4
 
 
 class Contest(Stateful):
@@ -33,8 +35,8 @@ class Contest(Stateful):
         self.challenger = task.action_values(remembering=False)
         self.champion = task.action_values(remembering=False)
         self.fewest = fewest
-        # The mean, number and standard deviation of the returns that have proved the most.
-        self.record = np.array([-math.inf, fewest, 0.0])
+        # Of the returns that have proved the most: mean, number, standard deviation and step.
+        self.record = np.array([-math.inf, fewest, 0.0, 0.0])
         self.measured: list[tuple[int, float]] = []
         self.episodes, self.mean, self.spread = 0, 0.0, 0.0
         # An episode is not the challenger's own if an earlier one took some of its steps.
@@ -67,12 +69,13 @@ class Contest(Stateful):
         self.measured.append((steps, self.mean))
         # A few returns may have missed a rare loss, so they count as varying like these at least.
         sd = math.sqrt(self.spread / (self.episodes - 1))
-        mean, episodes, own_sd = self.record.tolist()
+        mean, episodes, own_sd, then = self.record.tolist()
+        mean = mean if steps <= LAPSE * then else -math.inf
         bar = _least(mean, episodes, own_sd and max(own_sd, sd))
         if wins := self.mean >= bar:
             self.champion.table()[...] = self.challenger.table()
         if _least(self.mean, self.episodes, sd) >= bar:
-            self.record[:] = self.mean, self.episodes, sd
+            self.record[:] = self.mean, self.episodes, sd, steps
         return wins
 
     def appoint(self, q: Array) -> None:

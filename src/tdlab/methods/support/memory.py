@@ -35,7 +35,7 @@ class Replay(Repeatable):
         self.actions = np.full(task.n_indices, NO_ACTION)
         self.rewards, self.discounts = np.zeros(task.n_indices), np.zeros(task.n_indices)
         self.newest = self.filled = 0
-        self.alpha = self.lam = 0.0
+        self.alpha, self.lam, self.most_discount = 0.0, 0.0, 1.0
         self.rng = Random(seed, AGENT)
 
     def record(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
@@ -61,7 +61,7 @@ class Replay(Repeatable):
             if a == NO_ACTION or age == last:
                 later = best
                 continue
-            target = self.rewards[s] + self.discounts[s] * later
+            target = self.rewards[s] + min(self.discounts[s], self.most_discount) * later
             q = v + self.advantage[s, a]
             change = self.alpha * (target - q)
             self.v[s] += SHARED * change
