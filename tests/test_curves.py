@@ -121,3 +121,12 @@ def test_smoothing_and_a_log_scale():
     expected = pd.Series(study.curves("length")["mean"]).rolling(2, min_periods=1).mean()
     assert np.allclose(axes.lines[0].get_ydata(), expected)
     assert axes.get_yscale() == "log"
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_interval_of_a_value_stops_at_the_optimum(sign):
+    arms = {"s": {"good": [(1.0, "s", sign, True)], "bad": [(1.0, "s", sign / 2, True)]}}
+    env = td.make(arms, gamma=0.9, minimise=sign < 0)
+    study = td.compare(env, [SARSA], **SMALL | {"runs": 8})
+    ends = sign * pd.concat([study.curves("value"), study.sensitivity("value")])[["low", "high"]]
+    assert ends[np.isfinite(ends)].max(axis=None) == pytest.approx(1)

@@ -130,3 +130,8 @@ def test_it_goes_on_in_compiled_code_once_that_is_made():
     assert pane["grade"]["optimal"]
     assert pane["scene"]["error"][0] < 1e-6
     assert_shows(pane, reproduced(pane))
+
+
+def test_the_state_that_ends_an_episode_is_not_marked_as_read():
+    pane = opened(setup_of("first", "q-learning"))("episode")
+    assert {s for s, _ in pane["scene"]["reads"]} == {22}  # The cell before the goal.

@@ -282,3 +282,14 @@ def test_a_saved_trace_steps_and_plays_and_keeps_labels_as_text(browser, tmp_pat
     shows(page, "#count", "3 / 3")
     page.close()
     assert requests == [path.as_uri()]
+
+
+def test_a_tab_that_was_dropped_says_so(page):
+    page.evaluate("""async () => {
+        for (let tab = 0; tab < 8; tab++) {
+            const body = JSON.stringify({ tab, do: "reset" });
+            await fetch(`order${location.search}`, { method: "POST", body });
+        }
+    }""")
+    click(page, "Step")
+    shows(page, "#notice", "only the eight tabs")

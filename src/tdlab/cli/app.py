@@ -288,7 +288,7 @@ def reproduce(
     """
 
 
-@app.command(cls=Strict, epilog="Example: tdlab lab --port 8000 --no-browser")
+@app.command(cls=Strict)
 def lab(
     port: Annotated[int, typer.Option(help="The port. With 0, any free one.")] = 0,
     no_browser: Annotated[

@@ -93,7 +93,7 @@ class Reporter:
         if v is None and q is not None:
             v = np.fmax.reduce(q, axis=1)
         v = np.where(ended, np.nan, np.asarray(v))
-        reads, writes = (pane.update.reads, pane.update.writes) if pane.update else ([], [])
+        reads, writes = (pane.update.sources, pane.update.writes) if pane.update else ([], [])
         return scene(
             pane.setup.layout,
             q=q,
@@ -104,7 +104,7 @@ class Reporter:
             agent=int(pane.loop.state),
             path=_path(pane.plan.env, q if preferences is None else preferences),
             traces=_traces(actor),
-            reads=[_place(read) for read in reads if not read.choosing],
+            reads=[_place(read) for read in reads],
             writes=[_place(write) for write in writes],
         )
 

@@ -24,6 +24,7 @@ class Tab:
 
     def __init__(self, compiler: Compiler) -> None:
         self.compiler, self.lock = compiler, threading.Lock()
+        self.has_answered = False
         self._start(Setup.read(setup_of("first", "q-learning")))
 
     def answer(self, request: dict[str, Option]) -> dict[str, Option]:
@@ -34,7 +35,9 @@ class Tab:
             if order in ("look", "run"):
                 for reporter in self.reporters:
                     reporter.regrade(only_if_due=order == "run")
-            return {"setup": asdict(self.setup), "panes": [r.report() for r in self.reporters]}
+            panes = [reporter.report() for reporter in self.reporters]
+            is_new, self.has_answered = not self.has_answered, True
+            return {"setup": asdict(self.setup), "panes": panes, "isNew": is_new}
 
     def _obey(self, order: str, request: dict[str, Option]) -> None:
         if order == "set":

@@ -134,6 +134,15 @@ class Update(Display):
         return self.main and self.main.backup and self.main.backup.error
 
     @property
+    def sources(self) -> list[Read]:
+        """The reads to mark in a picture: not those for a choice, nor of a row past the end."""
+        reads = [read for read in self.reads if not read.choosing]
+        backup = self.main and self.main.backup
+        if not (self.terminated and backup and backup.next is None):
+            return reads
+        return [x for x in reads if x.row != self.s2 or x[:3] == backup.estimate[:3]]
+
+    @property
     def headline(self) -> str:
         """What happened, in one line."""
         why = {True: " (exploring)", False: " (greedy)", None: ""}[self.explored]

@@ -151,7 +151,8 @@ def _faults(grade: Grade) -> str:
     faults = []
     if grade.score is not None and grade.best_score is not None and _score_is_worse(grade):
         within = f" within {counted(grade.time_limit, 'step')}" if grade.time_limit else ""
-        faults.append(f"scores {_shortfall(grade.score, grade.best_score)} below the best{within}")
+        gap = _shortfall(grade.score, grade.best_score)
+        faults.append(f"scores {'infinitely far' if gap == 'inf' else gap} below the best{within}")
     if grade.can_end and grade.ends < SURE:
         faults.append(_ending(grade))
     return " and ".join(faults)

@@ -48,7 +48,7 @@ def trace_page(trace: "Trace") -> str:
     first = {"agent": trace[0].s} if trace else {}
     steps: list[object] = [{"text": "Before the first step.", "marks": first}]
     for update in trace:
-        reads = [read[1:3] for read in update.reads if not read.choosing]
+        reads = [read[1:3] for read in update.sources]
         writes = [write[1:3] for write in update.writes if not write.indirect]
         changes = [(*write[:3], write.new) for write in update.writes if write.table in drawn]
         marks = {"agent": update.s2, "reads": reads, "writes": writes}

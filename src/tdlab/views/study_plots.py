@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from tdlab.core.costs import worded
 from tdlab.errors import TdlabError
@@ -107,6 +108,8 @@ def _draw_curves(axes: Axes, study: Study, measure: str, smooth: int) -> None:
         means.append(rows["mean"].to_numpy())
     if measure == "value" and "best_value" in study.known:
         axes.axhline(study.known["best_value"], color="grey", linestyle="--", label="optimum")
+    if axes.get_xscale() == "linear":
+        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     if measure == "return":
         zoom_past_the_start(axes, means)
     if lost:

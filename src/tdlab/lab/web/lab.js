@@ -10,6 +10,7 @@ const CHARTS = { return: "Return per episode", length: "Steps per episode" };
 const ARROWS = { ArrowUp: [0, 1], ArrowDown: [0, -1], ArrowLeft: [-1, 0], ArrowRight: [1, 0] };
 const KEYS = { s: "step", e: "episode", b: "back", B: "back-episode", r: "reset" };
 const MAX_FILE_BYTES = 40_000;
+const DROPPED = "This tab started again, because the lab keeps only the eight tabs used last.";
 
 const $ = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -75,6 +76,7 @@ function nextRun() {
 /** Return whether the server answered. */
 async function exchange(order) {
   const body = JSON.stringify({ tab, ...order, setup: order.do === "set" ? setup : undefined });
+  const hadWork = isReload || Boolean(state);
   let response;
   try {
     response = await fetch(`order${location.search}`, { method: "POST", body });
@@ -85,6 +87,7 @@ async function exchange(order) {
   }
   if (!response?.ok) running = false;
   else if (order.do !== "look" && (order.do === "set" || !draft)) problem = "";
+  if (response?.ok && state.isNew && hadWork) [problem, running] = [DROPPED, false];
   if (state?.panes.every((pane) => pane.failure)) running = false;
   const isLatest = !queue.some((waiting) => waiting.do === "set");
   if (isLatest && order.do === "set" && response?.ok) draft = null;
@@ -175,6 +178,8 @@ function status() {
   const s = layout().stateAt?.[row]?.[column];
   if (s !== undefined) return board.describe(s);
   if (!state.panes.every((pane) => pane.compiled)) return "Compiling. Until that is done, it learns in plain Python.";
+  const hasNoStart = isEditable() && !currentMap().cells.flat().includes("S");
+  if (hasNoStart && chosen("tools") !== "steer") return "The map has no S, so episodes start in any free cell.";
   if (chosen("views") === "error") return "The distance from the optimal values or, for prediction, from the random policy's.";
   if (chosen("tools") !== "steer") return "Click or drag on the map. What was learned is kept.";
   return layout().moves ? "Steer with the arrow keys. Point at a cell for its numbers." : "";

@@ -148,7 +148,9 @@ export class Board {
   /** Say all that is known of a state. */
   describe(s) {
     const { layout, q, visits, error } = this.scene;
-    const parts = [`value ${brief(shown(this.scene, s, "values"))}`];
+    const value = brief(shown(this.scene, s, "values"));
+    if (!value) return `State ${layout.states[s]}: the agent never acts here`;
+    const parts = [`value ${value}`];
     for (const [a, x] of q?.[s].entries() ?? []) {
       if (x !== null) parts.push(`${layout.actions[a]} ${brief(x)}`);
     }
