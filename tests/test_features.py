@@ -54,8 +54,9 @@ MAPS = {
 }
 
 
-@pytest.mark.parametrize("name", MAPS)
-@pytest.mark.parametrize("trace", ["accumulating", "replacing"])
+@pytest.mark.parametrize(
+    ("name", "trace"), [*((m, None) for m in MAPS), ("lookup", "accumulating")]
+)
 def test_td_lambda_agrees_with_numpy(name, trace):
     features, options, vector = MAPS[name]
     steps = []
@@ -69,12 +70,15 @@ def test_td_lambda_agrees_with_numpy(name, trace):
     method = td.TDLambda(alpha=0.2, lam=0.7, cutoff=0, trace=trace)
     run = td.train(env, method, steps=60, seed=0, compiled=False)
     w, z = np.zeros((2, len(vector(Spot(0.5, 0)))))
+    scale = 0
     for spot, after, reward, ended in steps[-60:]:
         x = vector(spot)
-        share = x / (x.sum() if name == "lookup" else x @ x)
-        if trace == "replacing":
-            z = z * (x == 0) if name == "lookup" else z - share * (z @ x)
-        z = z + 0.2 * share
+        seen = [spot] if ended and name != "fourier" else [spot, after]
+        seen = [Spot(min(max(each.x, 0), 1), each.lap) for each in seen]
+        scale = 3 if name == "lookup" else max(scale, *(vector(s) @ vector(s) for s in seen))
+        if (name, trace) == ("lookup", None):
+            z = z * (x == 0)
+        z = z + 0.2 * x / scale
         w = w + z * (reward + (0 if ended else 0.9 * vector(after) @ w) - x @ w)
         z = z * 0.63 * (not ended)
     for spot in Spot(0.1, 0), Spot(0.8, 2):

@@ -57,7 +57,7 @@ def test_tdc_follows_the_book(seed):
     run, log = logged(td.TDC, env, 80, **settings)
     w, h = np.zeros((2, 3))
     for s, a, r, s2, discount in filter(None, log):
-        x, rho = X[s], target[s, a] / behaviour[s, a] / (X[s] @ X[s])
+        x, rho = X[s], target[s, a] / behaviour[s, a] / (X * X).sum(axis=1).max()
         error = r + discount * X[s2] @ w - x @ w
         w = w + 0.02 * rho * (error * x - discount * X[s2] * (x @ h))
         h = h + 0.1 * rho * (error - x @ h) * x
@@ -66,9 +66,8 @@ def test_tdc_follows_the_book(seed):
 
 def test_tdc_learns_the_target_policy_while_it_acts_at_random():
     env = td.MDP.from_arrays(*random_arrays(0, n_actions=2), gamma=0.5)
-    run = td.train(
-        env, td.TDC(policy=lambda s: 1, behaviour="random"), steps=9000, seed=0, compiled=False
-    )
+    method = td.TDC(alpha=td.Linear(0.05, 0), policy=lambda s: 1, behaviour="random")
+    run = td.train(env, method, steps=9000, seed=0, compiled=False)
     assert run.visits[:, 0].sum() > 4000
     assert run.grade().error < 0.15 < np.abs(run.v - td.evaluate(env, "random").v).max()
     with pytest.raises(td.TdlabError, match="every action"):

@@ -18,7 +18,7 @@ from tdlab.features.bases import Adaptive
 from tdlab.features.discretisers import Numbering
 from tdlab.features.encoder import Encoder
 from tdlab.features.encoding import Axis, Encoding, encoding_for, plan_encoding
-from tdlab.features.functions import NO_FUNCTION, Called, Reader, measured
+from tdlab.features.functions import NO_AFTER, NO_FUNCTION, Called, Reader, measured
 from tdlab.features.maps import FeatureMap
 from tdlab.features.spaces import Component
 from tdlab.jit.parts import Fixed, lengthened, parts_within
@@ -233,7 +233,7 @@ class Observed(Environment):
 
     def use(self, encoding: Encoding) -> None:
         if encoding.function and not encoding.function.f:
-            raise TdlabError(NO_FUNCTION)
+            raise TdlabError(NO_AFTER if encoding.after else NO_FUNCTION)
         self.encoding, self.n_states = encoding, encoding.n_states
         self.tabular = encoding.basis is None
         self._encodings: dict[bool, Encoding] = {}

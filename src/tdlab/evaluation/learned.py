@@ -21,6 +21,7 @@ from tdlab.evaluation.playing import FixedPolicy
 from tdlab.evaluation.solution import look_ahead
 from tdlab.features.discretisers import Features
 from tdlab.features.encoder import Encoder
+from tdlab.features.functions import NO_AFTER
 from tdlab.features.spaces import MASK_KEY, flat_mask
 from tdlab.methods.learner import Learner
 from tdlab.util.checks import whole
@@ -249,6 +250,8 @@ class Learned:
     def _features(self, observation: Observation) -> Features:
         if isinstance(self.encoder, Labels):
             return Features([self.encoder.index(observation)])
+        if self._after and not self.tabular and self.env is None:
+            raise TdlabError(NO_AFTER)
         features = self.encoder.features(observation)
         if not features.rows:
             self.encoder.check_resembles(observation)

@@ -18,7 +18,7 @@ def run(report: Report) -> None:
     env = td.make(model, features=lambda state: FEATURES[state])
     first = [1, 1, 1, 1, 1, 1, 10, 1]
     method = td.TDC(policy=[SOLID] * 7, behaviour=[[6 / 7, 1 / 7]] * 7, initial=first)
-    # tdlab divides a step size by the features' squared norm, which is 5 in every state.
+    # tdlab divides a step size by the features' largest squared norm. Here all are 5.
     td_0 = _weights(report, env, method.replace(alpha=5 * 0.01, beta=0))
     tdc = _weights(report, env, method.replace(alpha=5 * 0.005, beta=5 * 0.05))
     # The features can express any values, so the Bellman error is its own projection.

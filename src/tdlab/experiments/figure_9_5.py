@@ -17,7 +17,7 @@ def run(report: Report) -> None:
     truth, last = td.evaluate(walk, "random").v, {}
 
     def errors(env: td.Environment, seed: int) -> Iterator[float]:
-        # tdlab divides a step by the features' squared norm, so one step size serves them all.
+        # A step is divided by the features' largest squared norm, so one step size serves all.
         run = td.train(env, td.MonteCarloPrediction(alpha=1e-4), episodes=EVERY, seed=seed)
         for episodes in EPISODES:
             run = run if episodes == EVERY else run.resume(episodes=EVERY)

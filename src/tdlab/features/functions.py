@@ -28,6 +28,7 @@ NO_FUNCTION = (
     "This needs your feature function, which is not in the file. Pass an environment with the "
     "same features: td.load(path, env=...), or --env."
 )
+NO_AFTER = "This needs your function after, which is not in the file. Load the run with env=..."
 
 
 class Given(FeatureMap):
@@ -36,7 +37,7 @@ class Given(FeatureMap):
     def __init__(self, encoding: Encoding, basis: Function, lookback: int) -> None:
         super().__init__(encoding, [])
         self.allocate(basis.width, lookback, binary=isinstance(basis, Lookup))
-        self.size = basis.count(encoding.axes)
+        self.size, self.may_repeat = basis.count(encoding.axes), bool(self.binary)
         # The function need not make sense of a terminal state.
         self.skips_final = Fixed(True)
 

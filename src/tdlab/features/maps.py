@@ -23,10 +23,13 @@ class FeatureMap(Discretiser):
 
     A rule knows an observation by its row in `indices` and `values`. Rows are reused in turn,
     after `lookback` steps. A `binary` map's values are all 1, and it does not write them. Any
-    other need not write its indices, if all its features are active.
+    other need not write its indices, if all its features are active. `scale` holds the largest
+    squared norm so far, or a binary map's width.
     """
 
-    saved = {"clipped": "clipped", "indices": "indices", "values": "values", "latest": "latest"}
+    saved = {name: name for name in ("clipped", "indices", "values", "latest", "scale")}
+    # Whether a state may list an index twice.
+    may_repeat = False
 
     def allocate(self, width: int, lookback: int, binary: bool) -> None:
         check_size(lookback + 2, width)
@@ -36,7 +39,8 @@ class FeatureMap(Discretiser):
         if not binary:
             self.indices[:] = np.arange(width)
         self.values = np.ones((1 if binary else lookback + 2, width))
-        self.latest = np.zeros(1, np.int64)  # An array, so that the stores can share it.
+        # Arrays, so that the stores can share them.
+        self.latest, self.scale = np.zeros(1, np.int64), np.array([width if binary else 0.0], float)
 
     def write(self, observation: Array, s: int) -> None:
         raise NotImplementedError
@@ -52,6 +56,11 @@ class FeatureMap(Discretiser):
     def encode(self, observation: Array) -> int:
         s = self.advance()
         self.write(observation, s)
+        if not self.binary:
+            squared_norm = 0.0
+            for i in range(self.width):
+                squared_norm += self.values[s, i] * self.values[s, i]
+            self.scale[0] = max(self.scale[0], squared_norm)
         return s
 
     def features(self, observation: Array) -> Features:
@@ -171,6 +180,8 @@ class Listed(FeatureMap):
             shared(values),
             shared(source.latest),
         )
+        self.may_repeat = source.may_repeat
+        self.scale = shared([np.square(values).sum(axis=1).max()])
         parts = values.flatten(), indices.flatten(), np.arange(n_states + 1) * self.width
         self.matrix = sparse.csr_array(parts, (n_states, encoding.n_states))
 

@@ -20,4 +20,4 @@ class DoubleQLearning(ControlMethod):
         other: ActionValues = self.q2 if heads else self.q1
         target = r + discount * other[s2, mine.best(s2, self.rng)] if discount else r
         mine[s, a] += self.alpha * (target - mine[s, a])
-        self.q[s, a] = (self.q1[s, a] + self.q2[s, a]) / 2
+        self.q.set_exactly(s, a, (self.q1[s, a] + self.q2[s, a]) / 2)

@@ -31,7 +31,12 @@ class TDC(PredictionMethod):
     beta: Setting[float] = Setting(low=0, high=1, search=(0.001, 0.5))
 
     def defaults(self, task: Task) -> dict[str, Option]:
-        return {"alpha": Linear(0.05, 0.0), "beta": 0.02, "centring": False}
+        # A step times its importance ratio should stay below 1. For a given behaviour, guess.
+        ratio = task.n_actions if _is_random(self.behaviour) else 20
+        most = 1.0 if self.behaviour is None else 1 / ratio
+        # The correction may fade only if the step size does.
+        beta = Linear(min(0.1, most), 0.0) if self.alpha is None else 0.02
+        return {"alpha": Linear(min(0.2, most), 0.0), "beta": beta, "centring": False}
 
     def _policies(self) -> dict[str, Option]:
         is_given = self.behaviour is not None and not _is_random(self.behaviour)
@@ -57,10 +62,8 @@ class TDC(PredictionMethod):
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         ratio = self.ratio(s, a) if self._is_off_policy else 1.0
         error, expected = r + discount * self.v[s2] - self.v[s], self.errors[s]
-        # A store divides a step by the features' squared norm. Both of these need that of s.
-        norms = self.v.store.squared_norm(s2) / self.v.store.squared_norm(s)
         self.v[s] += self.alpha * ratio * error
-        self.v[s2] -= self.alpha * ratio * discount * expected * norms
+        self.v[s2] -= self.alpha * ratio * discount * expected
         self.errors[s] += self.beta * ratio * (error - expected)
 
     def weigh(self, s: int) -> None:

@@ -32,13 +32,21 @@ class Traced(Method):
 
 
 class ChoiceOfTrace(Traced):
-    """A second visit renews a `"replacing"` trace, and adds to an `"accumulating"` one."""
+    """A second visit renews a `"replacing"` trace, and adds to an `"accumulating"` one.
 
-    trace: Setting[str] = Setting("replacing", choices=("replacing", "accumulating"))
+    By default they are replacing, except on features with real values.
+    """
+
+    trace: Setting[str] = Setting(kind=str, choices=("replacing", "accumulating"))
+
+    def defaults(self, task: Task) -> dict[str, Option]:
+        features = (task.after or task).features
+        is_binary = features is None or features.binary
+        return super().defaults(task) | ({} if is_binary else {"trace": "accumulating"})
 
     def _attach(self, task: Task) -> None:
         super()._attach(task)
-        self._replacing = self.trace == "replacing"
+        self._replacing = self.trace != "accumulating"
 
 
 class TDLambda(ChoiceOfTrace, PredictionMethod):

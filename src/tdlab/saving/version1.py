@@ -53,6 +53,8 @@ def _under(prefix: str, members: Mapping[str, State]) -> dict[str, State]:
 def _settings(old: State, tables: Mapping[str, Array]) -> State:
     new = {name: value for name, value in old.items() if name not in ("recipe", "identity")}
     simple = {name: _setting(text) for name, text in old["method_settings"].items()}
+    if old["built_in"] and simple.get("trace") == "replacing":
+        simple["trace"] = None  # It was the default, and that is now chosen by the features.
     new |= {"budget": old["budget"] | {"seconds": None}, "copies": None, "until_settled": False}
     new |= {"timed": False, "minimise": False, "horizon": None, "final": None}
     return new | {"spec": old["recipe"], "method_settings": simple | dict(tables)}
@@ -123,6 +125,7 @@ def _environment(old: State, labels: State) -> State:
     if "active" in coder:
         ones, latest = np.ones((1, coder["active"].shape[1])), np.array([coder["latest"]])
         states |= {"indices": coder["active"], "values": ones, "latest": latest}
+        states["scale"] = ones.sum(axis=1)
     angles = _under("dynamics.", old)
     return {
         "random": old["rng.counter"],

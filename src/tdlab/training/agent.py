@@ -140,8 +140,11 @@ class Agent(Shippable):
             self._loop, self._encoder, self.actions, self.minimise, thorough=False
         )
 
-    def save(self, path: FilePath) -> None:
-        """Write a file from which `td.load` gives an agent that goes on exactly as this would."""
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write a file from which `td.load` gives an agent that goes on exactly as this would.
+
+        An agent is never unfinished work, so its file is replaced with or without `overwrite`.
+        """
         snapshot = self._loop.snapshot()
         if unsaved := snapshot.learner["unsaved"]:
             raise TdlabError(f"A file cannot hold the rule's {unsaved}. Use numbers and arrays.")

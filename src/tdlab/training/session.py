@@ -14,6 +14,7 @@ from tdlab.envs.identity import Identity, identity_of, unstepped_identity
 from tdlab.errors import DivergenceError, TdlabError
 from tdlab.evaluation.learned import Tables
 from tdlab.features.encoder import Encoder
+from tdlab.features.maps import FeatureMap
 from tdlab.jit.compiler import clock
 from tdlab.jit.frames import can_compile, users_code
 from tdlab.methods.learner import Learner
@@ -105,10 +106,14 @@ class Session:
         finally:
             self._note_problem()
         run = self._announced(self.so_far())
+        kept = ""
         if self.checkpoints and self._must_not_save(run):
+            kept = f", so {self.checkpoints.path} keeps its last good state"
+        # In a table, a user's rule may mean a huge value, as a way to bar an action.
+        if kept or (not self.plan.env.tabular and _is_blown_up(run)):
             blown = DivergenceError(
-                f"The values are far beyond any return: the method diverges, so "
-                f"{self.checkpoints.path} keeps its last good state. Lower alpha or gamma."
+                f"The values are far beyond any return: the method diverges{kept}. "
+                "Lower alpha or gamma."
             )
             attach(blown, "run", run)
             raise blown
@@ -227,13 +232,7 @@ class Session:
 
     def _must_not_save(self, run: Run) -> bool:
         """Values that are blowing up must not replace good ones."""
-        if self.checkpoints is None or not self.checkpoints.path.exists():
-            return False
-        initial = getattr(run.method, "initial", None)
-        known = [1.0, run.snapshot.episode_return, run.returns, 0 if initial is None else initial]
-        learned = [table for table in (run.tables.q, run.tables.v) if table is not None]
-        scale, size = (max(_largest(x) for x in [0.0, *each]) for each in (known, learned))
-        return size > BLOWN_UP * scale
+        return bool(self.checkpoints and self.checkpoints.path.exists() and _is_blown_up(run))
 
 
 def resume(
@@ -280,6 +279,17 @@ def resume(
     return session.learn(loop, workers)
 
 
+def _is_blown_up(run: Run) -> bool:
+    initial = getattr(run.method, "initial", None)
+    known = [1.0, run.snapshot.episode_return, run.returns, 0 if initial is None else initial]
+    learned = [table for table in (run.tables.q, run.tables.v) if table is not None]
+    scale, size = (max(_largest(x) for x in [0.0, *each]) for each in (known, learned))
+    features = getattr(run._after or run.encoder, "discretiser", None)
+    if isinstance(features, FeatureMap):  # Small features need large weights.
+        size *= math.sqrt(features.scale[0])
+    return size > BLOWN_UP * scale
+
+
 def _largest(values: State) -> float:
-    sizes = np.abs(np.asarray(values, float))
-    return float(sizes.max(initial=0, where=np.isfinite(sizes)))
+    sizes = np.abs(values)
+    return float(np.max(sizes, initial=0, where=np.isfinite(sizes)))

@@ -140,7 +140,7 @@ class Watcher(Driver[Learner]):
         if self.unfinished:
             (store, place, old, backup), self.unfinished = self.unfinished, None
             new = self._estimate(store, place).value
-            step_size = backup and self._step_size(old, new, backup, place)
+            step_size = backup and self._step_size(store, old, new, backup, place)
             self.update.writes.append(Write(*old[:4], new, backup, step_size))
             self.unused_reads = len(self.update.reads)
 
@@ -202,13 +202,13 @@ class Watcher(Driver[Learner]):
         return None
 
     def _step_size(
-        self, old: Read, new: float, backup: Backup, pair: tuple[int, int]
+        self, store: ActionValues, old: Read, new: float, backup: Backup, pair: tuple[int, int]
     ) -> float | None:
         if self.notation.is_traced:
             return (new - old.value) / backup.error if backup.error else None
         if old != backup.estimate or "alpha" not in self.rule._settings:
             return None
-        alpha = float(self.rule.step_size(*pair))
+        alpha = float(self.rule.step_size(*pair) * store.owner().gain(store.place(*pair)[0]))
         return alpha if _adds_up(new, old.value, alpha * backup.error) else None
 
     # For one step, these stand in for the methods of the same names.

@@ -79,9 +79,13 @@ class ActionValues(ActionMask):
     def feature(self, s: int, i: int) -> float:
         return 1.0
 
-    def squared_norm(self, s: int) -> float:
-        """Return the sum of the squares of a state's features."""
+    def divisor(self) -> float:
+        """Return what every step of the weights is divided by."""
         return float(self.width)
+
+    def gain(self, s: int) -> float:
+        """Return how far a state's estimate moves when 1 is added to it."""
+        return 1.0
 
     def check_state(self, s: int) -> None:
         raise NotImplementedError
@@ -118,6 +122,14 @@ class ActionValues(ActionMask):
 
     def __setitem__(self, pair: tuple[int, int], value: float) -> None:
         raise NotImplementedError
+
+    def set_exactly(self, s: int, a: int, value: float) -> None:
+        """Give an estimate this value, even where assigning would only move it that way."""
+        gain = self.owner().gain(self.place(s, a)[0])
+        if gain == 1:
+            self[s, a] = value
+        elif gain > 0:
+            self[s, a] += (value - self[s, a]) / gain
 
     def nudge(self, row: int, a: int, amount: float) -> None:
         """Add to a single weight. Eligibility traces use this."""

@@ -16,10 +16,11 @@ MOST_DOUBLES = 2**22
 
 
 class LinearValues(ActionValues):
-    """Assigning to `q[s, a]` makes the least change of weights that gives it that value.
+    """Adding to `q[s, a]` is a gradient step, divided by the feature map's `scale`.
 
-    So a rule and its step size mean here what they mean in a table: alpha is not divided by
-    the number of active features, or by their size. A weight that is active k times moves k times.
+    So a step size does not depend on the features' number or size. A divisor that varied with the
+    state would reweight the states, and TD could diverge on-policy. A weight that is active k times
+    moves k times.
     """
 
     def __init__(
@@ -34,6 +35,8 @@ class LinearValues(ActionValues):
         super().__init__(Fixed(shape[1]), mask, guarded)
         self.width, self.binary = features.width, features.binary
         self.rows, self.values, self.latest = features.indices, features.values, features.latest
+        self.scale = features.scale
+        self.may_repeat = Fixed(features.may_repeat)
         self.by_state = features.by_state if isinstance(features, Listed) else None
         self.lookback = len(self.rows) if self.by_state else lookback
         self.weights = np.full(shape, initial, np.float32 if shape[0] > MOST_DOUBLES else float)
@@ -54,11 +57,18 @@ class LinearValues(ActionValues):
     def feature(self, s: int, i: int) -> float:
         return 1.0 if self.binary else self.values[s, i]
 
-    def squared_norm(self, s: int) -> float:
+    def divisor(self) -> float:
+        # While no feature has been active, nothing moves anyway.
+        return float(self.width) if self.binary else self.scale[0] or 1.0
+
+    def gain(self, s: int) -> float:
         total = 0.0
         for i in range(self.width):
             total += self.feature(s, i) * self.feature(s, i)
-        return total or 1.0  # With no active feature, nothing moves anyway.
+            if self.may_repeat:
+                for j in range(i):
+                    total += 2 * int(self.rows[s, i] == self.rows[s, j])
+        return total / self.divisor()
 
     def prefetch(self, s: int) -> None:
         if self.is_large:
@@ -82,6 +92,6 @@ class LinearValues(ActionValues):
 
     def __setitem__(self, pair: tuple[int, int], value: float) -> None:
         s, a = pair
-        share = (value - self[s, a]) / self.squared_norm(s)
+        share = (value - self[s, a]) / self.divisor()
         for i in range(self.width):
             self.nudge(self.rows[s, i], a, share * self.feature(s, i))

@@ -3,12 +3,14 @@
 import numpy as np
 
 from tdlab.core.state import State, Stateful
+from tdlab.errors import TdlabError
 from tdlab.jit.parts import lengthened
 from tdlab.values.base import ActionValues
 from tdlab.values.task import Task
 
 ROW, ACTION = range(2)
 AMOUNT, FADE = range(2)
+NOT_BINARY = 'Replacing traces need features that are all 0 or 1. Use trace="accumulating".'
 
 
 class Traces(Stateful):
@@ -45,14 +47,14 @@ class Traces(Stateful):
 
     def mark(self, values: ActionValues, s: int, a: int, step: float, replacing: bool) -> None:
         store, (s, a) = values.owner(), values.place(s, a)
-        if replacing and store.binary:
+        if replacing:
             for i in range(store.width):  # First all, as a weight may be active twice.
-                j = self.place[store.row(s, i), a] - 1
-                if j >= 0:
+                j, x = self.place[store.row(s, i), a] - 1, store.feature(s, i)
+                if x != 0 and x != 1:
+                    raise TdlabError(NOT_BINARY)
+                if j >= 0 and x == 1:
                     self.levels[j, AMOUNT] = 0.0
-        elif replacing:  # Dense features are all active. Only what moves this estimate is renewed.
-            step -= self.at(store, s, a)
-        share = step / store.squared_norm(s)
+        share = step / store.divisor()
         for i in range(store.width):
             row = store.row(s, i)
             j = self.place[row, a] - 1
