@@ -50,6 +50,7 @@ def test_the_fixed_point_is_the_textbooks(name, cls):
     features, X = MAPS[name]
     replaces = (name, cls) == ("lookup", td.SarsaLambda)
     method = cls(trace="accumulating") if replaces else cls()
+    method = cls(behaviour="random") if cls is td.TDC else method  # So that it corrects.
     run = td.train(ring(features, model=cls is td.TD0), method, steps=1500, **PLAIN)
     assert_allclose(values(run), fixed_point(X, getattr(run.method, "lam", 0)), atol=0.02)
 
@@ -74,10 +75,13 @@ def test_replacing_traces_need_features_of_0_or_1():
         td.train(ring(MAPS["function"][0]), method, steps=30, **PLAIN)
 
 
-def test_tdc_learns_a_short_chain_quickly():
+@pytest.mark.parametrize("behaviour", [None, "random"])
+def test_tdc_learns_a_short_chain_quickly(behaviour):
     given = {"start": 0, "actions": [0], "gamma": 1, "compiled": False}
     env = td.simulator(lambda s, a, rng: (s + 1, 1.0, s == 2), **given)
-    assert_allclose(values(td.train(env, td.TDC(), steps=900, **PLAIN)), [3, 2, 1], atol=0.02)
+    assert_allclose(
+        values(td.train(env, td.TDC(behaviour=behaviour), steps=900, **PLAIN)), [3, 2, 1], atol=0.02
+    )
 
 
 def test_values_that_blow_up_are_not_handed_over():

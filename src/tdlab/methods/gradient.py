@@ -31,9 +31,10 @@ class TDC(PredictionMethod):
     beta: Setting[float] = Setting(low=0, high=1, search=(0.001, 0.5))
 
     def defaults(self, task: Task) -> dict[str, Option]:
+        if self.behaviour is None:  # On-policy, TD is stable, and the correction only slows it.
+            return {"alpha": Linear(0.1, 0.0), "beta": 0.0, "centring": False}
         # A step times its importance ratio should stay below 1. For a given behaviour, guess.
-        ratio = task.n_actions if _is_random(self.behaviour) else 20
-        most = 1.0 if self.behaviour is None else 1 / ratio
+        most = 1 / task.n_actions if _is_random(self.behaviour) else 0.05
         # The correction may fade only if the step size does.
         beta = Linear(min(0.1, most), 0.0) if self.alpha is None else 0.02
         return {"alpha": Linear(min(0.2, most), 0.0), "beta": beta, "centring": False}
