@@ -293,3 +293,12 @@ def test_a_tab_that_was_dropped_says_so(page):
     }""")
     click(page, "Step")
     shows(page, "#notice", "only the eight tabs")
+
+
+def test_walling_up_the_start_is_explained(page):
+    press(page, "2 ArrowDown ArrowDown ArrowDown Space")
+    shows(page, "#status", "State 0: the agent never acts here")
+    page.locator(".board canvas").first.hover()
+    page.mouse.move(0, 0)
+    press(page, "s")
+    shows(page, "#status", "has no S")

@@ -188,3 +188,9 @@ def test_a_page_keeps_labels_as_text_and_spares_other_files(tmp_path):
     path.write_text("<!doctype html>\nMine")
     with pytest.raises(td.TdlabError, match="Will not overwrite"):
         trace.save(path)
+
+
+def test_double_q_names_the_other_estimate_even_where_values_tie():
+    trace = td.trace(td.gridworld("S . G"), td.DoubleQLearning(alpha=0.5, epsilon=0.5), seed=1)
+    backups = [update.main.backup for update in trace if not update.terminated]
+    assert all({each.estimate.table, each.next.table} == {"q1", "q2"} for each in backups)

@@ -194,7 +194,8 @@ class Watcher(Driver[Learner]):
         rate = None if self.rate is None else sign * (self.rate + self.level) * actor.clock.last()
         s2, reads = known.get("s2", self.loop.next_state), self.update.reads[self.unused_reads :]
         reads = [read for read in reads if read.row == s2 and not read.choosing]
-        reads.sort(key=lambda read: (not read.kind, read.table != backup.estimate.table))
+        # Where values tie, prefer any other to the estimate, which was read for the error.
+        reads.sort(key=lambda x: (not x.kind, not _is_value(x.table), x == backup.estimate))
         for read in reads if discount else [None]:
             rest = discount * read.value if read else 0.0
             if _adds_up(backup.target, r, -(rate or 0.0), rest, scale=backup.estimate.value):
