@@ -16,9 +16,8 @@ def run(report: Report) -> None:
     walk, shares = _walk()
     truth, last = td.evaluate(walk, "random").v, {}
 
-    def errors(env: td.Environment, seed: int) -> Iterator[float]:
-        # A step is divided by the features' largest squared norm, so one step size serves all.
-        run = td.train(env, td.MonteCarloPrediction(alpha=1e-4), episodes=EVERY, seed=seed)
+    def errors(env: td.Environment, alpha: float, seed: int) -> Iterator[float]:
+        run = td.train(env, td.MonteCarloPrediction(alpha=alpha), episodes=EVERY, seed=seed)
         for episodes in EPISODES:
             run = run if episodes == EVERY else run.resume(episodes=EVERY)
             yield np.sqrt(shares @ (np.asarray(run.v) - truth) ** 2)
@@ -27,11 +26,15 @@ def run(report: Report) -> None:
     bases: dict[str, object] = {f"Fourier, order {n}": td.Fourier(n) for n in orders}
     powers = {f"polynomial, order {n}": _powers(n) for n in orders}
     tiles: dict[str, object] = {"50 tilings": _tiles(50), "1 tiling": _tiles(1)}
+    # tdlab divides a step size by the largest squared norm, which for powers is their number.
+    alphas = {label: 1e-4 * (n + 1) for label, n in zip(powers, orders, strict=True)}
     seeds = range(report.seed, report.seed + report.count(30, 2))
     for axes, entries in zip(report.panels(2), (bases | powers, tiles), strict=True):
         for label, features in entries.items():
             env = td.make(walk, features=features)
-            curve = np.mean([list(errors(env, seed)) for seed in seeds], axis=0)
+            curve = np.mean(
+                [list(errors(env, alphas.get(label, 1e-4), seed)) for seed in seeds], axis=0
+            )
             axes.plot(EPISODES, curve, label=label)
             last[label] = curve[-5:].mean()
         axes.set(xlabel="episodes", ylabel="RMS error, by time in each state", ylim=(0, 0.4))
