@@ -18,7 +18,7 @@ import numpy as np
 import tdlab as td
 
 # The defaults were chosen with seeds below these.
-SEEDS = range(100, 105)
+SEEDS, MORE_SEEDS = range(200, 205), range(200, 209)
 GOALS = [
     ("CartPole-v1", 25_000, 490),
     ("MountainCar-v0", 50_000, -106),
@@ -56,7 +56,7 @@ class Disguised(gym.ObservationWrapper):
 def measure(name, make, steps, goal=""):
     env, scores, seconds = td.make(make, live=True), [], []
     td.train(env, steps=2000, seed=0)  # Compiles.
-    for seed in SEEDS:
+    for seed in MORE_SEEDS if steps <= 25_000 else SEEDS:
         started = time.process_time()
         run = td.train(env, steps=steps, seed=seed)
         seconds.append(time.process_time() - started)
@@ -72,7 +72,11 @@ def table(goals, wrap=lambda env: env, factor=1):
 
 
 def live():
-    table(GOALS)
+    table(GOALS[:-1])
+
+
+def longest():
+    table(GOALS[-1:])
 
 
 def disguised():
@@ -109,5 +113,5 @@ def put():
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ["live", "disguised", "drifting", "untuned", "put"]:
+    for section in sys.argv[1:] or ["live", "longest", "disguised", "drifting", "untuned", "put"]:
         globals()[section]()

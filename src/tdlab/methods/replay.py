@@ -19,7 +19,7 @@ from tdlab.values.task import Task
 
 # Why it acts as it does in an episode.
 UNCHOSEN, LEARNING, COMPETING = range(3)
-COMPETING_SHARE, FEWEST_EPISODES = 0.35, 4
+COMPETING_SHARE, FEWEST_EPISODES = 0.35, 2
 # It only explores for so many steps, and for as long as every reward has been the same.
 FIRST_STEPS = 500
 LONGEST_HOLD, LONGEST_WAIT = 100, 4096
@@ -48,15 +48,15 @@ class ReplayQLearning(Method):
 
     alpha: Setting[float] = STEP_SIZE
     lam: Setting[float] = Setting(0.8, low=0, high=1, search=(0.3, 0.95))
-    epsilon: Setting[float] = Setting(0.05, low=0, high=1, search=(0.003, 0.3))
+    epsilon: Setting[float] = Setting(0.06, low=0, high=1, search=(0.003, 0.3))
     replays: Setting[float] = Setting(low=0, high=1000)
     memory: Setting[int] = Setting(kind=int, low=100)
 
     def defaults(self, task: Task) -> dict[str, Option]:
         width = task.features.width if task.features else 1
         memory = max(min(MOST_STEPS, MOST_FEATURES // width), 100)
-        live, compiled = Exponential(96, 32, steps=40_000), Exponential(32, 2, steps=200_000)
-        alpha = Exponential(0.25, 0.02, steps=1_000_000)
+        live, compiled = Exponential(48, 32, steps=40_000), Exponential(32, 2, steps=200_000)
+        alpha = Exponential(0.3, 0.02, steps=1_000_000)
         return {"alpha": alpha, "replays": live if task.live else compiled, "memory": memory}
 
     def lookback(self, time_limit: int) -> int:

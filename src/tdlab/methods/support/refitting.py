@@ -18,13 +18,13 @@ def refitted(
 ) -> Array:
     """Lay the tiles out for the observations in `rows`. Return weights with `q`'s values there.
 
-    Elsewhere the values are those of ending or, if nothing ends, the best of those.
+    Elsewhere the values are those of ending or, if nothing ends, the mean of those.
     """
     values = _values(q, tiles.indices, rows)
     surveyed = tiles.observations[rng.choice(rows, SURVEYED)]
     tiles.layout.fit(surveyed, _importance(tiles, surveyed[:TESTED], q), rng)
     tiles.encode_again()
-    fitted = np.full(q.shape, 0.0 if can_end else values.max() / tiles.width)
+    fitted = np.full(q.shape, 0.0 if can_end else values.mean() / tiles.width)
     _fit(fitted, tiles.indices, rows, values, rng.integers(len(rows), size=PASSES * len(rows)))
     return fitted
 
