@@ -12,6 +12,7 @@ import typer
 import tdlab as td
 from tdlab.cli import INTERRUPTED
 from tdlab.cli.options import DRAWING, METHOD, METHOD_HELP, SHARED, WORK, Given, parameter
+from tdlab.cli.shown import Shown, shipped
 from tdlab.cli.strict import Strict
 
 if TYPE_CHECKING:
@@ -93,11 +94,11 @@ def _run(command: str, arguments: "dict[str, Option]") -> None:
         # What a user's own code prints must not get into the JSON.
         with contextlib.redirect_stdout(sys.stderr if given.json else sys.stdout):
             shown = getattr(commands, command)(given, **own)
-            shown = commands.shipped(shown, given)
+            shown = shipped(shown, given)
     except BaseException as error:
         if (result := getattr(error, "run", getattr(error, "study", None))) is not None:
             with contextlib.suppress(Exception):  # The first error is the one to report.
-                commands.Shown.of(result).print(given)
+                Shown.of(result).print(given)
         raise
     shown.print(given)
     with contextlib.redirect_stdout(sys.stderr):

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import json
 import sys
 import time
 from collections import Counter
@@ -14,32 +13,27 @@ from typing import TypeAlias
 import numpy as np
 
 from tdlab.core.driver import LANES, Batch, Driver
-from tdlab.core.policy import FunctionPolicy, PolicyLike
+from tdlab.core.policy import PolicyLike
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.core.stopping import StopRule
-from tdlab.envs.base import Environment
 from tdlab.envs.horizon import EndValues, final_rewards, lasting, with_horizon
-from tdlab.envs.identity import Identity, difference, identity_of
 from tdlab.envs.observed import Observed
-from tdlab.envs.reach import Reach
 from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
 from tdlab.evaluation.evaluate import checked_horizon, warm_up_for
 from tdlab.evaluation.playing import MAX_ROLL_OUTS, WARM_UP, FixedPolicy, first_warm_up
-from tdlab.jit.fingerprint import digest
 from tdlab.jit.frames import has_users_code
 from tdlab.methods.base import Method
 from tdlab.methods.catalogue import MethodLike, as_method
 from tdlab.methods.support.notation import format_setting
-from tdlab.saving.archive import read_archive
 from tdlab.saving.checkpoints import Checkpoints, attach
 from tdlab.studies import workers as pool
 from tdlab.studies.arms import Arm
 from tdlab.studies.fixed import FixedEntry, is_policy
 from tdlab.studies.measures import CURVES, OWN, key_of, reader, recorded
+from tdlab.studies.resuming import earlier_study, other_problem, study_identity, why_not_the_same
 from tdlab.studies.study import Origin, Study
-from tdlab.studies.trials import FINISHED, PENDING, Trial
-from tdlab.training.parcels import rule_identity
+from tdlab.studies.trials import PENDING, Trial
 from tdlab.training.plan import Plan, plan_run
 from tdlab.training.replay import check_against_python
 from tdlab.training.workers import Workers
@@ -97,7 +91,7 @@ def compare(
     goes, and the same call picks up where it stopped. An error carries the work as `.study`.
     """
     checkpoints = None if save is None else Checkpoints(save, "study")
-    earlier = checkpoints and _earlier(checkpoints)
+    earlier = checkpoints and earlier_study(checkpoints)
     if seed is None and earlier and earlier.interrupted:
         seed = earlier.seed
     seed, env, labelled = checked_seed(seed), make(env, gamma=gamma), labelled_entries(methods)
@@ -162,9 +156,9 @@ def compare(
         }
     study = Study(seed, seeds, marks, arms, swept=list(grid or ()))
     if checkpoints:
-        study.identity = _identity(env, list(trials.values()))
+        study.identity = study_identity(env, list(trials.values()))
     if checkpoints and earlier:
-        if not (why := _why_not_the_same(earlier, study, list(trials.values()))):
+        if not (why := why_not_the_same(earlier, study, list(trials.values()))):
             earlier.arms |= {label: arms[label] for label in fixed}  # They may have been edited.
             earlier.identity, earlier.swept, study = study.identity, study.swept, earlier
         elif earlier.interrupted:
@@ -172,7 +166,7 @@ def compare(
                 f"{checkpoints.draft} holds other unfinished work: {why}. Repeat its call, or "
                 "delete it."
             )
-        elif why := _other_problem(earlier, env):
+        elif why := other_problem(earlier, env):
             raise TdlabError(
                 f"{checkpoints.path} holds a finished study of another problem: {why}. Choose "
                 "another path, or delete it."
@@ -247,23 +241,6 @@ def _warm_up(plan: Plan, seed: int) -> int:
         return first_warm_up(plan.env)
 
 
-def _earlier(checkpoints: Checkpoints) -> Study | None:
-    """Return the unfinished study that was saved, or else the finished one."""
-    if checkpoints.holds_other_unfinished_work:
-        return Study.from_saved(read_archive(checkpoints.draft))
-    if checkpoints.holds_finished_work:
-        return Study.from_saved(read_archive(checkpoints.path))
-    return None
-
-
-def _other_problem(earlier: Study, env: Environment) -> str | None:
-    if earlier.identity is None:
-        return (
-            None if earlier.settings["env"] == env.name else f"it is of {earlier.settings['env']}"
-        )
-    return difference(earlier.identity, identity_of(env))
-
-
 def labelled_entries(methods: Methods) -> dict[str, Method | PolicyLike]:
     """Return the methods and policies of a study by their labels."""
 
@@ -296,51 +273,6 @@ def _marks(episodes: int | None, steps: int | None, points: int | None, runs: in
         points = min(1000 if episodes else 100, max(10, DEFAULT_CURVE_CELLS // runs))
     width = -(-total // whole("points", points, 1, min(2**20, MAX_CURVE_CELLS // runs)))
     return np.minimum(np.arange(width, total + width, width), total)
-
-
-def _identity(env: Environment, trials: Sequence[Trial]) -> Identity:
-    identity = identity_of(env)
-    if not trials:
-        return identity
-    for i, trial in enumerate(trials):
-        identity |= rule_identity(trial.plan)
-        if isinstance(trial.plan.followed, FunctionPolicy):
-            reach = Reach(trial.plan.followed.choose)
-            identity[f"data:the policy of method {i + 1}"] = digest(reach.code, reach.data)
-    tables = [vars(trial.plan.method).values() for trial in trials]
-    contents = [x.tobytes() for each in tables for x in each if isinstance(x, np.ndarray)]
-    if (final := trials[0].plan.env.final) is not None:
-        identity["data:the end values"] = digest(final.tobytes())
-    if trials[0].warm_up:
-        identity["data:the warm-up"] = digest(trials[0].warm_up)
-    encoding = env.encoding if isinstance(env, Observed) else None
-    return identity | {"data:a setting": digest(contents, trials[0].roll_outs, encoding)}
-
-
-def _why_not_the_same(earlier: Study, study: Study, trials: Sequence[Trial]) -> str | None:
-    """Saved work is taken up only by the very same study, users' code included."""
-
-    def essentials(arm: Arm) -> object:
-        # A method's text may hold an address in memory. An older file lacks the newer settings.
-        chosen = {k: v for k, v in arm.settings["method_settings"].items() if v is not None}
-        return arm.settings | {"method": "", "method_settings": chosen}
-
-    def outline(of: Study) -> object:
-        settings = list(map(essentials, of.arms.values()))
-        text = json.dumps(settings, sort_keys=True, default=lambda table: "")
-        return of.seed, len(of.seeds), of.marks.tolist(), list(of.arms), text
-
-    if outline(earlier) != outline(study):
-        return "its methods, budget or seed differ"
-    if earlier.identity is not None and study.identity is not None:
-        return difference(earlier.identity, study.identity)
-    # The file does not say what its problem was, so one of each method's runs is done again.
-    for arm, trial in zip(earlier.arms.values(), trials, strict=True):
-        for i in np.flatnonzero(arm.results["status"] == FINISHED)[:1]:
-            again, _ = trial.run(earlier.seeds[i : i + 1])
-            if not np.allclose(again["returns"], arm.results["returns"][i], equal_nan=True):
-                return "the same seed gives another run"
-    return None
 
 
 def _fill(
