@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -10,6 +11,9 @@ os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 
 # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Compiled code leaves millions of lasting objects, and each search for garbage visits them all.
+gc.set_threshold(200_000)
 
 settings.register_profile(
     "seeded",
@@ -24,3 +28,10 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _plain_if_marked(request, monkeypatch):
+    if request.node.get_closest_marker("plain"):
+        for module in ("core.driver", "studies.trials"):
+            monkeypatch.setattr(f"tdlab.{module}.can_compile", lambda: False)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from gymnasium import spaces
 
 import tdlab as td
@@ -16,6 +17,13 @@ METHODS = {
     for name, cls in builtin_methods().items()
     if cls not in (td.LSTD, td.LSPI, td.TDC, td.ReplayQLearning)
 }
+# Runs the loop as Python. A new layout takes as long to compile as 20,000 such steps.
+plain = pytest.mark.plain
+
+
+def compiling(compiled, among):
+    """Parameters for a test that is compiled for a few of them, and plain for the rest."""
+    return [pytest.param(each, marks=() if each in compiled else plain) for each in among]
 
 
 def python(*arguments, **options):

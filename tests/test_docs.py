@@ -9,7 +9,10 @@ from pathlib import Path
 import nbclient
 import nbformat
 import pytest
-from helpers import ROOT, python
+from helpers import ROOT
+from typer.testing import CliRunner
+
+from tdlab.cli.app import app
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -30,8 +33,8 @@ def run_examples(text, capsys):
             exec(code, scope)
         printed = capsys.readouterr().out
         for line in re.findall(r"(?:^|&& )(tdlab .*)", code, re.MULTILINE) * (language == "sh"):
-            result = python("-m", *shlex.split(line))
-            assert result.returncode == 0, result.stderr
+            result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
+            assert result.exit_code == 0, result.output
             printed += result.stdout
         if shown:
             assert without_times(printed) == without_times(shown)

@@ -222,17 +222,17 @@ def test_an_id_whose_package_is_missing(name, register):
 
 
 @pytest.mark.parametrize(
-    ("name", "content"),
+    ("name", "content", "words"),
     [
-        ("log.json", b'[{"s": 1}]'),
-        ("shop.py", b"import tdlab"),
-        ("book.xlsx", b"PK\x03\x04\xff"),
-        ("table.txt", b"state,action,next_state\n"),
+        ("log.json", b'[{"s": 1}]', "no column 'state'"),
+        ("shop.py", b"import tdlab", "neither a map nor a table"),
+        ("book.xlsx", b"PK\x03\x04\xff", "damaged"),
+        ("table.txt", b"state,action,next_state\n", "no column 'reward'"),
     ],
 )
-def test_an_unknown_file_is_no_maze(name, content):
+def test_an_unknown_file_is_no_maze(name, content, words):
     Path(name).write_bytes(content)
-    with pytest.raises(td.TdlabError, match="neither a map nor a table"):
+    with pytest.raises(td.TdlabError, match=words):
         td.make(name)
     Path("level").write_text("S.G")
     assert td.make("level").n_states == 3

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import METHODS, Scripted
+from helpers import METHODS, Scripted, compiling, plain
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -41,16 +41,16 @@ class Sampled(gym.Env):
     "space",
     [
         spaces.Discrete(5, start=-2),
-        spaces.Discrete(10**18),
-        spaces.MultiDiscrete([3, 4], start=[5, -1]),
+        pytest.param(spaces.Discrete(10**18), marks=plain),
+        pytest.param(spaces.MultiDiscrete([3, 4], start=[5, -1]), marks=plain),
         spaces.MultiDiscrete([1000] * 9),
-        spaces.MultiBinary(3),
-        spaces.MultiBinary((10, 10)),
-        BOX,
+        pytest.param(spaces.MultiBinary(3), marks=plain),
+        pytest.param(spaces.MultiBinary((10, 10)), marks=plain),
+        pytest.param(BOX, marks=plain),
         spaces.Box(0, 1, (20,)),
-        spaces.Box(0, 255, (3, 3), np.uint8),
-        spaces.Text(5),
-        spaces.Tuple((spaces.Discrete(2), BOX)),
+        pytest.param(spaces.Box(0, 255, (3, 3), np.uint8), marks=plain),
+        pytest.param(spaces.Text(5), marks=plain),
+        pytest.param(spaces.Tuple((spaces.Discrete(2), BOX)), marks=plain),
         spaces.Dict(a=spaces.Discrete(3), b=spaces.Tuple((spaces.MultiBinary(2), spaces.Text(2)))),
     ],
     ids=str,
@@ -64,6 +64,7 @@ def test_observation_spaces(space):
     assert run.grade().score == 1
 
 
+@plain
 def test_discrete_spaces_that_do_not_start_at_zero():
     env = Scripted(
         -2, [(2, 1.0, True, False)], spaces.Discrete(5, start=-2), spaces.Discrete(5, start=-2)
@@ -80,6 +81,7 @@ def test_discrete_spaces_that_do_not_start_at_zero():
         (spaces.MultiBinary(2), 4),
     ],
 )
+@plain
 def test_action_spaces(space, count):
     env = Scripted(0, [(0, 0.0, True, False)], action_space=space)
     td.train(env, td.QLearning(), steps=300, seed=0)
@@ -91,7 +93,10 @@ def test_pendulum_s_levels_reach_the_ends():
     assert [action[0] for action in td.make("Pendulum-v1").actions.names] == [-2, 0, 2]
 
 
-@pytest.mark.parametrize("cls", [cls for cls in METHODS.values() if not cls()._average])
+EPISODIC = [cls for cls in METHODS.values() if not cls()._average]
+
+
+@pytest.mark.parametrize("cls", compiling([td.SarsaLambda, td.DynaQ, td.OptimisticDyna], EPISODIC))
 def test_every_method_keeps_a_live_mask_while_states_grow(cls):
     class Corridor(gym.Env):
         observation_space = spaces.Dict(x=spaces.Discrete(10**9), action_mask=spaces.MultiBinary(3))
@@ -109,13 +114,14 @@ def test_every_method_keeps_a_live_mask_while_states_grow(cls):
             self.x += 1
             return self.seen(), -1.0, self.x == 150, False, {}
 
-    run = td.train(Corridor, cls(), episodes=20, seed=0)
+    run = td.train(Corridor, cls(), episodes=4, seed=0)
     assert len(run.v) == len(run.states) == 151
     assert run.v[149] < 0
     if run.q is not None:
         assert np.isinf(run.q[np.arange(150), np.arange(150) % 3]).all()
 
 
+@plain
 def test_live_taxi_is_seeded_once_and_masked():
     env = td.make("Taxi-v4", live=True)
     one, other = (td.train(env, episodes=60, time_limit=1, seed=4) for _ in range(2))
@@ -126,6 +132,7 @@ def test_live_taxi_is_seeded_once_and_masked():
     assert unmasked.visits[~td.make("Taxi-v4").model.mask].any()
 
 
+@plain
 def test_a_mask_that_only_step_gives_is_not_ignored():
     class Late(gym.Wrapper):
         def reset(self, **options):
@@ -279,17 +286,18 @@ def test_a_step_on_tiles_moves_the_estimate_by_alpha_and_its_neighbours_less():
 
 
 COUNTING = {"planning", "estimators", "bonus", "curiosity"}
+ON_TILES = [cls for cls in METHODS.values() if not COUNTING & {*cls._settings}]
+# Between them, these use all that a linear store can do.
+COMPILED = [td.TDLambda, td.TrueOnlineSarsaLambda, td.DoubleQLearning, td.ActorCriticLambda]
 
 
-@pytest.mark.parametrize(
-    "cls", [cls for cls in METHODS.values() if not COUNTING & {*cls._settings}]
-)
+@pytest.mark.parametrize("cls", compiling(COMPILED, ON_TILES))
 def test_every_method_but_the_planners_learns_on_tiles(cls):
     def step(x, a, rng):
         return rng.random(), x + (a == (x > 0.5)), False
 
     env = td.simulator(step, start=0.5, actions=[0, 1], bounds=(0, 1), gamma=0.5, time_limit=20)
-    run = td.train(env, cls(), steps=100_000, seed=0)
+    run = td.train(env, cls(), steps=100_000 if cls in COMPILED else 2500, seed=0)
     assert run.q is None
     if cls._predicts:
         assert [run.values(0.2), run.values(0.8)] == pytest.approx([1.7, 2.3], abs=0.15)

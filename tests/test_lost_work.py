@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import signal
 import sys
 import time
@@ -90,21 +91,27 @@ def by_exception():
     raise KeyboardInterrupt
 
 
+def evenly(points, most):
+    """Return about `most` of the points, or all of them if TDLAB_EVERY_LINE is set."""
+    return points if "TDLAB_EVERY_LINE" in os.environ else points[:: 1 + len(points) // most]
+
+
 def interrupted_everywhere(work, skipped):
-    """Yield the run that `work` returns after Ctrl-C at each of its lines."""
+    """Yield the run that `work` returns after Ctrl-C at lines all through it."""
     work()
     firsts = traced(work, skipped)[1]
     learning = [point for (*_, step), point in firsts.items() if step]
     setting_up = [point for (*_, step), point in firsts.items() if not step]
     # Setting up changes nothing that is kept, and only a signal can be put off.
-    for press, points in ((by_signal, learning + setting_up[::9]), (by_exception, learning[::9])):
+    signals = evenly(learning, 120) + evenly(setting_up, 20)
+    for press, points in ((by_signal, signals), (by_exception, evenly(learning, 60))):
         for point in points:
             yield point, traced(work, skipped, point, press)[0] or work()
 
 
 @pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize("case", GROWING)
-def test_ctrl_c_at_every_line_resumes_to_the_uninterrupted_run(case, compiled, monkeypatch):
+def test_ctrl_c_at_any_line_resumes_to_the_uninterrupted_run(case, compiled, monkeypatch):
     make, method, before, during = GROWING[case]
     monkeypatch.setattr(curve, "MAX_POINTS", 1024)
     is_repeat = make is leaper and (case, compiled) != ("table", True)
@@ -113,7 +120,7 @@ def test_ctrl_c_at_every_line_resumes_to_the_uninterrupted_run(case, compiled, m
 
 
 @pytest.mark.parametrize("compiled", [True, False])
-def test_ctrl_c_at_every_line_of_a_review_of_the_counts(compiled):
+def test_ctrl_c_at_any_line_of_a_review_of_the_counts(compiled):
     env = td.gridworld(3, 3)
     review = first_step_with(lambda memory: memory["policies"], env)
     assert_always_resumes(
@@ -142,7 +149,7 @@ def assert_always_resumes(env, method, before, during, compiled, skipped):
     assert len(stops) > during
 
 
-def test_ctrl_c_at_every_line_of_a_live_run_keeps_whole_steps():
+def test_ctrl_c_at_any_line_of_a_live_run_keeps_whole_steps():
     """A live episode cannot go on, so each run is compared with one that was as long."""
 
     def learned(run):

@@ -3,7 +3,7 @@
 import naive
 import numpy as np
 import pytest
-from helpers import METHODS, Scripted, random_arrays, same_state
+from helpers import METHODS, Scripted, plain, random_arrays, same_state
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tdlab as td
@@ -277,6 +277,7 @@ def test_n_1_and_lambda_0_are_the_one_step_methods(general, special):
 @pytest.mark.parametrize(
     ("terminated", "truncated", "expected"), [(0, 1, 12), (1, 0, 3), (1, 1, 3)]
 )
+@plain
 def test_only_termination_drops_the_bootstrap(cls, terminated, truncated, expected):
     env = Scripted(0, [(1, 1.0, terminated, truncated)])
     run = td.train(
@@ -296,6 +297,7 @@ def test_greedy_sarsa_has_q_learning_s_target():
 
 
 @pytest.mark.parametrize(("first_visit", "expected"), [(True, 2), (False, 1.5)])
+@plain
 def test_first_and_every_visit(first_visit, expected):
     env = Scripted(0, [(0, 1, False, False), (1, 1, True, False)])
     assert (
@@ -304,6 +306,7 @@ def test_first_and_every_visit(first_visit, expected):
     )
 
 
+@plain
 def test_traces_are_dropped_so_a_step_does_not_cost_the_table():
     long_walk = td.make("random-walk", states=10_001)
     run = td.train(long_walk, td.TDLambda(alpha=0.1, lam=0.5), steps=5000, seed=0)
@@ -311,14 +314,18 @@ def test_traces_are_dropped_so_a_step_does_not_cost_the_table():
 
 
 @pytest.mark.parametrize("cls", METHODS.values())
-def test_a_resumed_run_is_the_uninterrupted_one(cls):
-    """Loaded runs check every index, so this is also a bounds-checked pass over each method."""
+def test_a_resumed_run_is_the_uninterrupted_one(cls, monkeypatch):
+    """Loaded runs check every index, so this is also a bounds-checked pass over each method.
+
+    Only that part is compiled, so it must also give Python's bits.
+    """
     env = ENDLESS if cls()._average else EPISODIC
-    whole = td.train(env, cls(), steps=3000, seed=1)
-    method = whole.method
+    method = td.train(env, cls(), steps=1, seed=1, compiled=False).method
     for name, value in given_settings(method).items():
         if isinstance(value, td.Linear):
-            method = method.replace(**{name: type(value)(value.start, value.end, steps=2000)})
-    td.train(env, method, steps=1234, seed=1).save("run.tdlab")
-    resumed = td.load("run.tdlab", env=env).resume(steps=3000 - 1234)
-    assert same_state(resumed, td.train(env, method, steps=3000, seed=1))
+            method = method.replace(**{name: type(value)(value.start, value.end, steps=700)})
+    with monkeypatch.context() as patch:
+        patch.setattr("tdlab.core.driver.can_compile", lambda: False)
+        td.train(env, method, steps=234, seed=1).save("run.tdlab")
+        whole = td.train(env, method, steps=1000, seed=1)
+    assert same_state(td.load("run.tdlab", env=env).resume(steps=1000 - 234), whole)

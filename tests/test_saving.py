@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, random_arrays, same_state
+from helpers import ROOT, plain, random_arrays, same_state
 
 import tdlab as td
 
@@ -31,12 +31,12 @@ def edited(change=lambda header: None, **members):
 @pytest.mark.parametrize(
     ("source", "options"),
     [
-        ("cliff", {"fall": "restart", "slip": 0.1, "time_limit": 30}),
-        ("Taxi-v4", {"is_rainy": True}),
-        ("Blackjack-v1", {}),
+        pytest.param("cliff", {"fall": "restart", "slip": 0.1, "time_limit": 30}, marks=plain),
+        pytest.param("Taxi-v4", {"is_rainy": True}, marks=plain),
+        pytest.param("Blackjack-v1", {}, marks=plain),
         ("CartPole-v1", {"bins": (1, 1, 6, 3), "bounds": [None, None, (-0.2, 0.2), (-1, 1)]}),
         ("Pendulum-v1", {"levels": 5}),
-        ("map.txt", {"slip": 0.2}),
+        pytest.param("map.txt", {"slip": 0.2}, marks=plain),
     ],
 )
 def test_a_loaded_run_grades_and_resumes_without_its_source(source, options):
@@ -56,6 +56,7 @@ def test_a_loaded_run_grades_and_resumes_without_its_source(source, options):
     assert first.steps == 2500
 
 
+@plain
 def test_the_user_s_own_environment_is_passed_in_again():
     env = td.MDP.from_arrays(*random_arrays(0))
     run = td.train(env, steps=1000, save="run.tdlab")

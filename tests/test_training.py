@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import METHODS, Scripted, delayed_rewards, same_state
+from helpers import METHODS, Scripted, delayed_rewards, plain, same_state
 from numpy.testing import assert_allclose
 
 import tdlab as td
@@ -23,6 +23,7 @@ def test_budgets():
     assert td.train("cliff", episodes=5, steps=10**6).episodes == 5
 
 
+@plain
 def test_an_episode_with_no_limit_is_capped_and_counted():
     run = td.train(td.gridworld(3, 3), episodes=4)
     assert (list(run.lengths), run.cut_offs) == ([1000] * 4, 4)
@@ -32,6 +33,7 @@ def test_an_episode_with_no_limit_is_capped_and_counted():
 @pytest.mark.parametrize(
     ("rule", "episodes"), [(td.Streak(3, 1), 7), (td.MeanReturn(3, 2), 5), (td.Streak(4, 1), 20)]
 )
+@plain
 def test_stopping(rule, episodes):
     class Returns(Scripted):
         def step(self, action):
