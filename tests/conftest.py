@@ -24,6 +24,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# These files start first, so that no worker is left alone with one at the end.
+SLOWEST = ("docs", "rules", "training", "studies", "lost_work", "live", "own_code", "cli")
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}": place for place, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):

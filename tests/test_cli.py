@@ -14,6 +14,7 @@ from PIL import Image
 
 import tdlab as td
 from tdlab.cli.main import main
+from tdlab.methods.catalogue import builtin_methods
 
 MACHINE = ROOT / "examples" / "machine.csv"
 
@@ -251,5 +252,5 @@ def test_labels_stay_text(tdlab):
 
 def test_list(tdlab):
     listed = tdlab("list --json")
-    assert len(listed["methods"]) == 28
+    assert listed["methods"].keys() == builtin_methods().keys()
     assert all(td.make(name).n_actions for name in [*listed["environments"], *listed["gymnasium"]])

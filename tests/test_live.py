@@ -160,7 +160,7 @@ def test_the_user_s_exception_arrives_with_its_traceback_and_the_run():
             return super().step(action)
 
     with pytest.raises(KeyError, match="mine") as caught:
-        td.train(Fragile(0, [(1, 1.0, True, False)]), steps=100)
+        td.train(Fragile(0, [(1, 1.0, True, False)]), td.QLearning(alpha=1), steps=100)
     assert caught.traceback[-1].name == "step"
     assert (caught.value.run.steps, caught.value.run.q[0, 0]) == (10, 1)
 
@@ -297,7 +297,11 @@ def test_every_method_but_the_planners_learns_on_tiles(cls):
         return rng.random(), x + (a == (x > 0.5)), False
 
     env = td.simulator(step, start=0.5, actions=[0, 1], bounds=(0, 1), gamma=0.5, time_limit=20)
-    run = td.train(env, cls(), steps=100_000 if cls in COMPILED else 2500, seed=0)
+    if cls in COMPILED:
+        run = td.train(env, cls(), steps=100_000, seed=0)
+    else:  # Few steps need more exploring.
+        method = cls(epsilon=0.5) if "epsilon" in cls._settings else cls()
+        run = td.train(env, method, steps=2500, seed=0)
     assert run.q is None
     if cls._predicts:
         assert [run.values(0.2), run.values(0.8)] == pytest.approx([1.7, 2.3], abs=0.15)

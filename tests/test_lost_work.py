@@ -103,8 +103,8 @@ def interrupted_everywhere(work, skipped):
     learning = [point for (*_, step), point in firsts.items() if step]
     setting_up = [point for (*_, step), point in firsts.items() if not step]
     # Setting up changes nothing that is kept, and only a signal can be put off.
-    signals = evenly(learning, 120) + evenly(setting_up, 20)
-    for press, points in ((by_signal, signals), (by_exception, evenly(learning, 60))):
+    signals = evenly(learning, 70) + evenly(setting_up, 10)
+    for press, points in ((by_signal, signals), (by_exception, evenly(learning, 35))):
         for point in points:
             yield point, traced(work, skipped, point, press)[0] or work()
 

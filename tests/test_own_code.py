@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import METHODS, Scripted, python
+from helpers import METHODS, Scripted, plain, python
 from numpy.testing import assert_array_equal
 
 import tdlab as td
@@ -60,6 +60,7 @@ def test_a_last_state_may_be_none(compiled):
         train(1)
 
 
+@plain
 def test_plain_python_takes_any_label():
     def step(state, action, rng):
         return {"new": "worn", "worn": "new"}[state], {"new": 1}.get(state, 0), False
@@ -215,6 +216,7 @@ def test_helpers_in_a_module_and_choice_by_number():
         )
 
 
+@plain
 def test_a_start_that_is_changed_in_place():
     def step(state, action, rng):
         state["t"] += 1

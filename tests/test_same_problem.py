@@ -34,7 +34,8 @@ def live(shop):
 
 def test_workers_follow_a_changed_module(shop):
     def earned(**where):
-        return set(td.compare(live(shop), "sarsa", runs=4, steps=5, **where).to_frame().mean_return)
+        study = td.compare(live(shop), "sarsa", runs=4, steps=5, compiled=False, **where)
+        return set(study.to_frame().mean_return)
 
     assert earned(workers=2) == {1}
     shop.PRICE = 5

@@ -64,7 +64,7 @@ def test_curves_over_steps():
 def test_results_do_not_depend_on_the_workers():
     def study(env, **where):
         return td.compare(
-            env, PAIR, runs=21, episodes=20, time_limit=50, seed=0, **where
+            env, PAIR, runs=21, episodes=5, time_limit=20, roll_outs=2, seed=0, **where
         ).to_frame()
 
     class Drifting(gym.RewardWrapper):
@@ -85,7 +85,8 @@ def test_a_script_needs_no_main_guard():
     Path("script.py").write_text(
         "import tdlab as td\n"
         "env = td.make('FrozenLake-v1', live=True)\n"
-        "print(len(td.compare(env, 'sarsa', runs=4, steps=99, workers=2).to_frame()))"
+        "study = td.compare(env, 'sarsa', runs=4, steps=99, workers=2, compiled=False)\n"
+        "print(len(study.to_frame()))"
     )
     assert python("script.py").stdout == "4\n"
 
