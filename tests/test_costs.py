@@ -56,9 +56,23 @@ def assert_runs_opposite(costs, rewards):
     assert not {"reward", "below", "value"} & set(repr(ours).split())
 
 
-@pytest.mark.parametrize("method", builtin_methods())
+@pytest.mark.parametrize("method", [name for name in builtin_methods() if "replay" not in name])
 def test_every_method(method):
     assert_runs_opposite(*(td.train(env, method, steps=100, **PLAIN) for env in models()))
+
+
+def test_replay():
+    def drift(sign):
+        def step(x, a, rng):
+            return rng.random(), sign * (x + a), False
+
+        options = {"bounds": (0, 1), "time_limit": 20, "compiled": False, "minimise": sign > 0}
+        return td.simulator(step, start=0.5, actions=[0, 1], **options)
+
+    costs, rewards = (
+        td.train(drift(sign), td.ReplayQLearning(), steps=100, **PLAIN) for sign in (1, -1)
+    )
+    assert_array_equal(costs.values(0.3), -rewards.values(0.3))
 
 
 @pytest.mark.parametrize("with_after", [False, True])

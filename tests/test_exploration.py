@@ -170,8 +170,8 @@ def test_outcomes_and_starts_are_sampled_in_proportion(weights):
         (lambda: td.train("cliff", "q-lerning"), "Did you mean 'q-learning'"),
         (lambda: td.train("cliff", td.QLearning(initial=[1, 2])), "shape"),
         (lambda: td.train("cliff", td.DifferentialSarsa()), "never end"),
-        (lambda: td.train("MountainCar-v0", td.DynaQ()), "tiles overlap"),
-        (lambda: td.train("MountainCar-v0", td.Sarsa(alpha=td.Visits())), "tiles overlap"),
+        (lambda: td.train("MountainCar-v0", td.DynaQ()), "features overlap"),
+        (lambda: td.train("MountainCar-v0", td.Sarsa(alpha=td.Visits())), "features overlap"),
     ],
 )
 def test_bad_settings_are_named(make, words):

@@ -157,7 +157,9 @@ def test_ctrl_c_at_any_line_of_a_live_run_keeps_whole_steps():
         return [run.snapshot.curve, *map(run.snapshot.learner.get, ("visits", "memory"))]
 
     hides_state = Scripted(0, [(0, 0.0, False, False), (0, 1.0, True, False)])
-    contest_ends = first_step_with(lambda memory: memory["fallback"]["measured"], hides_state)
+    contest_ends = first_step_with(
+        lambda memory: memory["fallback"]["contest"]["measured"], hides_state
+    )
     between_episodes = (contest_ends - 1) // 2 * 2
     start = td.train(hides_state, td.OptimisticDyna(), steps=between_episodes, seed=0)
     whole = {n: start.resume(steps=n) for n in (1, 2, 3)} | {0: start}
