@@ -1,5 +1,6 @@
 """The manual's examples, the example scripts and the notebook all run."""
 
+import html
 import re
 import runpy
 import shlex
@@ -80,5 +81,5 @@ def test_notebook(monkeypatch):
     ]
     pages = [data.get("text/html", "") for data in shown]
     assert sum("image/png" in data for data in shown) == 2
-    assert sum('<input type="range"' in page for page in pages) == 2
+    assert sum('type="range"' in html.unescape(page) for page in pages) == 2
     assert any("Verdict: optimal" in page for page in pages)
