@@ -12,7 +12,6 @@ import typer
 import tdlab as td
 from tdlab.cli import INTERRUPTED
 from tdlab.cli.options import DRAWING, METHOD, METHOD_HELP, SHARED, WORK, Given, parameter
-from tdlab.cli.shown import Shown, shipped
 from tdlab.cli.strict import Strict
 
 if TYPE_CHECKING:
@@ -87,6 +86,7 @@ def _command(*shared: str, name: str | None = None) -> Callable[[Callable[..., N
 def _run(command: str, arguments: "dict[str, Option]") -> None:
     """Do a command's work, print its results, and write the files that were asked for."""
     from tdlab.cli import commands
+    from tdlab.cli.shown import Shown, shipped
 
     shared = {name: value for name, value in arguments.items() if name in SHARED}
     given, own = Given(**shared), {name: arguments[name] for name in arguments.keys() - shared}
