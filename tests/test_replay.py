@@ -133,7 +133,7 @@ def test_an_agent_needs_no_bounds():
         observation, _ = env.reset(seed=episode)
         action = agent.act(observation)
         after, reward, *_ = env.step(action)
-        agent.learn(observation, action, reward, after, True)
+        agent.learn(observation, action, reward, after, True, explain=False)
     assert accuracy(lambda point: np.argmax(agent.values(point))) > 0.9
 
 

@@ -159,13 +159,13 @@ def test_an_agent_repeats_a_log(method):
     steps = trace.updates[:1] if isinstance(method, td.DynaQ) else trace
     for mine, after in zip(steps, trace.updates[1:], strict=False):
         step = mine.state, mine.action, mine.reward, mine.next_state, mine.terminated
-        update = agent.learn(*step, next_action=after.action, explain=True)
+        update = agent.learn(*step, next_action=after.action)
         assert (update.old, update.error, update.new) == (mine.old, mine.error, mine.new)
         assert mine.terminated or agent.act(mine.next_state) == after.action
 
 
 @pytest.mark.parametrize("explain", [False, True])
-def test_an_agent_explains_only_on_request(explain):
+def test_an_agent_explains_unless_told_not_to(explain):
     agent = td.Agent(td.Sarsa(alpha=1, epsilon=0, initial=[[0, 0], [9, 4]]), 2, 2, gamma=0.5)
     updates = [
         agent.learn(0, 0, 1.0, 1, explain=explain),

@@ -231,13 +231,13 @@ class Agent(Shippable):
         *,
         duration: float | None = None,
         next_action: Label = None,
-        explain: bool = False,
+        explain: bool = True,
     ) -> Update | None:
         """Learn from one step. If it does not follow from the last, that episode was cut off.
 
         With a `duration` in every step, gamma and averages are per unit of time. Sarsa bootstraps
-        from `next_action`, or else chooses one, and `act` then returns it. With `explain`, it is
-        slower, and returns what the rule read and wrote.
+        from `next_action`, or else chooses one, and `act` then returns it. It returns what the
+        rule read and wrote, unless `explain=False`, which is quicker.
         """
         self._handed.took = 1.0 if duration is None else number("duration", duration, 0)
         if (duration is not None) != self._world.clock.active:
