@@ -19,13 +19,19 @@ from tdlab.features.bases import Fourier, Function, Radial
 from tdlab.features.encoding import MAX_LISTED_PAIRS
 from tdlab.features.spaces import Axis, Component
 from tdlab.mdp.model import build_model
-from tdlab.util.checks import check_size, number
+from tdlab.util.checks import MAX_PAIRS, check_size, number, whole
 from tdlab.util.types import Array, Label
 
 EndValues: TypeAlias = Callable[[Label], float] | Mapping[Label, float] | ArrayLike | None
 Kind = TypeVar("Kind", bound=Environment)
 
 BY_HAND = "Count the steps in the state instead, and terminate at the last."
+
+
+def checked_horizon(horizon: int | None, average: bool, gamma: float | None) -> int | None:
+    if average and (horizon is not None or gamma is not None):
+        raise TdlabError("The average reward has no gamma and no horizon.")
+    return None if horizon is None else whole("horizon", horizon, 1, MAX_PAIRS)
 
 
 def final_rewards(env: Environment, given: EndValues, horizon: int | None) -> Array | None:

@@ -10,7 +10,7 @@ from tdlab.core.costs import turned_fields
 from tdlab.core.policy import FunctionPolicy, PolicyLike, uniform
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.envs.base import Environment
-from tdlab.envs.horizon import EndValues, final_rewards, lasting
+from tdlab.envs.horizon import EndValues, checked_horizon, final_rewards, lasting
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.sources import Source, make
 from tdlab.errors import NoFiniteAnswerError, TdlabError
@@ -24,7 +24,7 @@ from tdlab.mdp.chains import Chain
 from tdlab.mdp.durations import ZERO_TIME, discounted, policy_values
 from tdlab.mdp.horizon import backward_induction
 from tdlab.util import progress
-from tdlab.util.checks import MAX_PAIRS, whole
+from tdlab.util.checks import whole
 from tdlab.util.display import Display
 from tdlab.util.statistics import Interval
 from tdlab.util.types import Array, FilePath
@@ -138,12 +138,6 @@ def evaluate(
         timed=made.timed,
     )
     return turned_fields(found, made.minimise, "value interval")
-
-
-def checked_horizon(horizon: int | None, average: bool, gamma: float | None) -> int | None:
-    if average and (horizon is not None or gamma is not None):
-        raise TdlabError("The average reward has no gamma and no horizon.")
-    return None if horizon is None else whole("horizon", horizon, 1, MAX_PAIRS)
 
 
 def exactly(

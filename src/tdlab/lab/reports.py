@@ -124,7 +124,7 @@ def exact_values(plan: Plan) -> Array | None:
 
 def grade_of(plan: Plan, loop: Loop[Learner]) -> dict[str, Option]:
     """Return the verdict of `Run.grade`, after the figures that it rests on."""
-    session = Session(plan, 0, None, None, None, None)
+    session = Session(plan, 0)
     session.loop = loop
     try:
         grade = session.so_far().grade(ROLL_OUTS)

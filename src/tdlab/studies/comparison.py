@@ -16,11 +16,11 @@ from tdlab.core.driver import LANES, Batch, Driver
 from tdlab.core.policy import PolicyLike
 from tdlab.core.random import checked_seed, seeds_for_runs
 from tdlab.core.stopping import StopRule
-from tdlab.envs.horizon import EndValues, final_rewards, lasting, with_horizon
+from tdlab.envs.horizon import EndValues, checked_horizon, final_rewards, lasting, with_horizon
 from tdlab.envs.observed import Observed
 from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
-from tdlab.evaluation.evaluate import checked_horizon, warm_up_for
+from tdlab.evaluation.evaluate import warm_up_for
 from tdlab.evaluation.playing import MAX_ROLL_OUTS, WARM_UP, FixedPolicy, first_warm_up
 from tdlab.jit.frames import has_users_code
 from tdlab.methods.base import Method

@@ -10,7 +10,9 @@ from tdlab.core.policy import FunctionPolicy
 from tdlab.core.random import WORLD, Random
 from tdlab.core.stopping import EarlyStopping, StopRule
 from tdlab.envs.base import Environment
+from tdlab.envs.horizon import EndValues, checked_horizon, final_rewards, with_horizon
 from tdlab.envs.models.mdp import MDP
+from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
 from tdlab.evaluation.asking import asking
 from tdlab.evaluation.matching import matched
@@ -105,6 +107,14 @@ class Plan:
             until_settled=self.until_settled,
             timed=env.timed,
         )
+
+
+def problem(
+    source: Source, gamma: float | None, average: bool, horizon: int | None, end_values: EndValues
+) -> Environment:
+    """Return the environment on which a method learns for this objective."""
+    env, horizon = make(source, gamma=gamma), checked_horizon(horizon, average, gamma)
+    return with_horizon(env, horizon, final_rewards(env, end_values, horizon))
 
 
 def plan_run(

@@ -46,10 +46,10 @@ class Session:
         self,
         plan: Plan,
         seed: int,
-        earlier: Run | None,
-        save: FilePath | None,
-        callback: Callback | None,
-        every: int | None,
+        earlier: Run | None = None,
+        save: FilePath | None = None,
+        callback: Callback | None = None,
+        every: int | None = None,
     ) -> None:
         if not callable(callback) and (callback, every) != (None, None):
             raise TdlabError(f"callback must be a function of the run, not {callback!r}.")

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 from tdlab.core.driver import Pause
 from tdlab.core.loop import NEVER
 from tdlab.core.random import checked_seed
-from tdlab.envs.horizon import EndValues, final_rewards, with_horizon
-from tdlab.envs.sources import Source, make
+from tdlab.envs.horizon import EndValues
+from tdlab.envs.sources import Source
 from tdlab.errors import TdlabError
-from tdlab.evaluation.evaluate import checked_horizon
 from tdlab.methods.catalogue import MethodLike
-from tdlab.training.plan import plan_run
+from tdlab.training.plan import plan_run, problem
 from tdlab.training.run import Run
 from tdlab.training.session import Session
 from tdlab.training.updates import Update
@@ -128,10 +127,9 @@ def trace(
 
     It runs as plain Python. An error carries the steps before it as `.trace`.
     """
-    seed, made = checked_seed(seed), make(env, gamma=gamma)
-    horizon = checked_horizon(horizon, average, gamma)
+    seed = checked_seed(seed)
     plan = plan_run(
-        with_horizon(made, horizon, final_rewards(made, end_values, horizon)),
+        problem(env, gamma, average, horizon, end_values),
         method,
         episodes=episodes,
         steps=DEFAULT_STEPS if episodes is None and steps is None else steps,
@@ -140,12 +138,11 @@ def trace(
         time_limit=time_limit,
         compiled=False,
     )
-    loop, session = plan.loop(seed), Session(plan, seed, None, None, None, None)
-    made = plan.env
+    made, loop, session = plan.env, plan.loop(seed), Session(plan, seed)
     tracer = Tracer(loop, made.encoder(loop.world), made.actions, made.minimise, made.grid)
     start, tracer.updates = tracer.current_tables(), []
     try:
-        return Trace(tracer.updates, start, session.learn(loop, Workers(None, None, None), tracer))
+        return Trace(tracer.updates, start, session.learn(loop, Workers(), tracer))
     except Exception as error:
         vars(error)["trace"] = Trace(tracer.updates, start, session.so_far())
         raise

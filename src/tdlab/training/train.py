@@ -6,16 +6,15 @@ from tdlab.core.driver import Driver
 from tdlab.core.random import checked_seed
 from tdlab.core.stopping import StopRule
 from tdlab.envs.base import Environment
-from tdlab.envs.horizon import EndValues, final_rewards, with_horizon
-from tdlab.envs.sources import Source, make
+from tdlab.envs.horizon import EndValues
+from tdlab.envs.sources import Source
 from tdlab.errors import NoFiniteAnswerError
-from tdlab.evaluation.evaluate import checked_horizon
 from tdlab.evaluation.playing import WARM_UP, playing_loop, rolled_out
 from tdlab.methods.catalogue import MethodLike
 from tdlab.saving.checkpoints import attach
 from tdlab.training.gathering import with_copies
 from tdlab.training.pacing import paced
-from tdlab.training.plan import plan_run
+from tdlab.training.plan import plan_run, problem
 from tdlab.training.run import Callback, Run
 from tdlab.training.session import Session
 from tdlab.training.workers import Workers
@@ -60,9 +59,8 @@ def train(
     by side on `copies` of it (8). The result depends on the seed and on `copies` alone.
     """
     seed, spread = checked_seed(seed), Workers(workers, executor, scheduler)
-    made, horizon = make(env, gamma=gamma), checked_horizon(horizon, average, gamma)
     plan = plan_run(
-        with_horizon(made, horizon, final_rewards(made, end_values, horizon)),
+        problem(env, gamma, average, horizon, end_values),
         method,
         episodes=episodes,
         steps=steps,
@@ -75,7 +73,7 @@ def train(
     )
     plan = paced(with_copies(plan, copies, spread), seed, spread)
     run = Session(plan, seed, None, save, callback, every).learn(plan.loop(seed), spread)
-    if run.settings["average"] and made.timed and not (made.live or run.interrupted):
+    if run.settings["average"] and plan.env.timed and not (plan.env.live or run.interrupted):
         _require_time_to_pass(plan.env, run)
     return run
 
