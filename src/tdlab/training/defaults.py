@@ -53,12 +53,13 @@ def for_average(method: Method) -> Method:
     return method.replace(average=True)
 
 
-def default_budget(task: Task, live: bool, compiled: bool, share: float, effort: float) -> Budget:
+def default_budget(task: Task, method: Method, compiled: bool, share: float) -> Budget:
     """About a second on small tables; longer where each pair would otherwise get few visits."""
     pairs = 10_000 if task.numbered else task.n_states * task.n_actions
+    effort = method._effort() if share == 1 else 1.0  # A study gives all methods the same steps.
     if not compiled:
         steps = 50_000.0
-    elif live:
+    elif task.live:
         steps = min(max(300 * pairs, 100_000), MOST_LIVE_STEPS) if task.tabular else 500_000
     elif not task.tabular:
         steps = 3_000_000
@@ -66,5 +67,5 @@ def default_budget(task: Task, live: bool, compiled: bool, share: float, effort:
         steps = 20_000_000 / effort
     else:
         steps = max(min(400_000 * pairs, 60_000_000), min(2_000 * pairs, 2_000_000_000)) / effort
-    steps = max(steps * share, min(steps, 200_000))
+    steps = min(max(steps * share, min(steps, 200_000)), method._affordable(task))
     return Budget(steps=int(float(f"{steps:.2g}")))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tdlab.core.curve import Curve
-from tdlab.core.loop import NEVER, Loop, Snapshot
+from tdlab.core.loop import NEVER, Loop, Snapshot, World
 from tdlab.core.policy import FunctionPolicy
 from tdlab.core.random import WORLD, Random
 from tdlab.core.stopping import EarlyStopping, StopRule
@@ -26,6 +26,7 @@ from tdlab.saving.schema import Settings, method_settings
 from tdlab.training.defaults import MOST_LIVE_STEPS, default_budget, default_method, for_average
 from tdlab.util.checks import one_of, whole
 from tdlab.util.types import Array
+from tdlab.values.task import Task
 
 # A user's rule keeps its features for this much longer, so that a stale state shows as one.
 SPARE_LOOKBACK = 61
@@ -55,9 +56,8 @@ class Plan:
         world = self.env.world(Random(seed, WORLD), self.random_starts, kept)
         if snapshot is not None:
             world.restore(snapshot.environment)
-        task = self.env.task(world, self.time_limit if restarts else NEVER).on(self.env.features)
-        task = dataclasses.replace(task, lookback=lookback, guarded=guarded, live=self.env.live)
-        task = dataclasses.replace(task, minimise=self.env.minimise)
+        task = _task(self.env, world, self.time_limit if restarts else NEVER)
+        task = dataclasses.replace(task, lookback=lookback, guarded=guarded)
         method = self.method
         for name, policy in self.policies.items():
             if isinstance(policy, FunctionPolicy):
@@ -147,8 +147,7 @@ def plan_run(
     if env.horizon and (chosen._average or chosen._predicts):
         raise TdlabError("A horizon needs a method that controls a return. Or see td.evaluate.")
     env = env.encoded_for(chosen._adapts)
-    task = env.task(env.world(Random(0, WORLD), random_starts), cap).on(env.features)
-    task = dataclasses.replace(task, live=env.live)
+    task = _task(env, env.world(Random(0, WORLD), random_starts), cap)
     if isinstance(env, MDP) and chosen._average:
         require_endless(env.model)
     for name, policy in chosen._policies().items():
@@ -159,15 +158,16 @@ def plan_run(
                 "This policy draws random numbers or has a memory, so it has no exact values to "
                 "learn. Let it return a dict of probabilities, as in {0: 0.9, 1: 0.1}."
             )
-    chosen = with_defaults(chosen, dataclasses.replace(task, minimise=env.minimise))
-    effort = chosen._effort() if share == 1 else 1.0  # A study gives all methods the same steps.
-    given = Budget(episodes, steps, seconds)
-    budget = given or default_budget(task, env.live, compiled, share, effort)
-    if not given and (budget.steps or 0) > chosen._affordable(task):
-        budget = Budget(steps=int(float(f"{chosen._affordable(task):.2g}")))
+    chosen, given = with_defaults(chosen, task), Budget(episodes, steps, seconds)
+    budget = given or default_budget(task, chosen, compiled, share)
     EarlyStopping(stop)
     stop = stop and stop.for_rewards(env.minimise)
     settles = chosen._settles and not (given or stop) and share == 1
     if settles and env.tabular and env.live and compiled:  # It seldom needs all of its cap.
         budget = Budget(steps=min(3 * (budget.steps or 0), MOST_LIVE_STEPS))
     return Plan(env, chosen, budget, random_starts, cap, stop, compiled, until_settled=settles)
+
+
+def _task(env: Environment, world: World, time_limit: int) -> Task:
+    task = env.task(world, time_limit).on(env.features)
+    return dataclasses.replace(task, live=env.live, minimise=env.minimise)
