@@ -16,7 +16,7 @@ from tdlab.envs.models.mdp import MDP
 from tdlab.envs.observed import Dynamics, Observed
 from tdlab.envs.reach import Reach, digest_of_array, generator_state
 from tdlab.features.encoder import Encoder
-from tdlab.features.encoding import Axis, Encoding
+from tdlab.features.encoding import Encoding
 from tdlab.jit.fingerprint import digest
 from tdlab.mdp.model import Model
 
@@ -186,9 +186,7 @@ def _episode_length(env: Environment) -> int:
 
 def _trajectory(env: Observed, dynamics: Dynamics) -> str | None:
     """Hash some random steps from a fixed seed, or return None if they fail."""
-    components = env.encoding.components
-    one_cell = [Axis(0, 1, 1)] * len(env.encoding.axes)
-    encoder = Encoder(Encoding(components, one_cell, "bins"))
+    encoder = Encoder(Encoding.of_one_state(env.encoding.components))
     observation, rng, player = encoder.observation, Random(0, WORLD), Random(0, PLAYER)
     dynamics.attach(encoder)
     if isinstance(dynamics, Live):

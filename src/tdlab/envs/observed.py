@@ -17,7 +17,7 @@ from tdlab.errors import TdlabError
 from tdlab.features.bases import Adaptive
 from tdlab.features.discretisers import Numbering
 from tdlab.features.encoder import Encoder
-from tdlab.features.encoding import Axis, Encoding, encoding_for, plan_encoding
+from tdlab.features.encoding import Encoding, encoding_for, plan_encoding
 from tdlab.features.functions import NO_AFTER, NO_FUNCTION, Called, Reader, measured
 from tdlab.features.maps import FeatureMap
 from tdlab.features.spaces import Component
@@ -290,8 +290,7 @@ class Observed(Environment):
 
     def _explore(self, components: Sequence[Component]) -> tuple[Array, Array]:
         """Return the least and greatest observations in random steps, with a fixed seed."""
-        one_cell = [Axis(0, 1, 1)] * sum(len(component.low) for component in components)
-        encoder, rng = Encoder(Encoding(components, one_cell, "bins")), Random(0, WORLD)
+        encoder, rng = Encoder(Encoding.of_one_state(components)), Random(0, WORLD)
         dynamics, observation = self.dynamics(), encoder.observation
         dynamics.attach(encoder)
         seen, left = np.empty((EXPLORING_STEPS, encoder.size)), 0

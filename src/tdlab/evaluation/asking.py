@@ -35,7 +35,7 @@ class Asked(Behaviour, Stateful):
 
     def __init__(self, policy: FunctionPolicy, env: Environment, world: World, task: Task) -> None:
         self.actions = ActionMask(task.n_actions, task.mask)
-        is_exact = isinstance(env, Observed) and all(axis.exact for axis in env.encoding.axes)
+        is_exact = isinstance(env, Observed) and env.encoding.is_exact
         self.remembers = policy.is_table and not policy.by_step and task.tabular and is_exact
         self.known = np.full(task.n_indices, NONE)
         self.exchange = exchange = np.zeros(4)

@@ -303,7 +303,7 @@ class Learned:
             seen = (
                 last if isinstance(encoder, Labels) or visits[s].any() or not last.all() else None
             )
-        is_binned = isinstance(encoder, Encoder) and not all(a.exact for a in encoder.encoding.axes)
+        is_binned = isinstance(encoder, Encoder) and not encoder.encoding.is_exact
         if self.env and self.env.allowed_in and (seen is None or is_binned):
             asked = self.env.allowed_in(observation)
             return asked if asked.any() else everything  # Nothing is done in a terminal state.

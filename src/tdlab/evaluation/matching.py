@@ -1,6 +1,7 @@
 """From any policy that a user gives to one that an environment can play, matched by label."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,8 +16,7 @@ from tdlab.evaluation.learned import Learned
 from tdlab.evaluation.playing import FixedPolicy
 from tdlab.evaluation.solution import Solution
 from tdlab.features.encoder import Encoder
-from tdlab.features.encoding import Axis, Encoding
-from tdlab.features.spaces import dimensions_of
+from tdlab.features.encoding import Encoding
 from tdlab.methods.base import Method
 from tdlab.util.types import Array, Label, Observation
 
@@ -70,9 +70,8 @@ def playable(
     elif isinstance(played, FunctionPolicy) and isinstance(env, Observed):
         needs_states = env.is_game or (played.is_table and env.tabular)
         if not (needs_states or (env.live and env.encoding.function)):
-            components = env.encoding.components
-            one_cell = [Axis(0, 1, 1)] * len(dimensions_of(components))
-            env = _encoded(env, Encoding(components, one_cell, "bins", lenient=True))
+            one_state = Encoding.of_one_state(env.encoding.components)
+            env = _encoded(env, replace(one_state, lenient=True))
     return env, FixedPolicy(policy=played)
 
 
@@ -107,7 +106,7 @@ def _form(encoding: Encoding | None) -> object:
 
 
 def _is_listed(env: Observed) -> bool:
-    return env.encoding.kind == "bins" and all(axis.exact for axis in env.encoding.axes)
+    return env.encoding.kind == "bins" and env.encoding.is_exact
 
 
 def _encoded(env: Observed, encoding: Encoding) -> Observed:

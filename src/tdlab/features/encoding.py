@@ -51,6 +51,16 @@ class Encoding:
         """The basis, if it is a user's function."""
         return self.basis if isinstance(self.basis, Function) else None
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether all numbers are told apart, and none is binned."""
+        return all(axis.exact for axis in self.axes)
+
+    @classmethod
+    def of_one_state(cls, components: Sequence[Component]) -> "Encoding":
+        """Return one that only carries observations, for when no value is learned or read."""
+        return cls(components, [Axis(0, 1, 1)] * len(dimensions_of(components)), "bins")
+
     def describe(self) -> str:
         """Say in a few words how many states there are."""
         if self.after:
@@ -63,8 +73,7 @@ class Encoding:
             return self.basis.describe(self.axes)
         if self.kind == "numbered":
             return "states numbered as seen"
-        is_exact = all(axis.exact for axis in self.axes)
-        return f"{self.n_states:,} states" if is_exact else f"{sizes_of(self.axes)} bins"
+        return f"{self.n_states:,} states" if self.is_exact else f"{sizes_of(self.axes)} bins"
 
     def to_json(self) -> dict[str, Option]:
         parts = {"basis": self.basis, "after": self.after}

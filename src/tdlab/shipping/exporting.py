@@ -137,7 +137,6 @@ def _reading(run: Learned) -> Data:
         cut = {"edges": axis.edges} if axis.edges else dict(scale=scale, shift=shift, last=last)  # noqa: C408
         axes.append(None if axis.exact and run.tabular else cut)
     is_asked, was_barred = bool(run.env and run.env.allowed_in), run.tables.mask is not None
-    is_exact = all(axis.exact for axis in encoding.axes)
     kinds = [each.kind for each in dimensions_of(encoding.components)]
     limits = zip(kinds, encoder.limits.tolist(), strict=True)
     widths = {len([*standalone.fields(label)]) for label in encoder.names}
@@ -149,7 +148,7 @@ def _reading(run: Learned) -> Data:
         "limits": [None if kind == "label" else each for kind, each in limits],
         "axes": axes,
         "masked": is_asked or was_barred,
-        "needs_mask": is_asked and not is_exact if run.tabular else is_asked or was_barred,
+        "needs_mask": is_asked and not encoding.is_exact if run.tabular else is_asked or was_barred,
     }
 
 

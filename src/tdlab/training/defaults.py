@@ -22,11 +22,11 @@ def default_method(env: Environment, average: bool = False) -> Method:
     """Bins and features blur states together, and a model counted over them would mislead."""
     if env.is_game or env.features:
         return classic_method(env, average)
-    if not (isinstance(env, Observed) and not all(axis.exact for axis in env.encoding.axes)):
+    if not isinstance(env, Observed) or env.encoding.is_exact:
         return OptimisticDyna(average=average)
-    return (
-        ReplayQLearning() if _should_replay(env) and not average else classic_method(env, average)
-    )
+    if _should_replay(env) and not average:
+        return ReplayQLearning()
+    return classic_method(env, average)
 
 
 def _should_replay(env: Observed) -> bool:
