@@ -18,8 +18,10 @@ import pytest
 from helpers import Scripted, python
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from typer.testing import CliRunner
 
 import tdlab as td
+from tdlab.cli.app import app
 from tdlab.saving.archive import read_archive
 
 PAIR = [td.Sarsa(alpha=0.5, epsilon=0.1), td.QLearning(alpha=0.5, epsilon=0.1)]
@@ -237,6 +239,17 @@ def test_a_killed_study_does_not_redo_finished_runs(monkeypatch):
         finished,
         td.compare("cliff", "sarsa", runs=400, steps=400_000, seed=partial.seed).to_frame(),
     )
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("options", [{"average": True}, {"stop": td.Streak(3, -1)}])
+def test_the_command_of_a_tuning_keeps_its_objective_and_stopping_rule(options):
+    few = {"steps": 20, "candidates": 1, "runs": 1, "workers": 1, "compiled": False}
+    tuning = td.tune("riverswim", td.OptimisticDyna, seed=0, **few, **options)
+    words = [*tuning.command.split()[1:], "--no-compile", "--save", "run.tdlab"]
+    assert CliRunner().invoke(app, words).exit_code == 0
+    for name in ("average", "stop"):
+        assert td.load("run.tdlab").settings[name] == tuning.study.settings[name]
 
 
 def test_tuning_drops_weak_settings_and_measures_the_winner_afresh():

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tdlab.core.costs import turned
 from tdlab.core.random import checked_seed, seeds_for_runs
+from tdlab.core.stopping import Streak
 from tdlab.envs.base import Environment
 from tdlab.envs.sources import Source, make
 from tdlab.jit import fingerprint
@@ -21,6 +23,7 @@ from tdlab.studies.arms import Arm
 from tdlab.studies.comparison import compare
 from tdlab.studies.study import Study
 from tdlab.studies.trials import PENDING
+from tdlab.training.reading import read_stop_rule
 from tdlab.util.checks import one_of, whole
 from tdlab.util.display import TableDisplay
 from tdlab.util.types import Array, FilePath, Option
@@ -65,13 +68,17 @@ class Tuning(TableDisplay):
             text = format_setting(value)
             if not isinstance(value, np.ndarray):
                 words += [f"--{name}", text] if name in FLAGS else ["--set", f"{name}={text}"]
-        words += ["--minimise"] * settings["minimise"]
+        words += [f"--{name}" for name in ("minimise", "average") if dict(settings)[name]]
         training: dict[str, object] = settings["budget"] | {
-            "gamma": settings["gamma"],
+            "gamma": None if settings["average"] else settings["gamma"],
             "horizon": settings["horizon"],
             "time-limit": settings["time_limit"],
         }
         training["starts"] = "random" if settings["random_starts"] else None
+        if stop := read_stop_rule(settings):
+            bound = turned(stop.at_least, settings["minimise"])
+            kind = "streak" if isinstance(stop, Streak) else "mean"
+            training[f"stop-{kind}"] = f"{stop.episodes}:{bound}"
         words += [word for k, v in training.items() if v is not None for word in (f"--{k}", str(v))]
         return shlex.join(words)
 
