@@ -50,6 +50,11 @@ def make(name):
     }[name]()
 
 
+def test_the_title_says_that_the_numbers_are_costs():
+    env = td.make("riverswim", minimise=True)
+    assert "average cost" in td.trace(env, td.DifferentialSarsa(), steps=1).title
+
+
 def marked_up():
     return td.simulator(
         lambda s, a, rng: ("<b>", 1.0, False),

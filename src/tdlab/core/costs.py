@@ -49,6 +49,12 @@ def worded(text: str, minimise: bool) -> str:
     return re.sub(r"score \(sum of rewards\)|\w+", of_costs, text) if minimise else text
 
 
+def objective(average: bool, gamma: float, minimise: bool) -> str:
+    if average:
+        return worded("average reward", minimise)
+    return "costs, " * minimise + f"gamma {gamma:g}"
+
+
 def either_spelling(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Let a function take `minimize` for `minimise`."""
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from tdlab.core.costs import objective
 from tdlab.core.driver import Pause
 from tdlab.core.loop import NEVER
 from tdlab.core.random import checked_seed
@@ -52,8 +53,8 @@ class Trace(TableDisplay):
     def title(self) -> str:
         """What was run."""
         run, method = self.run, self.run.settings["method"]
-        objective = "average reward" if run.settings["average"] else f"gamma {run.gamma:g}"
-        return f"{method} on {run.settings['env']}, {objective}, seed {run.seed}"
+        goal = objective(run.settings["average"], run.gamma, run.minimise)
+        return f"{method} on {run.settings['env']}, {goal}, seed {run.seed}"
 
     def text(self, most: int | None = None) -> str:
         """Return every step as text, or the first `most`."""

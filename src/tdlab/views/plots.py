@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tdlab.core.costs import turned
+from tdlab.core.costs import objective, turned
 from tdlab.core.curve import telling_measure
 from tdlab.core.labels import Labels
 from tdlab.envs.grid import CLIFF, FREE, GOAL, HOLE, START, WALL, Grid
@@ -34,7 +34,6 @@ from tdlab.views.figures import (
 )
 from tdlab.views.grids import UNKNOWN, best_actions, landing_rewards, likeliest_path, value_format
 from tdlab.views.policy_plots import draw_policy
-from tdlab.views.text import objective
 
 CURVE_POINTS, MAX_ARROWS, MAX_BARS = 400, 1600, 30
 MAX_NUMBERED, PATH_COLOUR = 16, "#f7a889"

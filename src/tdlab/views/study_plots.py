@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tdlab.core.costs import worded
+from tdlab.core.costs import objective, worded
 from tdlab.errors import TdlabError
 from tdlab.studies.search import is_logarithmic
 from tdlab.studies.study import Study
@@ -25,7 +25,6 @@ from tdlab.views.figures import (
     zoom_past_the_start,
 )
 from tdlab.views.study_frames import curves_frame
-from tdlab.views.text import objective
 
 # The final values of this many runs are drawn.
 SPREAD_RUNS = 2000

@@ -5,13 +5,12 @@ from collections import Counter
 
 import numpy as np
 
-from tdlab.core.costs import worded
+from tdlab.core.costs import objective, worded
 from tdlab.studies.arms import Arm
 from tdlab.studies.study import Study
 from tdlab.studies.tuning import Tuning
 from tdlab.util.layout import counted, figure, printable, rate_name, table
 from tdlab.views.grade_text import digits_apart, estimate_text
-from tdlab.views.text import objective
 
 MEASURES = {
     "mean_return": "return while learning",

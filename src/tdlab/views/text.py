@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tdlab.core.costs import worded
+from tdlab.core.costs import objective, worded
 from tdlab.core.labels import Labels
 from tdlab.core.loop import Stop
 from tdlab.evaluation.solution import Solution
@@ -24,12 +24,6 @@ STOPS = {
     Stop.SETTLED: ", stopped as more steps are unlikely to gain 1%",
     Stop.TIME: ", stopped when its time was up",
 }
-
-
-def objective(average: bool, gamma: float, minimise: bool) -> str:
-    if average:
-        return worded("average reward", minimise)
-    return "costs, " * minimise + f"gamma {gamma:g}"
 
 
 def run_text(run: "Run") -> str:

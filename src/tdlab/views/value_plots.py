@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tdlab.core.costs import turned, worded
+from tdlab.core.costs import objective, turned, worded
 from tdlab.envs.base import Environment
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import TdlabError
@@ -23,7 +23,6 @@ from tdlab.util.types import FilePath
 from tdlab.views.figures import finished, legend_below, literal, one_panel, relabel
 from tdlab.views.plots import draw_map, draw_values, map_width
 from tdlab.views.policy_plots import draw_policy
-from tdlab.views.text import objective
 
 MAX_ACTIONS = 10
 
