@@ -3,7 +3,6 @@ compiler would hold the GIL.
 """
 
 import contextlib
-import signal
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import loky
 
 from tdlab.training.plan import Plan
+from tdlab.training.workers import DEAF_TO_CTRL_C
 
 # A job is dropped if, when its turn comes, no page has asked for it in so long.
 PATIENCE_SECONDS = 3.0
@@ -25,12 +25,7 @@ class Compiler:
         self.asked: dict[object, float] = {}
         self.is_closed = False
         self.thread = ThreadPoolExecutor(1)
-        self.process = loky.ProcessPoolExecutor(
-            1,
-            timeout=IDLE_SECONDS,
-            initializer=signal.signal,
-            initargs=(signal.SIGINT, signal.SIG_IGN),
-        )
+        self.process = loky.ProcessPoolExecutor(1, timeout=IDLE_SECONDS, **DEAF_TO_CTRL_C)
 
     def has(self, key: object, job: Callable[[Plan], object], plan: Plan) -> bool:
         """Say whether the code that a job needs is loaded. If not, begin to make it."""

@@ -23,7 +23,7 @@ from tdlab.shipping.rules import Branch, Rule, Sum
 from tdlab.shipping.standalone import applying, fields
 from tdlab.studies.comparison import compare
 from tdlab.training.agent import Agent
-from tdlab.util.checks import number, whole
+from tdlab.util.checks import missing_extra, number, whole
 from tdlab.util.layout import rate_name
 from tdlab.util.progress import waiting
 from tdlab.util.types import Array, Label, Observation, Option
@@ -232,7 +232,7 @@ def _trees(variables: Array, costs: Array, size: int) -> Iterator[tuple[float, O
     try:
         from sklearn.tree import DecisionTreeClassifier
     except ImportError:
-        raise TdlabError("simplify needs scikit-learn: pip install 'tdlab[simplify]'.") from None
+        raise missing_extra("simplify needs scikit-learn", "simplify") from None
     first = [int(costs.sum(axis=0).argmin())]
     for _ in range(size + 2):
         so_far = costs[:, first].min(axis=1, keepdims=True)

@@ -7,7 +7,10 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 
 from tdlab.errors import TdlabError
-from tdlab.util.checks import whole
+from tdlab.util.checks import missing_extra, whole
+
+# For a pool of processes, whose parent attends to Ctrl-C.
+DEAF_TO_CTRL_C = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def processes(count: int) -> Iterator[Executor]:
     """
     import loky
 
-    pool = loky.get_reusable_executor(count, timeout=30, initializer=_leave_ctrl_c_to_the_parent)
+    pool = loky.get_reusable_executor(count, timeout=30, **DEAF_TO_CTRL_C)
     try:
         yield pool
     except BaseException:
@@ -67,17 +70,11 @@ def processes(count: int) -> Iterator[Executor]:
         raise
 
 
-def _leave_ctrl_c_to_the_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
 def _client(address: str) -> Executor:
     try:
         from distributed import Client
     except ImportError:
-        raise TdlabError(
-            'A scheduler needs Dask. In tdlab\'s folder: pip install ".[dask]"'
-        ) from None
+        raise missing_extra("A scheduler needs Dask", "dask") from None
     try:
         return Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:

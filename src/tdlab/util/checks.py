@@ -57,6 +57,11 @@ def not_text(name: str, encoding: str | None = None) -> TdlabError:
     )
 
 
+def missing_extra(what: str, extra: str) -> TdlabError:
+    """Return the error for an optional library that is not installed."""
+    return TdlabError(f'{what}. In tdlab\'s folder: pip install ".[{extra}]"')
+
+
 def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
     """Refuse a table that would not fit in memory, before any of it is allocated."""
     if n_states * n_actions > MAX_PAIRS:

@@ -21,6 +21,7 @@ from tdlab.evaluation.recording import NEXT_STATE, STATE, recording_loop
 from tdlab.features.encoder import Encoder
 from tdlab.features.spaces import components_of
 from tdlab.training.run import Run
+from tdlab.util.checks import missing_extra
 from tdlab.util.output import replacing, writable
 from tdlab.util.types import FilePath
 from tdlab.views.player import framed, page, save_page
@@ -98,7 +99,7 @@ def _renderer(env: Environment) -> GymEnv:
         raise TdlabError(f"{env.name} cannot draw itself: it has no 'rgb_array' render mode.")
     is_stock = type(player.unwrapped).__module__.startswith("gymnasium.")
     if is_stock and not importlib.util.find_spec("pygame"):
-        raise TdlabError('Gymnasium draws with pygame. In tdlab\'s folder: pip install ".[render]"')
+        raise missing_extra("Gymnasium draws with pygame", "render")
     return player
 
 

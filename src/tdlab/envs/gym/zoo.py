@@ -9,6 +9,7 @@ from gymnasium import spaces
 from tdlab.envs.live import mask_in
 from tdlab.errors import TdlabError
 from tdlab.features.spaces import MASK_KEY
+from tdlab.util.checks import missing_extra
 from tdlab.util.statistics import ROUNDING
 from tdlab.util.types import Label, Observation, Option
 
@@ -84,7 +85,7 @@ def by_name(name: str, **options: Option) -> "AECEnv":
         import pettingzoo
         from pettingzoo.env_registry.exceptions import PettingZooRegistryError
     except ImportError:
-        raise TdlabError(f'{name} needs PettingZoo: pip install "tdlab[pettingzoo]"') from None
+        raise missing_extra(f"{name} needs PettingZoo", "pettingzoo") from None
     try:
         return pettingzoo.make("aec", name.removeprefix(PREFIX), **options)
     except (PettingZooRegistryError, ImportError, TypeError) as error:
