@@ -41,7 +41,7 @@ class Dynamics(Stateful):
     is_game = timed = False
 
     def attach(self, encoder: Encoder) -> None:
-        """Get ready to write into these encoder."""
+        """Get ready to write into this encoder."""
 
     def close(self) -> None:
         pass

@@ -1,7 +1,9 @@
 """One method at work in the lab: forward by the driver, and back by a snapshot and a replay."""
 
+import contextlib
 import time
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -49,25 +51,17 @@ class Pane:
 
     def run(self, steps: int) -> None:
         """Take some steps, unless the method has diverged."""
-        if self.failure:
-            return
-        self._save(self.unsaved_seconds > REPLAY_SECONDS)
-        try:
-            self._advance(steps - 1)
-            self._step()
-        except DivergenceError as error:
-            self._fail(error)
+        if not self.failure:
+            with self._learning():
+                self._advance(steps - 1)
+                self._step()
 
     def finish_episode(self, seconds: float) -> None:
         """Go on to the episode's end, for at most so long."""
-        if self.failure:
-            return
-        self._save(self.unsaved_seconds > REPLAY_SECONDS)
-        try:
-            self._advance(self.plan.time_limit, self.loop.episodes + 1, seconds)
-            self.rewind(self.loop.steps)
-        except DivergenceError as error:
-            self._fail(error)
+        if not self.failure:
+            with self._learning():
+                self._advance(self.plan.time_limit, self.loop.episodes + 1, seconds)
+                self.rewind(self.loop.steps)
 
     def steer(self, a: int) -> None:
         """Take the user's action."""
@@ -133,9 +127,14 @@ class Pane:
             self.history.append(self.loop.snapshot())
             self.unsaved_seconds = 0.0
 
-    def _fail(self, error: DivergenceError) -> None:
-        self.rewind(self.loop.steps)  # The step that failed is half done.
-        self.failure = str(error)
+    @contextlib.contextmanager
+    def _learning(self) -> Iterator[None]:
+        self._save(self.unsaved_seconds > REPLAY_SECONDS)
+        try:
+            yield
+        except DivergenceError as error:
+            self.rewind(self.loop.steps)  # The step that failed is half done.
+            self.failure = str(error)
 
     def _advance(self, steps: int, episodes: int | None = None, seconds: float = np.inf) -> None:
         if steps < 1:

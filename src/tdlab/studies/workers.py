@@ -26,10 +26,8 @@ def completed(
         # Python code needs processes to run side by side, and each live run its own environment.
         travels = executor is not None or plan.env.live or (workers > 1 and not plan.compiled)
         if travels:
-            identity, trials = (
-                identity_for_copies(plan.env),
-                {id(trial): trial for trial, _ in jobs},
-            )
+            identity = identity_for_copies(plan.env)
+            trials = {id(trial): trial for trial, _ in jobs}
             parcels = {key: Parcel(trial, identity) for key, trial in trials.items()}
             calls = [functools.partial(_run_copy, parcels[id(t)], seeds) for t, seeds in jobs]
         else:

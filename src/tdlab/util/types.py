@@ -1,14 +1,12 @@
 """The types that every layer shares. The three that can be anything come from the user."""
 
 import os
-from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 FilePath: TypeAlias = str | os.PathLike[str]
-Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
 
 # The user's name for a state or an action.
 Label: TypeAlias = Any
