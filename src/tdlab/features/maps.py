@@ -169,17 +169,12 @@ class Listed(FeatureMap):
         from scipy import sparse
 
         self.encoding, self.width, self.binary = encoding, int(source.width), bool(source.binary)
-        indices, values = (
-            np.zeros((n_states, self.width), np.int64),
-            np.zeros((n_states, self.width)),
-        )
+        indices = np.zeros((n_states, self.width), np.int64)
+        values = np.zeros(indices.shape)
         for s, row in zip(acting, rows, strict=True):
             indices[s], values[s] = row
-        self.indices, self.values, self.latest = (
-            shared(indices),
-            shared(values),
-            shared(source.latest),
-        )
+        self.indices, self.values = shared(indices), shared(values)
+        self.latest = shared(source.latest)
         self.may_repeat = source.may_repeat
         self.scale = shared([np.square(values).sum(axis=1).max()])
         parts = values.flatten(), indices.flatten(), np.arange(n_states + 1) * self.width

@@ -148,10 +148,8 @@ class Learner(Actor):
 
     def estimates(self) -> Estimates:
         """Return what has been learned, which may be views."""
-        is_shared = (
-            self.rule._visits.afterstates.active
-        )  # All must then shift, to keep their order.
-        visited = np.ones((1, 1)) if is_shared else self.visits()
+        # Where pairs share values, all must shift, to keep their order.
+        visited = np.ones((1, 1)) if self.rule._visits.afterstates.active else self.visits()
         return self.centring.uncentred(self.rule._estimates(), visited)
 
     def visits(self) -> Array:

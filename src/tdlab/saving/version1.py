@@ -171,10 +171,8 @@ def _model(old: State, gamma: float) -> tuple[State, State]:
     outcomes = old["outcomes"][1 : old["n_outcomes"] + 1]
     s, a, s2, terminated, count, _, earlier_into = outcomes.T
     pair = s * n_actions + a
-    order, sizes = (
-        np.argsort(pair, kind="stable"),
-        np.bincount(pair, minlength=n_states * n_actions),
-    )
+    order = np.argsort(pair, kind="stable")
+    sizes = np.bincount(pair, minlength=n_states * n_actions)
     model = {
         "sizes": sizes,
         "tried": pair[old["tried"][: old["n_tried"]] - 1],

@@ -148,11 +148,8 @@ class Update(Display):
         why = {True: " (exploring)", False: " (greedy)", None: ""}[self.explored]
         took = "" if self.duration is None else f", duration {_number(self.duration)}"
         end = ", terminated" if self.terminated else ", cut off" * self.truncated
-        paid, here, there = (
-            "cost" if self.notation.minimise else "reward",
-            self.state,
-            self.next_state,
-        )
+        paid = "cost" if self.notation.minimise else "reward"
+        here, there = self.state, self.next_state
         if self.observations:
             here, there = (f"({', '.join(map(_number, x[:8]))})" for x in self.observations)
         return printable(

@@ -32,10 +32,8 @@ class Traces(Stateful):
     def resize(self, n_states: int) -> None:
         self.place = lengthened(self.place, n_states)
         capacity = min(self.place.size, self.most_marks)
-        self.cells, self.levels = (
-            lengthened(self.cells, capacity),
-            lengthened(self.levels, capacity),
-        )
+        self.cells = lengthened(self.cells, capacity)
+        self.levels = lengthened(self.levels, capacity)
 
     def snapshot(self) -> State:
         return {"weights": self.cells[: self.size].copy(), "sizes": self.levels[: self.size].copy()}
