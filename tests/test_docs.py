@@ -10,6 +10,7 @@ from pathlib import Path
 import nbclient
 import nbformat
 import pytest
+import tour
 from helpers import ROOT
 from typer.testing import CliRunner
 
@@ -47,9 +48,19 @@ def without_times(text):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, capsys):
-    run_examples(text := page.read_text(encoding="utf-8"), capsys)
-    links = re.findall(r"\]\(([^)#:]+)[)#]", text)
-    assert [link for link in links if not Path(page.parent, link).exists()] == []
+    text = page.read_text(encoding="utf-8")
+    # `test_notebook` runs the tutorial's Python.
+    run_examples(tour.CODE.sub("", text) if page == tour.TUTORIAL else text, capsys)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for file, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        target = Path(page.parent, file or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8").lower())
+            assert anchor in (re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings)
 
 
 @pytest.mark.parametrize("name", OLD_PAGES)
@@ -69,9 +80,17 @@ def test_script(name, printed, capsys):
     assert printed in capsys.readouterr().out
 
 
+def test_the_notebook_is_the_tutorial():
+    assert nbformat.read(tour.NOTEBOOK, as_version=4) == tour.made(), "Run python tests/tour.py"
+
+
 def test_notebook(monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
-    notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
+    notebook = tour.made()
+    # A class that exists only in the notebook must reach worker processes too.
+    live = 'td.compare(td.make("FrozenLake-v1", live=True), Mine, steps=10_000, runs=4, seed=0)'
+    notebook.cells.append(nbformat.v4.new_code_cell(f"assert not {live}.summary().failed.any()"))
+    notebook.cells.append(nbformat.v4.new_code_cell("mine.grade()"))
     nbclient.execute(notebook)
     shown = [
         output["data"]
@@ -80,6 +99,6 @@ def test_notebook(monkeypatch):
         if "data" in output
     ]
     pages = [data.get("text/html", "") for data in shown]
-    assert sum("image/png" in data for data in shown) == 2
+    assert sum("image/png" in data for data in shown) == 3
     assert sum('type="range"' in html.unescape(page) for page in pages) == 2
     assert any("Verdict: optimal" in page for page in pages)
