@@ -9,7 +9,7 @@ import numpy as np
 from tdlab.core.costs import turned
 from tdlab.core.policy import Spaces, fall_back
 from tdlab.envs.base import Environment
-from tdlab.envs.horizon import EndValues, final_rewards, lasting
+from tdlab.envs.horizon import EndValues, checked_horizon, final_rewards, lasting
 from tdlab.envs.models.mdp import MDP
 from tdlab.envs.sources import Source, make
 from tdlab.errors import TdlabError
@@ -142,8 +142,7 @@ def solve(
     one_of("solver method", method, METHODS)
     if tolerance is not None:
         tolerance = number("tolerance", tolerance, 0)
-    if average and (horizon is not None or gamma is not None):
-        raise TdlabError("The average reward has no gamma and no horizon.")
+    horizon = checked_horizon(horizon, average, gamma)
     if average or horizon is not None:
         mdp.require_one_player("A horizon or an average", "Use a gamma, or count moves in states.")
     with waiting("Solving"):

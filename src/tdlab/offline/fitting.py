@@ -152,25 +152,10 @@ class Fit(Shippable):
 
     def to_dict(self) -> dict[str, object]:
         """Return what is printed, with every state, as plain data."""
-        names = (
-            "gamma",
-            "average",
-            "timed",
-            "minimise",
-            "steps",
-            "open_ended",
-            "min_count",
-            "value",
-            "gain",
-            "interval",
-            "withheld",
-            "unknown_value",
-            "columns",
-            "ignored",
-            "notes",
-        )
+        names = "gamma average timed minimise steps open_ended min_count value gain interval"
+        names += " withheld unknown_value columns ignored notes"
         rows = self.to_frame().astype(object)
-        return {name: getattr(self, name) for name in names} | {
+        return {name: getattr(self, name) for name in names.split()} | {
             "states": rows.where(rows.notna(), None).to_dict("records")
         }
 
@@ -224,17 +209,10 @@ def fit(
     given_gamma = (
         1.0 if average else number("gamma", DEFAULT_GAMMA if gamma is None else gamma, 0, 1)
     )
-    min_count, may_be_blank = whole("min_count", min_count), ("reward", "duration")
+    min_count, required = whole("min_count", min_count), ("state", "reward")
+    may_be_blank = ("reward", "duration")
     wanted = Wanted(
-        KINDS,
-        ("state", "reward"),
-        columns or {},
-        may_be_blank,
-        exact_labels,
-        decimal,
-        bins,
-        (),
-        minimise,
+        KINDS, required, columns or {}, may_be_blank, exact_labels, decimal, bins, minimise=minimise
     )
     with waiting("Fitting"), opened(log, wanted, sheet, encoding) as source:
         steps = read_steps(
