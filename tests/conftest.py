@@ -5,6 +5,11 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tdlab.jit import patience
+
+# Small jobs would run uncompiled, and then the tests would compare plain Python with itself.
+patience.enabled = False
+
 os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")

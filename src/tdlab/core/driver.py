@@ -17,6 +17,7 @@ from tdlab.core.loop import (
 )
 from tdlab.core.random import Random, starting_points
 from tdlab.errors import DivergenceError, TdlabError
+from tdlab.jit import patience
 from tdlab.jit.frames import Copies, Frames, can_compile, stacked_alone
 from tdlab.jit.parts import parts_within
 from tdlab.util import interrupts
@@ -24,6 +25,7 @@ from tdlab.util.types import Array
 
 CHUNK_SECONDS = 0.05
 LANES = 4
+SHORT_EPISODE = 10
 
 
 class Pause(enum.Enum):
@@ -47,8 +49,7 @@ class Driver(Generic[SomeActor]):
         self.loop, self.checked = loop, checked
         self._frames = self._lay_out() if compiled and can_compile() else None
         self.kernel: Callable[..., int] = take_steps
-        if self._frames:
-            self.kernel = self._frames.compile(take_steps, checked, self.lanes)
+        self._choose_kernel()
         self._first, self._quota = 0, 1
 
     def __enter__(self) -> Self:
@@ -59,6 +60,8 @@ class Driver(Generic[SomeActor]):
 
     def advance(self, steps: int = NEVER) -> Pause:
         """Take up to `steps` steps, for at most a moment. Return why it paused."""
+        if self.kernel is take_steps:
+            self._choose_kernel()
         quota, started = min(steps, self._quota), time.perf_counter()
         try:
             finished = self._take(quota)
@@ -102,7 +105,7 @@ class Driver(Generic[SomeActor]):
         if old:
             self._frames = self._lay_out()
             if self._frames.layout != old.layout:  # The old code would read the wrong memory.
-                self.kernel = self._frames.compile(take_steps, self.checked, self.lanes)
+                self._choose_kernel()
 
     def runs(self) -> Loop[SomeActor]:
         """Return the loop with a first axis over runs on each of its numbers and arrays."""
@@ -111,9 +114,26 @@ class Driver(Generic[SomeActor]):
     def _lay_out(self) -> Frames:
         return Frames(self.loop)
 
+    def _choose_kernel(self) -> None:
+        """Compile, unless the steps that are left would be over sooner in plain Python."""
+        if self._frames:
+            self._entry = self._frames.entry_point(take_steps, self.checked, self.lanes)
+            loop = self.loop
+            episodes = loop.episode_goal - loop.episodes
+            steps = min(loop.step_goal - loop.steps, SHORT_EPISODE * episodes)
+            is_plain = self._entry.patience and self.lanes == 1 and steps <= patience.MOST_STEPS
+            self.kernel = take_steps if is_plain else self._entry.compiled()
+
     def _take(self, quota: int) -> bool:
         if self._frames is None:
             self.kernel([self.loop], 0, 1, quota)
+        elif self.kernel is take_steps:
+            try:
+                with self._entry.patience.spending():
+                    self.kernel([self.loop], 0, 1, quota)
+            finally:  # Each number gets its type back, so that the layout stays the same.
+                self._frames.read_again()
+                self._frames.write_back()
         else:
             try:
                 self.kernel(self._frames.rows.ctypes.data, 0, 1, quota)

@@ -19,9 +19,9 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from tdlab.errors import CompileError
-from tdlab.jit import fingerprint
+from tdlab.jit import fingerprint, patience
 from tdlab.jit.cache import keep_on_disk
-from tdlab.jit.inlining import InliningPipeline
+from tdlab.jit.inlining import BUILT_INS, EntryPipeline, InliningPipeline
 from tdlab.jit.pipeline import Super, UsersPipeline
 from tdlab.jit.stand_ins import STAND_INS, UNLIKE, list_class, of_one_type
 from tdlab.util.progress import waiting
@@ -34,6 +34,7 @@ Compiled: TypeAlias = Any
 COUNTING = ("tdlab.core.random", "tdlab.envs.simulators", "tdlab.features.functions")
 GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
+COMPILING = "Compiling (first use only)"
 HINTS = {
     r"getitem\(\w+#": "A store is read one value at a time: self.q[s, a], or self.q.max(s).",
     re.escape(UNLIKE): UNLIKE,
@@ -49,55 +50,94 @@ def clock() -> float:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function of arrays and numbers when it is first called from Python."""
-    versions: dict[object, Callable[..., object]] = {}
+    """Compile a function of arrays and numbers once it has more than a little work."""
+    versions: dict[object, EntryPoint] = {}
+    plain = cast(FunctionType, function)
 
     @functools.wraps(function)
     def call(*args: object) -> object:
+        if numba.config.DISABLE_JIT:
+            return function(*args)
         key = tuple(map(_kind, args))
-        if key not in versions:
-            with global_compiler_lock:
-                if key not in versions:  # Another thread may have compiled it meanwhile.
-                    versions[key] = entry_point(function, args)
-        return versions[key](*args)
+        if not (version := versions.get(key)):
+            seconds = patience.for_kernel(plain)
+            version = versions.setdefault(key, EntryPoint(plain, args, seconds))
+        if version.patience:
+            with contextlib.suppress(patience.OutOfPatience):
+                return version.patience.attempt(plain, args)
+        return version.compiled()(*args)
 
     call.py_func = function  # type: ignore[attr-defined]
     return cast(Function, call)
 
 
+def _type(arg: object) -> numba.types.Type:
+    """As `numba.typeof`, but read-only arrays share the code of writable ones."""
+    if isinstance(arg, tuple):
+        return numba.types.BaseTuple.from_types(list(map(_type, arg)), type(arg))
+    found = numba.typeof(arg)
+    return found.copy(readonly=False) if isinstance(arg, np.ndarray) else found
+
+
 def _kind(arg: object) -> object:
-    """Tell arguments apart as `numba.typeof` does, but faster."""
+    """Tell arguments apart as `_type` does, but faster."""
     if isinstance(arg, np.ndarray):
         flags = arg.flags
-        return arg.dtype, arg.ndim, flags.writeable, flags.c_contiguous, flags.fnc
+        return arg.dtype, arg.ndim, flags.c_contiguous, flags.fnc
     return (type(arg), *map(_kind, arg)) if isinstance(arg, tuple) else type(arg)
 
 
-@global_compiler_lock
-def entry_point(
-    function: FunctionType, args: tuple[object, ...], variant: str = "", **replaced: object
-) -> Compiled:
-    """Compile `function` for `args`, or load it from the cache. It runs without the GIL, and
-    cannot allocate: counting references to arrays would cost more than the work.
+class EntryPoint:
+    """A function for Python to call with arguments like `args`. Compiled, it runs without the GIL,
+    and cannot allocate: counting references to arrays would cost more than the work.
 
     `replaced` overrides globals, and `variant` must tell their values apart. Each version gets
     its own name and so its own cache file: Numba's shared index is not safe between processes.
     """
-    if numba.config.DISABLE_JIT:
-        return function
-    started, signature = clock(), tuple(numba.typeof(arg) for arg in args)
-    name = fingerprint.digest(fingerprint.of_function(function), signature, variant)
-    jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
-    compiled = jit(_frozen_copy(function, name, replaced))
-    keep_on_disk(compiled)
-    try:
-        with waiting("Compiling (first use only)"), _without_collecting():
-            compiled.compile(signature)
-    except (NumbaError, UnsupportedBytecodeError) as error:
-        raise CompileError(_explain(error)) from None
-    compiled.disable_compile()
+
+    def __init__(
+        self,
+        function: FunctionType,
+        args: tuple[object, ...],
+        plain_seconds: float,
+        variant: str = "",
+        calls_users_code: bool = False,
+        **replaced: object,
+    ) -> None:
+        with _off_the_clock(), global_compiler_lock:
+            self._signature = tuple(map(_type, args))
+            name = fingerprint.digest(fingerprint.of_function(function), self._signature, variant)
+            self._dispatcher = numba.njit(
+                nogil=True,
+                error_model="numpy",
+                no_cfunc_wrapper=True,
+                _nrt=False,
+                pipeline_class=EntryPipeline,
+            )(_frozen_copy(function, name, replaced))
+            is_ours = fingerprint.is_ours(function) and not calls_users_code
+            self._is_cached = keep_on_disk(self._dispatcher, is_ours)
+        # Users' code is always compiled, so that what it may contain does not depend on size.
+        self.patience = patience.Patience(plain_seconds * (is_ours and not self._is_cached))
+        self._code: Compiled = None
+
+    def compiled(self) -> Compiled:
+        """Load it from the cache, or else compile it."""
+        if not self._code:
+            waited = contextlib.nullcontext() if self._is_cached else waiting(COMPILING)
+            try:
+                with _off_the_clock(), global_compiler_lock, waited, _without_collecting():
+                    self._code = self._dispatcher.compile(self._signature)
+            except (NumbaError, UnsupportedBytecodeError) as error:
+                raise CompileError(_explain(error)) from None
+            self.patience.seconds = 0.0
+        return self._code
+
+
+@contextlib.contextmanager
+def _off_the_clock() -> Iterator[None]:
+    started = clock()
+    yield
     _this_thread.compiling = time.perf_counter() - started
-    return compiled
 
 
 @contextlib.contextmanager
@@ -129,19 +169,27 @@ def inlined(function: FunctionType) -> Compiled:
             no_cpython_wrapper=True,
             no_cfunc_wrapper=True,
             boundscheck=None if ours else True,
-            _nrt=not ours or function.__module__.startswith(COUNTING),
+            _nrt=_counts_references(function),
             error_model="numpy" if ours else "python",
             pipeline_class=InliningPipeline if ours else UsersPipeline,
         )(copy)
     return _inlined[name]
 
 
+def _counts_references(function: FunctionType) -> bool:
+    return not fingerprint.is_ours(function) or function.__module__.startswith(COUNTING)
+
+
 def accepts(function: Callable[[Any], object], argument: object) -> bool:
     """Say whether a function, with all that it calls, compiles for this argument."""
     variant = fingerprint.of_function(function)
+    if numba.config.DISABLE_JIT:
+        return True
     try:
         tried = inlined(cast(FunctionType, function))
-        entry_point(cast(FunctionType, _try), (argument,), variant, _tried=tried)
+        EntryPoint(
+            cast(FunctionType, _try), (argument,), 0.0, variant, True, _tried=tried
+        ).compiled()
     except CompileError:
         return False
     return True
@@ -165,7 +213,8 @@ def _frozen_copy(function: FunctionType, name: str, replaced: dict[str, object])
     outer = {key: ready(value) for key, value in outer.items()}
     closure = tuple(CellType(outer[v]) if v in outer else CellType() for v in code.co_freevars)
     defaults = function.__defaults__ and tuple(map(ready, function.__defaults__))
-    scope = function.__globals__ | outer | replaced
+    built_ins = {} if _counts_references(function) else BUILT_INS
+    scope = built_ins | function.__globals__ | outer | replaced
     copy = FunctionType(code, scope, function.__name__, defaults, closure)
     copy.__qualname__ = f"{function.__name__}_{name}"
     if not fingerprint.is_ours(function):

@@ -26,7 +26,7 @@ LIBRARIES = {"builtins", "cmath", "math", "numba", "numpy", "operator", "_operat
 LITERALS = (int, float, complex, str, bytes, range, slice, NoneType, EllipsisType, np.dtype)
 CONSTANTS = (int, float, str, tuple, np.ndarray, np.generic)
 # Every hash covers the source of these. Their globals hold what this process has compiled so far.
-COMPILERS = ("tdlab.jit.compiler", "tdlab.jit.frames")
+COMPILERS = ("tdlab.jit.compiler", "tdlab.jit.frames", "tdlab.jit.patience")
 # The functions and namespaces met so far, each with a number.
 Seen = dict[tuple[int, tuple[str, ...]], int]
 

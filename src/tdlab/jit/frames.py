@@ -2,19 +2,20 @@
 
 import struct
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from types import FunctionType
+from typing import TypeVar, cast
 
 import numba
 import numpy as np
 
-from tdlab.jit import fingerprint
-from tdlab.jit.compiler import entry_point
+from tdlab.jit import fingerprint, patience
+from tdlab.jit.compiler import EntryPoint
 from tdlab.jit.lowering import frame_reader
 from tdlab.jit.parts import Part, aligned_copies, parts_in, parts_within, survey
 from tdlab.util.types import Array
 
 SomePart = TypeVar("SomePart", bound=Part)
-_kernels: dict[object, Callable[..., int]] = {}
+_entry_points: dict[object, EntryPoint] = {}
 
 
 class Frames:
@@ -53,17 +54,26 @@ class Frames:
             if kind in ("float", "int", "bool"):
                 (real if kind == "float" else whole)[slot] = vars(owner)[name]
 
+    def entry_point(self, function: Callable[..., int], checked: bool, lanes: int) -> EntryPoint:
+        """Return `function(frames, first, count, quota)`, with its `part_at` and `LANES` set."""
+        hashes = users_code(self.part)
+        key = function, self.layout, checked, lanes, repr(hashes)
+        if key not in _entry_points:
+            _entry_points[key] = EntryPoint(
+                cast(FunctionType, function),
+                (0, 0, 0, 0),
+                patience.LOOP_SECONDS,
+                fingerprint.digest(fingerprint.of_layout(self.layout), checked, lanes),
+                bool(hashes),
+                part_at=frame_reader(self.layout, checked),
+                LANES=lanes,
+            )
+        return _entry_points[key]
+
     def compile(
         self, function: Callable[..., int], checked: bool, lanes: int
     ) -> Callable[..., int]:
-        """Compile `function(frames, first, count, quota)`, with its `part_at` and `LANES` set."""
-        users_code = list(map(fingerprint.of_class, _users_classes(self.part)))
-        key = function, self.layout, checked, lanes, repr(users_code)
-        if key not in _kernels:
-            variant = fingerprint.digest(fingerprint.of_layout(self.layout), checked, lanes)
-            replaced = {"part_at": frame_reader(self.layout, checked), "LANES": lanes}
-            _kernels[key] = entry_point(function, (0, 0, 0, 0), variant, **replaced)
-        return _kernels[key]
+        return self.entry_point(function, checked, lanes).compiled()
 
 
 class Copies(Frames):

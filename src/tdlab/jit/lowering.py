@@ -97,7 +97,8 @@ class MethodType(types.Callable):
     ) -> Signature:
         args = (self.part, *map(types.unliteral, args))
         called = types.Dispatcher(self.dispatcher).get_call_type(context, args, dict(kws))
-        _refuse_truncation(self.dispatcher.overloads[called.args].type_annotation)
+        if typed := self.dispatcher.overloads[called.args].type_annotation:  # Ours have none.
+            _refuse_truncation(typed)
         return called.as_method()
 
     def get_call_signatures(self) -> tuple[list[Signature], bool]:

@@ -19,21 +19,21 @@ from tdlab.jit.stand_ins import STAND_INS, sliced
 class UsersPipeline(CompilerBase):
     def define_pipelines(self) -> list[PassManager]:
         manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        stages = [stage for stage, _ in manager.passes]
-        for stage, before in (
+        stages = [each for each, _ in manager.passes]
+        for added, before in (
             (_resolve_super, untyped_passes.InlineClosureLikes),
             (_check_bound, untyped_passes.ReconstructSSA),
             (_use_stand_ins, typed_passes.NopythonTypeInference),
         ):
-            stages.insert(stages.index(before), stage)
+            stages.insert(stages.index(before), added)
         stages[stages.index(untyped_passes.TranslateByteCode)] = _translate
         stages[stages.index(typed_passes.NativeLowering)] = _GuardedLowering
-        manager.passes = [(stage, stage.name()) for stage in stages]
+        manager.passes = [(each, each.name()) for each in stages]
         manager.finalize()
         return [manager]
 
 
-def _stage(rewrite: Callable[[StateDict], None]) -> type:
+def stage(rewrite: Callable[[StateDict], None]) -> type:
     @register_pass(mutates_CFG=False, analysis_only=False)
     class Stage(FunctionPass):
         _name = f"tdlab{rewrite.__name__}"
@@ -55,13 +55,13 @@ def _assignments(function: ir.FunctionIR) -> Iterator[tuple[ir.Block, ir.Assign]
             yield block, statement
 
 
-def _definition(function: ir.FunctionIR, variable: ir.Var) -> ir.Inst:
+def definition(function: ir.FunctionIR, variable: ir.Var) -> ir.Inst:
     """Return a variable's one definition, or else None."""
     return ir_utils.guard(ir_utils.get_definition, function, variable)
 
 
 def _constant(function: ir.FunctionIR, variable: ir.Var) -> object:
-    found = _definition(function, variable)
+    found = definition(function, variable)
     return found.value if isinstance(found, (ir.Const, ir.Global, ir.FreeVar)) else None
 
 
@@ -77,7 +77,7 @@ def _call(block: ir.Block, before: ir.Stmt, function: object, args: list[ir.Var]
     return ir.Expr.call(callee, args, (), before.loc)
 
 
-@_stage
+@stage
 def _translate(state: StateDict) -> None:
     """Numba lacks Python 3.12's instruction for super. Read it as `(super, cls, self).name`."""
     table = state.bc.table
@@ -93,7 +93,7 @@ def _translate(state: StateDict) -> None:
     untyped_passes.TranslateByteCode().run_pass(state)
 
 
-@_stage
+@stage
 def _resolve_super(state: StateDict) -> None:
     """Turn `super().name(...)` into a plain call of the next such method of self's class."""
     function, resolved = state.func_ir, set()
@@ -101,8 +101,8 @@ def _resolve_super(state: StateDict) -> None:
         call = statement.value
         if not is_expression(call, "call"):
             continue
-        method = _definition(function, call.func)
-        proxy = _definition(function, method.value) if is_expression(method, "getattr") else method
+        method = definition(function, call.func)
+        proxy = definition(function, method.value) if is_expression(method, "getattr") else method
         if proxy is method or not is_expression(proxy, "call", "build_tuple"):
             continue
         parts = [proxy.func, *proxy.args] if proxy.op == "call" else proxy.items
@@ -134,7 +134,7 @@ def _require_bound(is_bound: bool) -> None:
         raise UnboundLocalError("a local variable is read before it is given a value")
 
 
-@_stage
+@stage
 def _check_bound(state: StateDict) -> None:
     """Numba reads 0 from a variable that only another branch has set."""
     blocks = state.func_ir.blocks
@@ -167,7 +167,7 @@ def _read_before_set(blocks: dict[int, ir.Block]) -> set[str]:
     return needed[min(blocks)]
 
 
-@_stage
+@stage
 def _use_stand_ins(state: StateDict) -> None:
     function = state.func_ir
     for block, statement in _assignments(function):
@@ -196,7 +196,7 @@ def _is_nested_function(value: Dispatcher) -> bool:
 
 
 def _has_minus(function: ir.FunctionIR, exponent: ir.Var) -> bool:
-    found, constant = _definition(function, exponent), _constant(function, exponent)
+    found, constant = definition(function, exponent), _constant(function, exponent)
     is_negated = is_expression(found, "unary") and found.fn is operator.neg
     return is_negated or (isinstance(constant, int) and constant < 0)
 

@@ -11,7 +11,9 @@ _display = threading.Lock()  # Only the outermost piece of work reports.
 
 
 @contextlib.contextmanager
-def bar(title: str, total: float | None = 1.0) -> Iterator[Callable[[float], object]]:
+def bar(
+    title: str, total: float | None = 1.0, delay: float = PATIENCE_SECONDS
+) -> Iterator[Callable[[float], object]]:
     """Yield a function that takes the share of the work that is done."""
     on_main_thread = threading.current_thread() is threading.main_thread()
     is_watched = on_main_thread and sys.stderr and sys.stderr.isatty()
@@ -30,7 +32,7 @@ def bar(title: str, total: float | None = 1.0) -> Iterator[Callable[[float], obj
         redirect_stderr=False,
     )
     task, redraws = display.add_task(title, total=total), Throttle(REDRAW_SECONDS)
-    timer = threading.Timer(PATIENCE_SECONDS, display.start)
+    timer = threading.Timer(delay, display.start)
     timer.start()
     try:
         yield lambda done: redraws.do(lambda: display.update(task, completed=done, refresh=True))
@@ -43,7 +45,7 @@ def bar(title: str, total: float | None = 1.0) -> Iterator[Callable[[float], obj
 
 def waiting(message: str) -> contextlib.AbstractContextManager[object]:
     """Say why we are waiting, if it takes long enough to notice."""
-    return bar(message, None)
+    return bar(message, None, REDRAW_SECONDS)
 
 
 class Throttle:
