@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 import tdlab as td
 from tdlab.errors import CompileError
 from tdlab.jit import compiler
+from tdlab.jit.inlining import EntryPipeline
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="Nothing is compiled.")
 
@@ -278,8 +279,11 @@ def test_super_follows_the_real_order_of_classes():
 
 
 def test_threads_share_one_compilation(monkeypatch):
-    entry_point, calls = compiler.entry_point, []
-    monkeypatch.setattr(compiler, "entry_point", lambda *a: calls.append(a) or entry_point(*a))
+    compile_extra, calls = EntryPipeline.compile_extra, []
+    monkeypatch.setattr(
+        EntryPipeline, "compile_extra", lambda *a: calls.append(a) or compile_extra(*a)
+    )
+    monkeypatch.setattr(compiler, "keep_on_disk", lambda *_: False)
     square = compiled(lambda s: apply(lambda x: x * x, s))
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(square, range(8))) == [s * s for s in range(8)]

@@ -16,8 +16,8 @@ from numba.core import ir, ir_utils, typed_passes, untyped_passes
 from numba.core.base import BaseContext
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, CompileResult, DefaultPassBuilder, StateDict
-from numba.core.compiler_machinery import PassManager
-from numba.core.typing import Signature
+from numba.core.compiler_machinery import CompilerPass, PassManager
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from tdlab.jit.guards import is_expression
@@ -49,6 +49,8 @@ class InliningPipeline(EntryPipeline):
 
 
 class _OptimisedOnce(JITCodeLibrary):
+    _linking_libraries: list[JITCodeLibrary]
+
     def _optimize_functions(self, module: binding.ModuleRef) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -134,7 +136,8 @@ def _prune(state: StateDict) -> None:
         del function.blocks[label]
 
 
-STAGES = (
+# Numba's other passes serve closures, array expressions and the counting of references.
+STAGES: tuple[type[CompilerPass], ...] = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
     _prune,
@@ -149,7 +152,7 @@ STAGES = (
 
 def _extreme(beats: Callable[[float, float], bool]) -> object:
     @intrinsic
-    def extreme(typing: object, *values: types.Type) -> tuple[Signature, object]:
+    def extreme(typing: Context, *values: types.Type) -> tuple[Signature, object]:
         kind = typing.unify_types(*map(types.unliteral, values))
 
         def generate(
