@@ -43,6 +43,36 @@ def stock_control(capacity=300, mean_demand=40):
     return sparse.csr_array(left)[stocked.ravel()], rewards / 100, mask
 
 
+def random_dense(n_states=1000, n_actions=10, seed=0):
+    """Every state can follow every pair. P is a dense array."""
+    rng = np.random.default_rng(seed)
+    rewards = rng.random((n_states, n_actions))
+    return rng.dirichlet(np.ones(n_states), rewards.size), rewards, _all(rewards)
+
+
+def stay_or_move_on(n_states):
+    """Staying pays a little, and moving on nothing. Only the last state pays well."""
+    states = np.arange(n_states)
+    after = np.column_stack([states, np.minimum(states + 1, n_states - 1)])[:, :, None]
+    rewards = np.tile([0.1, 0.0], (n_states, 1))
+    rewards[-1] = 1
+    return _sparse(after, np.ones(after.shape)), rewards, _all(rewards)
+
+
+def lost_sales_model(lead_time=4, largest_order=10, shelf=22):
+    """Zipkin's (2008) problem, as in tasks.py. A state is the stock and the orders on their way."""
+    shape = (shelf + 1, *[largest_order + 1] * lead_time)
+    stock, arriving, *later = (each.reshape(-1, 1) for each in np.indices(shape))
+    sold, demand = np.arange(shelf + 1), stats.poisson(5)
+    chance = np.where(sold < stock, demand.pmf(sold), (sold == stock) * demand.sf(sold - 1))
+    left = np.maximum(stock - sold, 0)
+    after = np.ravel_multi_index((np.minimum(left + arriving, shelf), *later), shape[:-1])
+    costs = (chance * (left - 4 * sold)).sum(axis=1).reshape(-1, shape[-1]) + 4 * demand.mean()
+    P = _sparse(after.reshape(*costs.shape, -1), chance)
+    P.eliminate_zeros()
+    return P, -costs, _all(costs)
+
+
 def delayed_rewards(seed, n_states=40, n_actions=4, scale=1.0):
     """Two successors a pair, and a reward in only one state in twenty."""
     rng = np.random.default_rng(seed)
@@ -61,10 +91,3 @@ def _sparse(after, probability):
 
 def _all(rewards):
     return np.ones(rewards.shape, bool)
-
-
-SOLVING = {
-    "slippery grid": slippery_grid,
-    "random sparse": random_sparse,
-    "stock control": stock_control,
-}

@@ -11,6 +11,7 @@ from tdlab.core.policy import PolicyLike, policy_table, uniform
 from tdlab.envs.models.mdp import MDP
 from tdlab.errors import NoFiniteAnswerError
 from tdlab.evaluation.verdict import SURE, Standard
+from tdlab.jit.parts import shared
 from tdlab.mdp.average import best_rate, rate_and_bias
 from tdlab.mdp.chains import Chain
 from tdlab.mdp.durations import discounted, policy_values
@@ -97,7 +98,7 @@ class ExactEvaluator:
             uniform(model.mask) if policy is None else mdp.lifted(policy_table(policy, mdp.spaces))
         )
         chain = Chain.of(model, policy)
-        counted = reachable(*chain.compact().backups[:3], model.start) & ~model.terminal
+        counted = chain.reachable(model.start) & ~model.terminal
         if mdp.seen_as is not None:  # A state that stands for several has no one true value.
             counted[mdp.seen_as[mdp.n_states :]] = False
         states = np.flatnonzero(counted[: mdp.n_states])
@@ -115,9 +116,7 @@ class ExactEvaluator:
     def acting(self) -> Array:
         """Flag the states in which some policy comes to act."""
         model = self.mdp.model
-        return (
-            reachable(model.offsets, model.next_state, model.carry, model.start) & ~model.terminal
-        )
+        return reachable(model.rows, model.start) & ~model.terminal
 
     def unvisited(self, visits: Array) -> int:
         """Count the states that some policy can reach, but in which the learner never acted."""
@@ -129,9 +128,11 @@ class ExactEvaluator:
         q = Backups.of(same).q(discount, np.maximum(v, RUIN))
         return q - rate * (model.times - 1) if self.average else q
 
-    def _worth(self, model: Model, policies: Array) -> tuple[Array, Array]:
+    def _worth(
+        self, model: Model, policies: Array, guess: Array | None = None
+    ) -> tuple[Array, Array]:
         if not self.average:
-            v, ends = policy_values(model, policies, self.gamma, np.flatnonzero(model.start))
+            v, ends = policy_values(model, policies, self.gamma, np.flatnonzero(model.start), guess)
             return model.from_start(v), np.minimum(model.from_start(ends), 1.0)
         if policies.dtype.kind == "f" or policies.ndim == 1:
             return model.from_start(rate_and_bias(model, policies)[0]), np.zeros(())
@@ -152,17 +153,18 @@ class ExactEvaluator:
 
         return self._remembered("solved", solve)
 
-    def _optimal_policy_earns(self, rewards: Array) -> float:
+    def _optimal_policy_earns(self, rewards: Array, guess: Array | None = None) -> float:
         if (solved := self._solved()) is None:
             return math.nan
-        return float(self._worth(replace(self.mdp.model, expected_reward=rewards), solved[1])[0])
+        model = replace(self.mdp.model, expected_reward=shared(rewards))
+        return float(self._worth(model, solved[1], guess)[0])
 
     def _standard(self) -> Standard:
         if (solved := self._solved()) is None:
             return Standard()
         model, (v, policy) = self.mdp.model, solved
-        best, ends = map(float, self._worth(model, policy))
-        visited = reachable(*Chain.of(model, policy).compact().backups[:3], model.start)
+        best, ends = map(float, self._worth(model, policy, v))
+        visited = Chain.of(model, policy).reachable(model.start)
         q = self._action_values(v, best)
         top = q.max(axis=1, keepdims=True)
         noise = ROUNDING * np.abs(top[visited]).max()
@@ -172,7 +174,8 @@ class ExactEvaluator:
             ends = max(ends, float(self._worth(model, np.where(exits < 0, policy, exits))[1]))
 
         sizes = np.add.reduceat(model.probability * np.abs(model.reward), model.offsets[:-1])
-        rounding = ROUNDING * np.nan_to_num(self._optimal_policy_earns(sizes), posinf=abs(best))
+        size = self._optimal_policy_earns(sizes, np.abs(v))
+        rounding = ROUNDING * np.nan_to_num(size, posinf=abs(best))
         stake = self._stake((top - np.where(ties, -np.inf, q)).min(axis=1), visited)
         # With chance in the model, a small value is only as exact as the large ones beside it.
         is_deterministic = len(model.next_state) == model.mask.size

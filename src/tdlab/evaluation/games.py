@@ -169,7 +169,7 @@ def _most_for_opponent(model: Model, gamma: float) -> Array:
         return optimum(model, gamma, tolerance=0.0).v
     except NoFiniteAnswerError:
         carry = model.carry * model.per_outcome(model.mask.ravel())
-        met = reachable(model.offsets, model.next_state, carry, model.start)
+        met = reachable(replace(model, carry=shared(carry)).rows, model.start)
     rewards = shared(model.expected_reward * met.repeat(model.n_actions))
     try:
         return np.where(met, optimum(replace(model, expected_reward=rewards), gamma).v, np.inf)

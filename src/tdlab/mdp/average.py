@@ -1,20 +1,20 @@
 """The long-run reward per step, or per unit of time, for tasks that never end."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tdlab.errors import NoFiniteAnswerError, TdlabError
 from tdlab.jit.parts import shared
 from tdlab.mdp.chains import Chain
-from tdlab.mdp.durations import ZERO_TIME
+from tdlab.mdp.durations import ZERO_TIME, folded
 from tdlab.mdp.graph import Graph
+from tdlab.mdp.iteration import USUAL_ROUNDS, policy_iteration
 from tdlab.mdp.model import Model
 from tdlab.mdp.sweeps import Backups
 from tdlab.util.types import Array
 
 MARGIN = 1e-10
 MAX_ROUNDS = 10_000
+NEARLY_ONE = 1 - 1e-8
 
 
 def require_endless(model: Model) -> None:
@@ -33,22 +33,24 @@ def rate_and_bias(model: Model, policy: Array) -> tuple[Array, Array]:
     A state that may lead to a loop in which no time passes gets the rate -inf.
     """
     chain = Chain.of(model, policy).compact()
-    offsets, next_state, carry, reward = chain.backups
+    first, last, next_state, carry, reward = chain.backups
     reference = _reference_states(chain)
     arriving = carry * reference[next_state]
-    cut, ending = shared(carry - arriving), shared(np.add.reduceat(arriving, offsets[:-1]))
+    cut, ending = shared(carry - arriving), shared(np.add.reduceat(arriving, first))
 
-    def until_return(pay: Array) -> Array:
-        trip = Chain(Backups(offsets, next_state, cut, shared(pay)), ending, chain.rows)
-        return trip.values(1)[0]
+    def until_return(pay: Array, guess: Array | None = None) -> Array:
+        trip = Chain(Backups(first, last, next_state, cut, shared(pay)), ending, chain.rows)
+        return trip.values(1, guess=guess)[0]
 
     def on_arrival(by_state: Array) -> Array:
-        return until_return(np.add.reduceat(arriving * by_state[next_state], offsets[:-1]))
+        pay = np.add.reduceat(arriving * by_state[next_state], first)
+        return until_return(pay, np.full(len(pay), by_state[reference].mean()))
 
-    time = Chain.of(replace(model, expected_reward=model.times.ravel()), policy).compact()
-    length = until_return(time.backups.reward)
-    rate = on_arrival(until_return(reward) / np.where(length, length, 1))
-    bias = until_return(reward - rate * time.backups.reward)
+    is_mixed = policy.dtype.kind == "f"
+    time = (policy * model.times).sum(axis=1) if is_mixed else model.times[chain.rows, policy]
+    length, earned = until_return(time), until_return(reward)
+    rate = on_arrival(earned / np.where(length, length, 1))
+    bias = until_return(reward - rate * time, earned - rate * length)
     return rate if length.all() else np.where(on_arrival(length == 0), -np.inf, rate), bias
 
 
@@ -81,7 +83,12 @@ def best_rate(model: Model) -> tuple[Array, Array, Array]:
         takes_time = model.mask & (model.times > 0)
         _, nearer = Graph(model).toward_ends(model.mask.ravel(), takes_time.sum(axis=1) > 0)
         policy = np.where(nearer < 0, (1 * takes_time + model.mask).argmax(axis=1), nearer)
-    for _ in range(MAX_ROUNDS):
+    for done in range(MAX_ROUNDS):
+        if done == 2 * USUAL_ROUNDS and model.times.all():
+            # Gains are creeping along a chain. With a slight discount, they can leap.
+            shares = NEARLY_ONE ** model.per_outcome(model.times.ravel() / model.times.mean())
+            slight = folded(model, shares)
+            policy = policy_iteration(slight, Backups.of(slight), 1.0, policy).policy
         rate, bias = rate_and_bias(model, policy)
         if np.isinf(rate).any():
             raise NoFiniteAnswerError(ZERO_TIME)

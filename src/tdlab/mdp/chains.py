@@ -4,21 +4,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tdlab.errors import TdlabError
 from tdlab.jit.parts import shared
 from tdlab.mdp.components import DEFERRED, ENDS, VALUE, evaluate_chains, workspace
+from tdlab.mdp.graph import reachable
+from tdlab.mdp.linear import fixed_point
 from tdlab.mdp.model import Model
-from tdlab.mdp.sweeps import Backups
+from tdlab.mdp.sweeps import Backups, back_up
 from tdlab.util.types import Array
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-# Large systems are solved until the Bellman residual is this small beside the largest value.
-# Where rounding keeps it from the first figure, the second is accepted.
-RESIDUAL, LOOSEST_RESIDUAL = 1e-13, 1e-10
-# In effect, what happens after 1 / DAMPING steps is left out of a large system.
-DAMPING = 1e-12
 
 
 class Chain(NamedTuple):
@@ -32,7 +27,7 @@ class Chain(NamedTuple):
     def of(cls, model: Model, policy: Array) -> "Chain":
         """Take an action for each state, or a row of probabilities for each."""
         states = np.arange(model.n_states)
-        own = Backups(model.offsets, model.next_state, model.carry, model.expected_reward)
+        own = Backups(*model.rows, model.expected_reward)
         if policy.dtype.kind != "f":
             return cls(own, model.ending, states * model.n_actions + policy)
         carry = model.carry * model.per_outcome(policy.ravel())
@@ -40,19 +35,25 @@ class Chain(NamedTuple):
             (policy * x.reshape(policy.shape)).sum(axis=1) for x in (own.reward, model.ending)
         )
         mixed = model.offsets[:: model.n_actions], model.next_state, carry, reward
-        return cls(Backups(*map(shared, mixed)), shared(ending), states)
+        return cls(Backups.packed(*mixed), shared(ending), states)
 
     def compact(self) -> "Chain":
         return Chain(
             self.backups.rows(self.rows), shared(self.ending[self.rows]), np.arange(len(self.rows))
         )
 
+    def reachable(self, start: Array) -> Array:
+        first, last, next_state, carry, _ = self.backups
+        return reachable(
+            (shared(first[self.rows]), shared(last[self.rows]), next_state, carry), start
+        )
+
     def matrix(self) -> "csr_array":
         """Return the probabilities of going on from each state to each, as a SciPy array."""
         from scipy import sparse
 
-        offsets, next_state, carry, _ = self.backups.rows(self.rows)
-        shape = (len(self.rows),) * 2
+        first, last, next_state, carry, _ = self.backups.rows(self.rows)
+        offsets, shape = np.append(first, last[-1]), (len(self.rows),) * 2
         matrix = sparse.csr_array((carry, next_state, offsets), shape, copy=True)
         matrix.eliminate_zeros()
         return matrix
@@ -78,49 +79,29 @@ class Chain(NamedTuple):
     def occupancy(self, gamma: float, start: Array) -> Array:
         """Return the discounted number of visits to each state."""
         # Just under 1, a loop that pays nothing has many visits and not infinitely many.
-        return _fixed_point(min(gamma, 1 - 1e-9) * self.matrix().T.tocsr(), start, start)
+        back = min(gamma, 1 - 1e-9) * self.matrix().T.tocsr()
+        system = Backups.packed(back.indptr, back.indices, back.data, start)
+        return fixed_point(system, start, kept=0.0)
 
     def _finish(self, gamma: float, deferred: Array, results: Array, guess: Array | None) -> None:
-        matrix = self.matrix()
         value, ends = results.T
         for column, unknown, discount, gains, start in (
             (value, deferred & np.isfinite(value), gamma, self.backups.reward, guess),
             (ends, deferred & (ends == 0.5), 1.0, self.ending, None),
         ):
             if unknown.any():
-                column[unknown] = 0.0
-                onward = discount * matrix[unknown]
-                constant = gains[self.rows[unknown]] + onward @ column
-                first = np.zeros(len(constant)) if start is None else start[unknown]
-                column[unknown] = _fixed_point(onward[:, unknown], constant, first)
+                rows = self.backups._replace(reward=gains).rows(self.rows[unknown])
+                known = np.where(unknown | ~np.isfinite(column), 0.0, column)
+                system = _among(unknown, rows, discount, known)
+                del rows
+                first = known if start is None else np.where(np.isfinite(start), start, 0.0)
+                column[unknown] = fixed_point(system, first[unknown])
 
 
-def _fixed_point(onward: "csr_array", constant: Array, x: Array) -> Array:
-    """Solve x = constant + onward @ x.
-
-    Krylov steps suit chains that mix quickly, whose factors would be dense. Those that mix
-    slowly, such as grids, factor well.
-    """
-    from scipy import sparse
-    from scipy.sparse import linalg
-
-    system = sparse.eye_array(len(x), format="csr") - onward
-    factors = None
-    for _ in range(8):
-        residual = constant - system @ x
-        size = np.abs(residual).max()
-        if size <= RESIDUAL * np.abs(x).max():
-            return x
-        if factors is None:
-            with np.errstate(all="ignore"):
-                step, _ = linalg.bicgstab(system, residual / size, rtol=1e-8, maxiter=200)
-                if np.abs(residual / size - system @ step).max() < 1e-4:
-                    x = x + size * step
-                    continue
-            # Slightly damped, the factors stay accurate however rarely the chain ends.
-            damped = (system + DAMPING * onward).tocsc()
-            factors = linalg.splu(damped, diag_pivot_thresh=0, options={"SymmetricMode": True})
-        x = x + factors.solve(residual)
-    if not np.abs(constant - system @ x).max() <= LOOSEST_RESIDUAL * np.abs(x).max():
-        raise TdlabError("A policy's values cannot be computed accurately. Use a smaller gamma.")
-    return x
+def _among(unknown: Array, rows: Backups, gamma: float, known: Array) -> Backups:
+    """Return the equations of the unknown states alone, given their rows and the others' values."""
+    constant, place = np.empty(len(rows.reward)), np.maximum(unknown.cumsum() - 1, 0)
+    back_up(rows, float(gamma), known, constant)
+    next_state = shared(place.astype(np.uint32)[rows.next_state])
+    carry = shared(gamma * rows.carry * unknown[rows.next_state])
+    return Backups(rows.first, rows.last, next_state, carry, shared(constant))

@@ -38,7 +38,7 @@ def evaluate_chains(
     Write each state's value and probability of ending. Components too large to solve here, and
     the states that lead to them, are DEFERRED. `scratch` comes from `workspace`.
     """
-    offsets, next_state, carry, _ = backups
+    begin, end, next_state, carry, _ = backups
     indices = scratch[0]
     stack, path, cursor, low = indices[0], indices[1], indices[2], indices[3]
     for k in range(len(all_rows)):
@@ -47,12 +47,12 @@ def evaluate_chains(
             size, depth, s = 0, 0, root if status[root] == UNSEEN else -1
             while s >= 0 or depth:
                 if s >= 0:
-                    stack[size], path[depth], cursor[depth] = s, s, offsets[rows[s]]
+                    stack[size], path[depth], cursor[depth] = s, s, begin[rows[s]]
                     size, depth = size + 1, depth + 1
                     status[s] = low[s] = size
                 top, s = path[depth - 1], -1
-                i, end = cursor[depth - 1], offsets[rows[top] + 1]
-                while i < end and s < 0:
+                i, stop = cursor[depth - 1], end[rows[top]]
+                while i < stop and s < 0:
                     after = np.int64(next_state[i])
                     if carry[i] > 0 and status[after] == UNSEEN:
                         s = after
@@ -82,7 +82,7 @@ def _solve(
     status: Array,
 ) -> None:
     """Solve a component from the top of the search stack, whose successors are all done."""
-    offsets, next_state, carry, reward = backups
+    begin, end, next_state, carry, reward = backups
     _, mean, matrix = scratch
     count, first = len(component), status[component[0]]
     deferred, leaves, may_end, may_loop, infinite = count > len(matrix), False, False, False, 0.0
@@ -90,7 +90,7 @@ def _solve(
         row = rows[s]
         leaves |= ending[row] > 0
         may_end |= ending[row] > 0
-        for i in range(offsets[row], offsets[row + 1]):
+        for i in range(begin[row], end[row]):
             after = next_state[i]
             if carry[i] > 0 and status[after] < 0:
                 leaves = True
@@ -117,7 +117,7 @@ def _solve(
             for j in range(count):
                 matrix[m, j] = 0.0
             leaving, total = ending[row], reward[row] if column == VALUE else ending[row]
-            for i in range(offsets[row], offsets[row + 1]):
+            for i in range(begin[row], end[row]):
                 after = next_state[i]
                 if carry[i] > 0 and status[after] > 0:
                     matrix[m, status[after] - first] += discount * carry[i]
@@ -161,7 +161,7 @@ def _sum_for_ever(
 
     Averaging the rewards along the chain keeps their long-run mean, and ends with its sign.
     """
-    offsets, next_state, carry, reward = backups
+    begin, end, next_state, carry, reward = backups
     first = status[component[0]]
     for m, s in enumerate(component):
         mean[0, m] = reward[rows[s]]
@@ -171,7 +171,7 @@ def _sum_for_ever(
         for m in range(len(component)):
             least, greatest = min(least, mean[now, m]), max(greatest, mean[now, m])
             row, onward = rows[component[m]], 0.0
-            for i in range(offsets[row], offsets[row + 1]):
+            for i in range(begin[row], end[row]):
                 if carry[i] > 0:
                     onward += carry[i] * mean[now, status[next_state[i]] - first]
             mean[1 - now, m] = (mean[now, m] + onward) / 2

@@ -104,6 +104,5 @@ class Counts:
             expected_reward=shared(reward),
             ending=shared(self.by_pair(ending).ravel()),
             carry=shared(probability - ending),
-            alike=shared([], np.uint32),
         )
         return model if self.shares is None else folded(model, self.shares)

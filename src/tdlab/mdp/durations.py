@@ -28,8 +28,7 @@ def folded(model: Model, shares: Array) -> Model:
     """Turn each outcome's own share of the discount into a chance of ending, which is alike."""
     carry = model.carry * shares
     ending = model.ending + np.add.reduceat(model.carry - carry, model.offsets[:-1])
-    changes = {"carry": shared(carry), "ending": shared(ending), "alike": shared([], np.uint32)}
-    return replace(model, duration=None, _memory={}, **changes)
+    return replace(model, carry=shared(carry), ending=shared(ending), duration=None, _memory={})
 
 
 def discounted(model: Model, gamma: float) -> tuple[Model, float]:
@@ -41,9 +40,13 @@ def discounted(model: Model, gamma: float) -> tuple[Model, float]:
 
 
 def policy_values(
-    model: Model, policy: Array, gamma: float, roots: Array | None = None
+    model: Model,
+    policy: Array,
+    gamma: float,
+    roots: Array | None = None,
+    guess: Array | None = None,
 ) -> tuple[Array, Array]:
     """Return each state's value, and its true probability of ending."""
     same, discount = discounted(model, gamma)
-    v, ends = Chain.of(same, policy).values(discount, roots)
+    v, ends = Chain.of(same, policy).values(discount, roots, guess)
     return v, ends if same is model else Chain.of(model, policy).values(0.0, roots)[1]

@@ -17,6 +17,7 @@ from tdlab.mdp.durations import INSTANT_CHARGE
 from tdlab.mdp.model import Model
 from tdlab.mdp.optimal import optimum
 from tdlab.mdp.sweeps import Backups
+from tdlab.util.statistics import dot
 from tdlab.util.types import Array
 
 # Stands in for gamma = 1. Values stay finite, and a way out beats a loop that ties with it.
@@ -104,7 +105,7 @@ class EstimatedModel:
 
     @cached_property
     def value(self) -> float:
-        return float(self.start @ self.v) * self.unit
+        return dot(self.start, self.v) * self.unit
 
     @property
     def enough_visits(self) -> int:
@@ -182,12 +183,12 @@ class EstimatedModel:
                 ending=shared(np.where(doubtful, 1.0, model.ending)),
                 _memory={},
             )
-            return float(self.start @ self._optimal_values(ending_there, gamma))
+            return dot(self.start, self._optimal_values(ending_there, gamma))
 
         if value(1.0, np.zeros(len(doubtful)), min(self.gamma, 0.999)) > NEGLIGIBLE_REACH:
             return math.inf
         v = self.v if math.isclose(gamma, self.gamma) else self._optimal_values(model, gamma)
-        gain = value(self.ceiling, model.expected_reward, gamma) - float(self.start @ v)
+        gain = value(self.ceiling, model.expected_reward, gamma) - dot(self.start, v)
         return max(gain, 0.0) / (self.horizon * self.step_time if self.average else 1.0)
 
     def _regrets(self) -> Iterator[float]:
@@ -204,7 +205,7 @@ class EstimatedModel:
             noise = noise if self.groups is None else noise[self.groups]
             reward = self.model.expected_reward + errors * noise
             model = dataclasses.replace(self.model, expected_reward=shared(reward), _memory={})
-            best = float(self.start @ self._optimal_values(model, self.gamma)) * self.unit
+            best = dot(self.start, self._optimal_values(model, self.gamma)) * self.unit
             yield max(best - self.value_of(self.policy, model), 0.0)
 
     def _standard_errors(self) -> Array:
@@ -212,7 +213,7 @@ class EstimatedModel:
         a small chance of an outcome from anywhere in the range of values.
         """
         has_level = self.average or not self.model.can_end
-        v = self.v - self.start @ self.v if has_level else self.v
+        v = self.v - dot(self.start, self.v) if has_level else self.v
         n = np.maximum(self.counts.visits, 1.0)
         errors = self.counts.standard_errors(self.gamma, v)
         if self.jitter is not None:  # At worst, a duration's noise goes with the reward's.

@@ -4,7 +4,7 @@ import numpy as np
 
 from tdlab.jit.compiler import kernel
 from tdlab.jit.parts import shared
-from tdlab.mdp.model import Model
+from tdlab.mdp.model import Model, Rows
 from tdlab.util.types import Array
 
 
@@ -14,11 +14,12 @@ class Graph:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.starts = np.zeros(model.n_states + 2, np.uint32)
-        self.pairs = np.empty(len(model.next_state), np.uint32)
-        _reverse(model.offsets, model.next_state, model.carry, self.starts, self.pairs)
+        first, last, _, _ = model.rows
+        self.pairs = np.empty((last - first).sum(), np.uint32)
+        _reverse(model.rows, self.starts, self.pairs)
 
-    def toward_ends(self, usable: Array, also: Array) -> tuple[Array, Array]:
-        """Search backward from the pairs that can end, and from the states flagged in `also`.
+    def toward_ends(self, usable: Array, also: Array, ends: bool = True) -> tuple[Array, Array]:
+        """Search backward from the states flagged in `also` and, if `ends`, the pairs that can end.
 
         Return the states found, nearest first, and for each the usable action that is likeliest
         to lead nearer (-1 for the others).
@@ -26,9 +27,11 @@ class Graph:
         model = self.model
         order, action = np.empty(model.n_states, np.int64), np.full(model.n_states, -1)
         distance = np.full(model.n_states, model.n_states, np.int32)
-        forward = model.offsets, model.next_state, model.carry, model.ending
+        ending = model.ending if ends else shared(np.zeros(model.mask.size))
         backward = self.starts, self.pairs
-        found = _search(*backward, *forward, shared(usable), also, order, action, distance)
+        found = _search(
+            *backward, model.rows, ending, shared(usable), also, order, action, distance
+        )
         return order[:found], action
 
     def closed_within(self, usable: Array) -> Array:
@@ -39,22 +42,24 @@ class Graph:
         return usable
 
 
-def reachable(offsets: Array, next_state: Array, carry: Array, start: Array) -> Array:
+def reachable(rows: Rows, start: Array) -> Array:
     """Flag the states that can be entered without the episode ending, or be started in."""
     seen = start > 0
-    _spread(offsets, next_state, carry, seen, np.empty(len(seen), np.int64))
+    _spread(rows, seen, np.empty(len(seen), np.int64))
     return seen
 
 
 @kernel
-def _reverse(offsets: Array, next_state: Array, carry: Array, starts: Array, pairs: Array) -> None:
+def _reverse(rows: Rows, starts: Array, pairs: Array) -> None:
     """A counting sort of the outcomes by next state."""
-    for i in range(len(carry)):
-        starts[next_state[i] + 2] += carry[i] > 0
+    first, last, next_state, carry = rows
+    for pair in range(len(first)):
+        for i in range(first[pair], last[pair]):
+            starts[next_state[i] + 2] += carry[i] > 0
     for s in range(2, len(starts)):
         starts[s] += starts[s - 1]
-    for pair in range(len(offsets) - 1):
-        for i in range(offsets[pair], offsets[pair + 1]):
+    for pair in range(len(first)):
+        for i in range(first[pair], last[pair]):
             if carry[i] > 0:
                 pairs[starts[next_state[i] + 1]] = pair
                 starts[next_state[i] + 1] += 1
@@ -64,9 +69,7 @@ def _reverse(offsets: Array, next_state: Array, carry: Array, starts: Array, pai
 def _search(
     starts: Array,
     pairs: Array,
-    offsets: Array,
-    next_state: Array,
-    carry: Array,
+    rows: Rows,
     ending: Array,
     usable: Array,
     also: Array,
@@ -74,7 +77,7 @@ def _search(
     action: Array,
     distance: Array,
 ) -> int:
-    n_states = len(order)
+    (first, last, next_state, carry), n_states = rows, len(order)
     n_actions, found = np.uint32(len(usable) // n_states), 0
     for pair in range(len(usable)):
         if ending[pair] > 0 or len(also):
@@ -95,7 +98,7 @@ def _search(
         best = 0.0
         for pair in range(s * n_actions, (s + 1) * n_actions):
             nearer = ending[pair]
-            for i in range(offsets[pair], offsets[pair + 1]):
+            for i in range(first[pair], last[pair]):
                 nearer += carry[i] * (distance[next_state[i]] < distance[s])
             if usable[pair] and nearer > best:
                 best, action[s] = nearer, pair - s * n_actions
@@ -122,16 +125,18 @@ def _prune(starts: Array, pairs: Array, usable: Array, left: Array, stack: Array
 
 
 @kernel
-def _spread(offsets: Array, next_state: Array, carry: Array, seen: Array, stack: Array) -> None:
-    n_actions, size = (len(offsets) - 1) // len(seen), 0
+def _spread(rows: Rows, seen: Array, stack: Array) -> None:
+    first, last, next_state, carry = rows
+    n_actions, size = len(first) // len(seen), 0
     for s in range(len(seen)):
         stack[size] = s
         size += seen[s]
     while size:
         size -= 1
         s = stack[size]
-        for i in range(offsets[s * n_actions], offsets[(s + 1) * n_actions]):
-            if carry[i] > 0 and not seen[next_state[i]]:
-                seen[next_state[i]] = True
-                stack[size] = next_state[i]
-                size += 1
+        for pair in range(s * n_actions, (s + 1) * n_actions):
+            for i in range(first[pair], last[pair]):
+                if carry[i] > 0 and not seen[next_state[i]]:
+                    seen[next_state[i]] = True
+                    stack[size] = next_state[i]
+                    size += 1

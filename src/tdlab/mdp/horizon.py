@@ -24,7 +24,7 @@ def backward_induction(
     v += 0.0 if final is None else final
     for step in range(horizon - 1, -1, -1):
         v, later = later, v
-        least, greatest, _ = improve(backups, gamma, later, v, policy, 0.0, 0.0)
+        least, greatest, _ = improve(backups, gamma, later, v, policy, 0.0, 0.0, 0, n_states)
         settled = least == greatest == 0
         for table, row in ((policies, policy), (values, v)):
             if table is not None:

@@ -7,8 +7,9 @@ import numpy as np
 
 from tdlab.errors import NoFiniteAnswerError
 from tdlab.mdp.chains import Chain
+from tdlab.mdp.graph import Graph
 from tdlab.mdp.model import Model
-from tdlab.mdp.sweeps import Backups, PolicyRows, back_up, challenge, improve
+from tdlab.mdp.sweeps import Backups, PolicyRows, challenge, improve, settle, spread
 from tdlab.util.types import Array
 
 ROUNDING = 4 * np.finfo(float).eps
@@ -16,7 +17,13 @@ ROUNDING = 4 * np.finfo(float).eps
 MARGIN = 1e-12
 # Then it tries gains above this share of a state's own value, and keeps them if they are real.
 SHARE = 1e-10
-MAX_EVALUATION_SWEEPS, MAX_SWEEPS = 40, 100_000
+MAX_SWEEPS, WORK_PER_CALL = 100_000, 5 * 10**7
+# Exact evaluations are likely to be quicker where so many sweeps do not cut the error tenfold.
+PATIENCE = 100
+# The least number of states by which a wavefront advances.
+STRIDE = 128
+# Policy iteration seldom needs more rounds, unless its gains creep along a chain.
+USUAL_ROUNDS = 6
 
 
 class Answer(NamedTuple):
@@ -39,23 +46,40 @@ def sweep_in_order(
     backups = backups.rows((order[:, None] * n_actions + np.arange(n_actions)).ravel(), place)
     v, policy, firsts = v[order], policy[order], np.arange(n_states) * n_actions
     reach = gamma / (1 - gamma) if gamma < 1 else 0.0
-    sweeps, error, rows = 0, math.inf, PolicyRows(backups, firsts + policy)
-    while sweeps < _patience(n_states):
+    wanted, resolution = (tolerance / reach if reach else 0.0), 4 * ROUNDING if reach else MARGIN
+    _wavefront(backups, gamma, v, policy, wanted / 4, resolution / 4)
+    patience, rows = _Patience(n_states), None
+    while True:
         size = np.abs(v).max()
-        margin = 0.0 if gamma < 1 else MARGIN * size
-        least, greatest, _ = improve(backups, gamma, v, v, policy, margin, 0.0)
-        change = max(-least, greatest)
-        enough = max(tolerance / reach if reach else 0.0, ROUNDING * size)
-        if change <= enough:
-            error = change * reach
-            break
+        margin, enough = 0.0 if gamma < 1 else MARGIN * size, max(wanted, resolution * size)
+        least, greatest, _ = improve(backups, gamma, v, v, policy, margin, 0.0, 0, n_states)
+        if (change := max(-least, greatest)) <= enough or patience.is_lost(change):
+            return Answer(v[place], policy[place], change * reach if change <= enough else math.inf)
+        rows = rows or PolicyRows(backups, n_states)
         rows.follow(firsts + policy)
-        for _ in range(MAX_EVALUATION_SWEEPS // 4):
-            sweeps += 1
-            least, greatest = back_up(rows.backups, gamma, v, v)
-            if max(-least, greatest) <= max(enough / 2, change / 100):
-                break
-    return Answer(v[place], policy[place], error)
+        goal = max(enough / 2, change / 100)
+        patience.left -= settle(rows.backups, gamma, v, v, goal, True, _per_call(rows, 10))
+
+
+def _wavefront(
+    backups: Backups, gamma: float, v: Array, policy: Array, enough: float, share: float
+) -> None:
+    """Sweep a band of states, which takes in those next in order and lets go of the settled.
+
+    A full sweep gets past only one step away from the end, and a long way has many. In the band,
+    the states behind have always had more sweeps, so a few dozen do however long the way.
+    """
+    n_actions, fronts = len(backups.reward) // len(v), [0, min(STRIDE, len(v))]
+    while fronts[-1] < len(v):
+        begin, end = backups.first[fronts[-2] * n_actions], backups.first[fronts[-1] * n_actions]
+        reached = int(backups.next_state[begin:end].max(initial=0)) + 1
+        fronts.append(min(max(reached, fronts[-1] + STRIDE), len(v)))
+    fronts += fronts[-1:] * min(len(fronts) - 2, PATIENCE)
+    rear = 0
+    for k, front in enumerate(fronts):
+        if (rear := max(rear, fronts[max(k - PATIENCE, 0)])) < front:
+            margin = float(max(enough, share * abs(v[rear])))
+            _, _, rear = improve(backups, gamma, v, v, policy, margin, 0.0, rear, front)
 
 
 def sweep_together(
@@ -69,31 +93,33 @@ def sweep_together(
     """
     n_states, n_actions, can_end = model.n_states, model.n_actions, model.can_end
     chosen = np.arange(n_states) * n_actions + policy
-    rows = PolicyRows(backups, chosen)
+    rows, patience = PolicyRows(backups, n_states), _Patience(n_states)
+    changed = rows.follow(chosen)
     v, out, before = backups.reward[chosen], np.empty(n_states), np.zeros(n_states)
     ceiling, rise = backups.reward.copy(), 0.0  # Each pair's value while v was 0.
     ceiling[chosen], candidates = -np.inf, np.empty(len(ceiling) + 1, np.uint32)
-    reach, sweeps, changed, spread = gamma / (1 - gamma), 0, n_states, float(np.ptp(v))
-    enough = tolerance / reach if reach else math.inf
-    while sweeps < (_patience(n_states) if evaluating else MAX_SWEEPS):
+    is_shared = (backups.last - backups.first).sum() > 2 * len(backups.carry)
+    reach, width = gamma / (1 - gamma), float(v.max() - v.min())
+    enough, most = (
+        tolerance / reach if reach else math.inf,
+        _per_call(rows, 40 if evaluating else 1),
+    )
+    for _ in range(MAX_SWEEPS):
         # The fewer actions changed, the further it pays to follow this policy.
-        goal = max(enough / 2, spread * min(0.1, changed / n_states)) if evaluating else math.inf
-        for left in range(MAX_EVALUATION_SWEEPS, -1, -1):
-            least, greatest = back_up(rows.backups, gamma, v, out)
-            sweeps += 1
-            if greatest - least <= goal or not left:
-                break
-            v, out = out, v
+        goal = float(max(enough / 2, width * min(0.1, changed / n_states)))
+        patience.left -= settle(rows.backups, gamma, v, out, goal, False, most)
         growth, size = (v - before).max(), np.abs(v).max()
         rise += gamma * (max(growth, 0.0) if can_end else growth) + ROUNDING * size
-        onward = np.full(len(model.alike), np.nan)
-        challenge(backups, gamma, v, out, chosen, ceiling, rise, candidates, model.alike, onward)
+        onward = np.full(len(backups.carry) * is_shared, np.nan)
+        challenge(backups, gamma, v, out, chosen, ceiling, rise, candidates, onward)
         change, changed = out - v, rows.follow(chosen)
         least, greatest = change.min(), change.max()
-        v, out, before, spread = out, before, v, _spread(least, greatest, can_end)
-        if spread <= max(enough, ROUNDING * size):
+        v, out, before, width = out, before, v, spread(least, greatest, can_end)
+        if width <= max(enough, ROUNDING * size):
             middle = 0.0 if can_end else reach * (least + greatest) / 2
-            return Answer(v + middle, chosen % n_actions, spread * reach)
+            return Answer(v + middle, chosen % n_actions, width * reach)
+        if evaluating and patience.is_lost(width):
+            break
     return Answer(v, chosen % n_actions, math.inf)
 
 
@@ -117,11 +143,19 @@ def policy_iteration(
             return settled
         tried.add(hash(policy.tobytes()))
         improved, margin, settled = policy.copy(), MARGIN * np.abs(guess).max(), None
-        _, gain, changed = improve(backups, gamma, guess, guess.copy(), improved, margin, 0.0)
+        ahead = guess.copy()
+        _, gain, _ = improve(backups, gamma, guess, ahead, improved, margin, 0.0, 0, len(v))
         answer = Answer(v, policy, max(gain, 0.0) / (1 - gamma if gamma < 1 else 1))
-        if not changed:  # One huge value elsewhere must not hide a gain here.
-            improve(backups, gamma, guess, guess.copy(), improved, 0.0, SHARE)
+        if (improved == policy).all():  # One huge value elsewhere must not hide a gain here.
+            improve(backups, gamma, guess, ahead, improved, 0.0, SHARE, 0, len(v))
             settled = answer
+        elif len(tried) > USUAL_ROUNDS:
+            # Head for the best of the gains from everywhere, wherever that proves better.
+            goals = live & (ahead >= ahead[improved != policy].max())
+            _, toward = Graph(model).toward_ends(backups.reward > -np.inf, goals, ends=False)
+            toward = np.where(goals | (toward < 0), improved, toward)
+            worth, _ = Chain.of(model, toward).values(gamma, guess=guess)
+            improved = np.where(worth > ahead + margin, toward, improved)
         if hash(improved.tobytes()) in tried:
             return answer
         policy = improved
@@ -132,11 +166,19 @@ def _is_better(new: Array, old: Array) -> bool:
     return bool((new >= old - MARGIN * np.abs(old).max()).all() and (new > old + noise).any())
 
 
-def _spread(least: float, greatest: float, can_end: bool) -> float:
-    """An ended episode is one more state, whose value never changes."""
-    return max(greatest, 0.0) - min(least, 0.0) if can_end else greatest - least
+def _per_call(rows: PolicyRows, sweeps: int) -> int:
+    """Ctrl-C is heard only between calls."""
+    return min(sweeps, 1 + WORK_PER_CALL // (1 + len(rows.backups.carry)))
 
 
-def _patience(n_states: int) -> int:
-    """After this many sweeps, exact evaluations are likely to be the quicker way."""
-    return min(n_states // 4, 1000 + 2 * math.isqrt(n_states))
+class _Patience:
+    """Counts down the sweeps that are left in which to cut the error tenfold."""
+
+    def __init__(self, n_states: int) -> None:
+        self.left = self.sweeps = min(n_states // 4, PATIENCE)
+        self.error = math.inf if self.sweeps else 0.0
+
+    def is_lost(self, error: float) -> bool:
+        if error < self.error / 10:
+            self.error, self.left = error, self.sweeps
+        return self.left <= 0

@@ -10,17 +10,15 @@ from numpy.typing import ArrayLike
 
 from tdlab.core.clock import BAD_DURATION
 from tdlab.errors import TdlabError
-from tdlab.jit.compiler import kernel
 from tdlab.jit.parts import shared
-from tdlab.jit.primitives import scramble
 from tdlab.util.checks import check_size
 from tdlab.util.types import Array
 
 # Rows typed as 0.333333, or stored as float32, are near enough. They are then scaled to sum to 1.
 SUM_TOLERANCE = 1e-5
-LONG_ROW = 16
 
 Result = TypeVar("Result")
+Rows = tuple[Array, Array, Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +41,6 @@ class Model:
     ending: Array
     # By outcome: the weight of its next state in a backup, which is 0 where the episode ends.
     carry: Array
-    # By pair, where rows are long: the first pair with the same next states and weights. In stock
-    # control, say, all the ways to reach one stock level are alike. Otherwise it is empty.
-    alike: Array
     # By outcome, unless every step takes 1. Solvers get it through `durations.discounted`.
     duration: Array | None = None
     # By outcome, if any ends only because its next state does nothing more.
@@ -75,6 +70,11 @@ class Model:
         return self.mask.shape[1]
 
     @cached_property
+    def rows(self) -> Rows:
+        """What solvers read: where each pair's outcomes begin and end, next states and weights."""
+        return self.offsets[:-1], self.offsets[1:], self.next_state, self.carry
+
+    @cached_property
     def is_masked(self) -> bool:
         """Whether some state lacks some action."""
         return not self.mask.all()
@@ -82,7 +82,7 @@ class Model:
     @cached_property
     def can_end(self) -> bool:
         """Whether some allowed action may end the episode."""
-        return bool(self.ending[self.mask.ravel()].any())
+        return bool(((self.ending > 0) & self.mask.ravel()).any())
 
     @cached_property
     def terminal(self) -> Array:
@@ -116,7 +116,6 @@ class Model:
             terminated=terminated,
             carry=shared(self.probability * ~terminated),
             ending=shared(np.add.reduceat(self.probability * terminated, self.offsets[:-1])),
-            alike=shared([], np.uint32),
             absorbed=None,
             _memory={},
         )
@@ -164,7 +163,7 @@ def build_model(
         *([] if duration is None else [np.asarray(duration, float)]),
     ]
     del next_state, probability, reward, terminated  # Each copy below then frees the one before.
-    allowed = _checked_mask(mask, shape)
+    allowed = checked_mask(mask, shape)
     ends = np.zeros(n_states, bool) if terminal is None else terminal
     pays = np.zeros(n_states, bool)
     if final is not None and final.any():
@@ -201,18 +200,17 @@ def build_model(
         shared(probability),
         shared(reward),
         shared(terminated),
-        shared(_checked_start(start, ends | pays)),
+        shared(checked_start(start, ends | pays)),
         shared(allowed),
         expected_reward=_means(probability * reward, offsets),
         ending=shared(np.add.reduceat(probability * terminated, offsets[:-1])),
         carry=carry,
-        alike=_alike(shared(offsets), next_state, carry),
         duration=shared(timed[0]) if timed else None,
         absorbed=shared(absorbed) if absorbed.any() else None,
     )
 
 
-def _checked_mask(mask: ArrayLike | None, shape: tuple[int, int]) -> Array:
+def checked_mask(mask: ArrayLike | None, shape: tuple[int, int]) -> Array:
     if mask is None:
         return np.ones(shape, bool)
     allowed = np.array(mask, bool)
@@ -257,24 +255,6 @@ def _means(terms: Array, offsets: Array) -> Array:
     return shared(np.where(np.abs(sums) <= 1e-15 * sizes, 0.0, sums))
 
 
-def _alike(offsets: Array, next_state: Array, carry: Array) -> Array:
-    if len(carry) < LONG_ROW * len(offsets):
-        return shared([], np.uint32)
-    hashes = np.empty(len(offsets) - 1, np.int64)
-    _hash_rows(offsets, next_state, carry.view(np.int64), hashes)
-    _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
-    return shared(first[which], np.uint32)
-
-
-@kernel
-def _hash_rows(offsets: Array, next_state: Array, bits: Array, hashes: Array) -> None:
-    for pair in range(len(hashes)):
-        mixed = 0
-        for i in range(offsets[pair], offsets[pair + 1]):
-            mixed = scramble(mixed ^ scramble(scramble(next_state[i]) ^ int(bits[i])))
-        hashes[pair] = mixed
-
-
 def _kept(columns: list[Array], keep: Array) -> list[Array]:
     return columns if keep.all() else [column[keep] for column in columns]
 
@@ -312,7 +292,7 @@ def _with_idle_outcomes(columns: list[Array], unused: Array, n_actions: int) -> 
     return [np.insert(column, places, fill) for column, fill in zip(columns, idle, strict=False)]
 
 
-def _checked_start(start: ArrayLike | None, terminal: Array) -> Array:
+def checked_start(start: ArrayLike | None, terminal: Array) -> Array:
     if start is None:
         weights = np.ones(len(terminal)) if terminal.all() else ~terminal * 1.0
         return weights / weights.sum()

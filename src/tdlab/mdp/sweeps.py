@@ -10,11 +10,17 @@ from tdlab.jit.primitives import either
 from tdlab.mdp.model import Model
 from tdlab.util.types import Array
 
+UNCHANGED = np.zeros(0, np.uint32)
+
 
 class Backups(NamedTuple):
-    """What a backup reads. A pair that must not be chosen has reward -inf."""
+    """What a backup reads. A pair's outcomes lie from `first` up to `last`, and may be shared.
 
-    offsets: Array
+    A pair that must not be chosen has reward -inf.
+    """
+
+    first: Array
+    last: Array
     next_state: Array
     carry: Array
     reward: Array
@@ -26,13 +32,18 @@ class Backups(NamedTuple):
             reward = shared(
                 np.where(model.mask.ravel() if usable is None else usable, reward, -np.inf)
             )
-        return cls(model.offsets, model.next_state, model.carry, reward)
+        return cls(*model.rows, reward)
 
-    def rows(self, pairs: Array, renumber: Array | None = None) -> "Backups":
+    @classmethod
+    def packed(cls, offsets: Array, next_state: Array, carry: Array, reward: Array) -> "Backups":
+        """Take rows that lie end to end."""
+        offsets, next_state = shared(offsets, np.uint32), shared(next_state, np.uint32)
+        return cls(offsets[:-1], offsets[1:], next_state, shared(carry), shared(reward))
+
+    def rows(self, pairs: Array, renumber: Array = UNCHANGED) -> "Backups":
         """Copy some pairs, in the order given, so that sweeps read memory front to back."""
-        copy = PolicyRows(self, pairs, roomy=False)
-        if renumber is not None:
-            _renumber(copy.next_state, renumber)
+        copy = PolicyRows(self, len(pairs), self.last[pairs] - self.first[pairs])
+        copy.follow(pairs, renumber)
         return copy.backups
 
     def q(self, gamma: float, v: Array) -> Array:
@@ -43,47 +54,28 @@ class Backups(NamedTuple):
 
 
 class PolicyRows:
-    """A copy of one pair for each state, which follows a policy as that changes.
+    """A copy of one pair for each state, which follows a policy as that changes."""
 
-    Unless it is `roomy`, it is packed tight and does not follow.
-    """
+    def __init__(self, source: Backups, n_states: int, room: Array | None = None) -> None:
+        if room is None:
+            widths = source.last - source.first
+            room = np.full(n_states, widths.max())
+            if n_states * int(room[0]) > len(source.carry):
+                room = widths.reshape(n_states, -1).max(axis=1)
+        last = room.cumsum(dtype=np.uint32)
+        outcomes = np.empty(last[-1], np.uint32), np.empty(last[-1])
+        self.source, self.pairs = source, np.full(n_states, -1, np.int32)
+        self.copy = last - room, last, *outcomes, np.empty(n_states)
+        self.backups = Backups(*map(shared, self.copy))
 
-    def __init__(self, source: Backups, pairs: Array, roomy: bool = True) -> None:
-        self.source, self.roomy = source, roomy
-        self._lay_out(pairs)
-
-    def follow(self, pairs: Array) -> int:
+    def follow(self, pairs: Array, renumber: Array = UNCHANGED) -> int:
         """Return how many pairs changed."""
-        changed = np.flatnonzero(pairs != self.pairs)
-        if (self._widths(pairs[changed]) > self.room[changed]).any():
-            self._lay_out(pairs)
-        else:
-            self.reward[changed] = self.source.reward[pairs[changed]]
-            self._write(pairs, changed)
-        return len(changed)
-
-    def _widths(self, pairs: Array) -> Array:
-        return self.source.offsets[1:][pairs] - self.source.offsets[pairs]
-
-    def _lay_out(self, pairs: Array) -> None:
-        self.room = self._widths(pairs)
-        if self.roomy and self.room.max() <= 1.5 * self.room.mean():
-            self.room[:] = self.room.max()
-        offsets = np.zeros(len(pairs) + 1, np.uint32)
-        np.cumsum(self.room, out=offsets[1:])
-        self.next_state, self.carry = np.empty(offsets[-1], np.uint32), np.empty(offsets[-1])
-        self.reward = self.source.reward[pairs]
-        self.backups = Backups(*map(shared, (offsets, self.next_state, self.carry, self.reward)))
-        self._write(pairs, np.arange(len(pairs)))
-
-    def _write(self, pairs: Array, rows: Array) -> None:
-        self.pairs = pairs.copy() if self.roomy else pairs
-        _copy_rows(self.source, pairs, rows, self.backups.offsets, self.next_state, self.carry)
+        return _copy_rows(self.source, pairs, renumber, self.pairs, self.copy)
 
 
 def expectation(backups: Backups, pair: int | np.integer, v: Array) -> float:
-    offsets, next_state, carry, _ = backups
-    i, end = np.uint64(offsets[pair]), np.uint64(offsets[np.uint64(pair) + np.uint64(1)])
+    first, last, next_state, carry, _ = backups
+    i, end = np.uint64(first[np.uint64(pair)]), np.uint64(last[np.uint64(pair)])
     total = 0.0
     if end - i >= 16:  # Four sums, so that the additions of a long row overlap.
         b = c = d = 0.0
@@ -116,17 +108,47 @@ def back_up(backups: Backups, gamma: float, v: Array, out: Array) -> tuple[float
 
 
 @kernel
-def improve(
-    backups: Backups, gamma: float, v: Array, out: Array, policy: Array, margin: float, share: float
-) -> tuple[float, float, int]:
-    """Back up each state by its best action. The policy changes only for a gain above `margin`
-    plus a `share` of the value.
+def settle(
+    backups: Backups, gamma: float, v: Array, out: Array, goal: float, can_end: bool, most: int
+) -> int:
+    """With one pair a state, sweep until the `spread` of the changes meets a goal.
 
-    Return the least and greatest change of value, and the number of actions changed.
+    Leave the last sweep's values in `out`, and those before it in `v`. Return how many there were.
+    """
+    for sweeps in range(1, most + 1):
+        least, greatest = back_up(backups, gamma, v, out)
+        if spread(least, greatest, can_end) <= goal or sweeps == most:
+            break
+        for s in range(len(v)):
+            v[s] = out[s]
+    return sweeps
+
+
+def spread(least: float, greatest: float, can_end: bool) -> float:
+    """An ended episode is one more state, whose value never changes."""
+    return max(greatest, 0.0) - min(least, 0.0) if can_end else greatest - least
+
+
+@kernel
+def improve(
+    backups: Backups,
+    gamma: float,
+    v: Array,
+    out: Array,
+    policy: Array,
+    margin: float,
+    share: float,
+    begin: int,
+    end: int,
+) -> tuple[float, float, int]:
+    """Back up a range of states by their best actions. The policy changes only for a gain above
+    `margin` plus a `share` of the value.
+
+    Return the least and greatest change of value, and the first state with one above `margin`.
     """
     n_actions = len(backups.reward) // len(v)
-    least, greatest, changed = np.inf, -np.inf, 0
-    for s in range(len(v)):
+    least, greatest, moved = np.inf, -np.inf, end
+    for s in range(begin, end):
         best, best_action, kept, kept_action = -np.inf, 0, -np.inf, policy[s]
         for a in range(n_actions):
             pair = np.uint64(s * n_actions + a)
@@ -137,10 +159,10 @@ def improve(
         if best > -np.inf:
             switch = best > kept + margin + share * min(abs(kept), abs(best))
             policy[s] = either(switch, best_action, kept_action)
-            changed += switch
             least, greatest = min(least, best - v[s]), max(greatest, best - v[s])
+            moved = min(moved, either(abs(best - v[s]) > margin, s, end))
             out[s] = best
-    return least, greatest, changed
+    return least, greatest, moved
 
 
 @kernel
@@ -153,13 +175,12 @@ def challenge(
     ceiling: Array,
     rise: float,
     candidates: Array,
-    alike: Array,
     onward: Array,
 ) -> None:
     """As `improve`, where `out` already holds the backups of the `chosen` pairs.
 
     Another pair is worth at most its `ceiling` plus `rise`, so most need no backup at all.
-    Pairs that are `alike` share one expectation, in `onward`, which starts as NaN.
+    Pairs that share outcomes share their expectation, in `onward`, which is NaN or empty.
     """
     n_actions, count = np.uint32(len(backups.reward) // len(v)), np.uint64(0)
     for s in range(len(v)):
@@ -168,12 +189,12 @@ def challenge(
             candidates[count] = pair
             count += np.uint64(ceiling[pair] > bar)
     for pair in candidates[:count]:
-        if not len(alike):
+        if not len(onward):
             ceiling[pair] = backups.reward[pair] + gamma * expectation(backups, pair, v)
             continue
-        first = alike[pair]
+        first = backups.first[pair]
         if onward[first] != onward[first]:
-            onward[first] = expectation(backups, first, v)
+            onward[first] = expectation(backups, pair, v)
         ceiling[pair] = backups.reward[pair] + gamma * onward[first]
     for pair in candidates[:count]:
         s, q = pair // n_actions, ceiling[pair]
@@ -184,21 +205,21 @@ def challenge(
 
 
 @kernel
-def _renumber(states: Array, numbers: Array) -> None:
-    for i in range(len(states)):
-        states[i] = numbers[states[i]]
-
-
-@kernel
 def _copy_rows(
-    source: Backups, pairs: Array, rows: Array, to_offsets: Array, to_next: Array, to_carry: Array
-) -> None:
-    """Copy the outcomes of `pairs[row]` into each of `rows`, and blank the room that is left."""
-    offsets, next_state, carry, _ = source
-    for row in rows:
-        j = np.uint64(to_offsets[row])
-        for i in range(offsets[pairs[row]], offsets[pairs[row] + 1]):
-            to_next[j], to_carry[j] = next_state[i], carry[i]
-            j += np.uint64(1)
-        for spare in range(j, np.uint64(to_offsets[row + 1])):
-            to_next[spare], to_carry[spare] = 0, 0.0
+    source: Backups, pairs: Array, renumber: Array, held: Array, copy: tuple[Array, ...]
+) -> int:
+    first, last, next_state, carry, reward = copy
+    changed = 0
+    for row, pair in enumerate(pairs):
+        if held[row] != pair:
+            j = np.uint64(first[row])
+            for i in range(source.first[pair], source.last[pair]):
+                after = source.next_state[i]
+                next_state[j], carry[j] = (
+                    renumber[after] if len(renumber) else after,
+                    source.carry[i],
+                )
+                j += np.uint64(1)
+            last[row], reward[row], held[row] = j, source.reward[pair], pair
+            changed += 1
+    return changed

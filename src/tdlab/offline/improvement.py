@@ -17,6 +17,7 @@ from tdlab.mdp.model import Model
 from tdlab.mdp.optimal import optimum
 from tdlab.offline.empirical import AS_LOGGED, LogCounter, log_model
 from tdlab.offline.steps import Steps
+from tdlab.util.statistics import dot
 from tdlab.util.types import Array
 
 FOLDS = 5
@@ -92,7 +93,7 @@ class Problem:
             rows, (before, after) = np.flatnonzero(held), self.improve(others, logged.v)
             errors = self._weighted_errors(rows, after, support)
             errors -= self._weighted_errors(rows, before, support)
-            claim = self.start @ (after.v - before.v)
+            claim = dot(self.start, after.v - before.v)
             if steps.count is not None:
                 return claim, errors, held[rows]
             by_unit = np.bincount(unit[rows], errors, len(fold))[fold == k]
@@ -101,22 +102,22 @@ class Problem:
         with ThreadPoolExecutor(2) as pool:  # More would take too much memory.
             claims, terms, repeats = zip(*pool.map(judge, range(FOLDS)), strict=True)
         influence, times = np.concatenate(terms), np.concatenate(repeats)
-        estimate = np.mean(claims) + times @ influence
+        estimate = np.mean(claims) + dot(times, influence)
 
         by_start = final.v - logged.v
-        hoped = self.start @ by_start
+        hoped = dot(self.start, by_start)
         # Each fold also helps to choose the others' policies, which can double the variance. With
         # many actions the tail is that of their luckiest, whose square grows as their logarithm.
         reuse = max(2.0, np.log(self.steps.n_actions))
-        variance = reuse * (times @ (influence - np.average(influence, weights=times)) ** 2)
-        variance += self.start @ (by_start - hoped) ** 2 / start_draws
+        variance = reuse * dot(times, (influence - np.average(influence, weights=times)) ** 2)
+        variance += dot(self.start, (by_start - hoped) ** 2) / start_draws
         shift = (final.occupancy - logged.occupancy) * doubt
         floor, ceiling = (
             min(estimate, hoped) + shift[shift < 0].sum(),
             max(estimate, hoped) + shift[shift > 0].sum(),
         )
         # A few large terms make the variance itself uncertain (Satterthwaite).
-        freedom = max(1.0, (times @ influence**2) ** 2 / max(times @ influence**4, 1e-300))
+        freedom = max(1.0, dot(times, influence**2) ** 2 / max(dot(times, influence**4), 1e-300))
         margin = stdtrit(freedom, 0.975) * np.sqrt(variance)
         return Gain(float(estimate), float(floor - margin), float(ceiling + margin))
 

@@ -84,3 +84,8 @@ def lead_interval(wins: int, losses: int, pairs: int) -> Interval:
     lead = 2 * np.array(share_interval(wins, wins + losses)) - 1
     corners = np.outer(decided, lead)
     return float(corners.min()), float(corners.max())
+
+
+def dot(a: Array, b: Array) -> float:
+    """As `a @ b`, but without BLAS, whose threads change the rounding and stall a busy machine."""
+    return float(np.einsum("i,i", a, b))

@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 from tdlab.envs.models.outcomes import expand, in_order, start_weights
 from tdlab.errors import TdlabError
-from tdlab.mdp.model import Model, build_model
-from tdlab.util.checks import check_size
+from tdlab.jit.parts import shared
+from tdlab.mdp.model import Model, build_model, checked_mask
+from tdlab.mdp.packed import packed_model
+from tdlab.util.checks import MAX_OUTCOMES, check_size
 from tdlab.util.types import Array, Label
 
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ def model_from_arrays(
     n_states, n_actions = _sizes(chances.shape, _is_sparse(chances))
     rewards, _ = _by_state("R", R, by_action)
     check_size(n_states, n_actions)
+    if terminal is None and (model := _packed(chances, rewards, start, mask, barred)):
+        return model
     if _is_sparse(chances):
         entries = chances.tocoo(copy=True)
         pair, next_state, probability = entries.row, entries.col, entries.data
@@ -92,6 +96,25 @@ def model_from_dict(
             raise TdlabError("start must be a state, or a dict or full list of probabilities.")
         start = dict(zip(in_order(P), start, strict=True))
     return expanded(start)
+
+
+def _packed(
+    P: "sparray", R: "sparray", start: ArrayLike | None, mask: ArrayLike | None, barred: float
+) -> Model | None:
+    """Take the quick way, if P is held by rows, R has a reward a pair and nothing is wrong."""
+    shape, form = _sizes(P.shape, _is_sparse(P)), getattr(P, "format", "dense")
+    is_by_pair = not _is_sparse(R) and R.shape in (shape, (shape[0] * shape[1],))
+    if form not in ("csr", "dense") or not is_by_pair or P.size > MAX_OUTCOMES:
+        return None
+    if form == "csr":
+        matrix = shared(P.indptr), shared(P.indices), shared(P.data, float)
+    else:
+        offsets = np.arange(0, P.size + 1, shape[0])
+        matrix = shared(offsets), shared(offsets[:0]), shared(P, float).ravel()
+    R = R.reshape(shape).astype(float, copy=False)
+    allowed = barred != R if mask is None else checked_mask(mask, shape)
+    model = packed_model(matrix, R, allowed, start)
+    return model if mask is None or (model and (model.mask == allowed).all()) else None
 
 
 def _is_sparse(array: object) -> bool:

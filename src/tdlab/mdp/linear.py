@@ -1,0 +1,177 @@
+"""Large systems x = b + P x, by BiCGSTAB with incomplete LU factors.
+
+Chains that mix quickly need few steps, and their factors would be dense. Those that mix slowly,
+such as grids, factor well. So steps and ever finer factors take turns, on a growing budget.
+Nothing calls BLAS, whose threads stall on a busy machine, and no call keeps Ctrl-C waiting.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tdlab.errors import TdlabError
+from tdlab.jit.compiler import kernel
+from tdlab.jit.parts import lengthened, shared
+from tdlab.mdp.sweeps import Backups, expectation
+from tdlab.util.statistics import dot
+from tdlab.util.types import Array
+
+# A system is solved when the Bellman residual is this small beside the largest value.
+# Where rounding keeps it from the first figure, the second is accepted.
+RESIDUAL, LOOSEST_RESIDUAL = 1e-13, 1e-10
+# In effect, what happens after 1 / DAMPING steps is left out.
+DAMPING = 1e-12
+# Factors leave out the probabilities below a threshold, which starts here and falls by this ratio.
+FIRST_DROP, FINER = 1e-2, 30
+ROUNDS, WORK_PER_CALL = 14, 10**7
+
+
+def fixed_point(system: Backups, x: Array, kept: float = 0.99) -> Array:
+    """Solve from a guess, with a row a state. Unless rows sum to at most 1, `kept` must be 0."""
+    if not system.reward.any():
+        return np.zeros(len(x))
+    no_reward = system._replace(reward=shared(np.zeros(len(x))))
+
+    def damped(y: Array) -> Array:
+        return y - no_reward.q(1 - DAMPING, y).ravel()
+
+    factors, drop, steps = None, FIRST_DROP, 5
+    before, is_solved = np.inf, False
+    for _ in range(ROUNDS):
+        residual = system.q(1.0, x).ravel() - x
+        size, scale = np.abs(residual).max(), np.abs(x).max()
+        is_stuck = is_solved and size > before / 2
+        if size <= (LOOSEST_RESIDUAL if is_stuck else RESIDUAL) * scale:
+            return x
+        if before == np.inf or not (is_solved or size < before / 100):
+            steps *= 2
+            work = len(system.carry) + (int(factors.last[-1]) if factors else 0)
+            if finer := _factored(system, drop, kept, steps * work * 2 // 3):
+                factors, drop = finer, drop / FINER
+        with np.errstate(all="ignore"):
+            step, is_solved = _bicgstab(damped, factors, residual / size, scale / size, steps)
+        x, before = x + size * step, size
+    raise TdlabError("A policy's values cannot be computed accurately. Use a smaller gamma.")
+
+
+def _bicgstab(
+    times: Callable[[Array], Array], factors: Backups | None, r: Array, scale: float, steps: int
+) -> tuple[Array, bool]:
+    """Solve times(x) = r (van der Vorst, 1992). Return the best x, and whether it is enough."""
+    shadow = np.random.default_rng(0).random(len(r))  # A sparse one, such as r, breaks down.
+    best = x = p = v = np.zeros(len(r))
+    least, (rho, alpha, omega) = 1 / max(scale, 1.0), np.ones(3)
+    for half in range(2 * steps):
+        if half % 2 == 0:
+            rho, earlier = np.float64(dot(shadow, r)), rho
+            p = r + rho / earlier * alpha / omega * (p - omega * v)
+        y = (r if half % 2 else p).copy()
+        if factors:
+            _substitute(factors, y)
+        if half % 2 == 0:
+            v = times(y)
+            alpha = rho / dot(shadow, v)
+            x, r = x + alpha * y, r - alpha * v
+        else:
+            t = times(y)
+            omega = np.divide(dot(t, r), dot(t, t))
+            x, r = x + omega * y, r - omega * t
+        largest = np.abs(x).max()
+        if not largest < 10 / DAMPING:
+            break
+        if (miss := np.abs(r).max() / max(scale, largest)) < least:
+            best, least = x, miss
+        if miss <= RESIDUAL / 2:
+            return x, True
+    return best, False
+
+
+def _factored(system: Backups, drop: float, kept: float, budget: int) -> Backups | None:
+    """Return factors, unless they take more work than the budget.
+
+    Rows 2s and 2s + 1 have state s's entries in L and in U, and its reward is 1 over its pivot.
+    """
+    n = len(system.reward)
+    offsets, scales = np.zeros(2 * n + 1, np.uint32), np.empty(n)
+    states, weights = np.empty(0, np.uint32), np.empty(0)
+    row, pending, done = np.zeros(n), np.empty(n, np.int64), 0
+    allowance = min(budget // 8 + 1, WORK_PER_CALL)
+    while done < n:
+        if len(states) < (room := int(offsets[2 * done]) + allowance + n):
+            states, weights = (lengthened(each, room * 3 // 2) for each in (states, weights))
+        factors = offsets, states, weights, scales
+        first, done = done, _factor(system, factors, done, allowance, drop, kept, row, pending)
+        budget -= allowance
+        if done < n and allowance * (n - done) > budget * (done - first):
+            return None
+    return Backups.packed(*factors)
+
+
+@kernel
+def _factor(
+    system: Backups,
+    factors: tuple[Array, Array, Array, Array],
+    first: int,
+    allowance: int,
+    drop: float,
+    kept: float,
+    row: Array,
+    pending: Array,
+) -> int:
+    """Write each state's row in terms of later states (Saad's ILUT). Return how far it got.
+
+    A share `kept` of what is dropped stays in the state, so that slow chains stay slow.
+    `pending` lists the row's earlier states in falling order and, from its far end, the later ones.
+    """
+    offsets, states, weights, scales = factors
+    n, size = len(row), np.int64(offsets[2 * first])
+    for s in range(first, n):
+        if allowance <= 0:
+            return s
+        earlier, later, lost, share = 0, n, 0.0, 1.0
+        targets, chances = system.next_state, system.carry
+        start, end = system.first[s], system.last[s]
+        while share:
+            allowance -= 1 + int(np.int64(end - start))
+            for i in range(start, end):
+                t, amount = np.int64(targets[i]), share * chances[i]
+                if amount and not row[t] and t > s:
+                    later -= 1
+                    pending[later] = t
+                elif amount and not row[t] and t < s:
+                    place, earlier = earlier, earlier + 1
+                    while place and pending[place - 1] < t:
+                        pending[place], place = pending[place - 1], place - 1
+                    pending[place] = t
+                    allowance -= (earlier - place) >> 3
+                row[t] += amount
+            share = 0.0
+            while earlier and not share:
+                earlier -= 1
+                t = pending[earlier]
+                share, row[t] = row[t], 0.0
+                if share < drop * (1 - row[s]):
+                    lost, share = lost + share, 0.0
+                else:
+                    states[size], weights[size], size = t, share, size + 1
+                    targets, chances = states, weights
+                    start, end = offsets[2 * t + 1], offsets[2 * t + 2]
+        offsets[2 * s + 1], pivot, row[s] = size, 1 + DAMPING - row[s], 0.0
+        for t in pending[later:]:
+            if row[t] < drop * pivot:
+                lost += row[t]
+            else:
+                states[size], weights[size], size = t, row[t], size + 1
+            row[t] = 0.0
+        offsets[2 * s + 2], scales[s] = size, 1 / max(pivot - kept * lost, DAMPING)
+        for i in range(np.int64(offsets[2 * s]), size):
+            weights[i] *= scales[s]
+    return n
+
+
+@kernel
+def _substitute(factors: Backups, x: Array) -> None:
+    for s in range(len(x)):
+        x[s] = factors.reward[s] * x[s] + expectation(factors, 2 * s, x)
+    for s in range(len(x) - 1, -1, -1):
+        x[s] += expectation(factors, 2 * s + 1, x)
