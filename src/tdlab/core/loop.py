@@ -157,7 +157,7 @@ class Loop(Part, Generic[SomeActor]):
         self.restarts = Fixed(restarts)
         self.state = BETWEEN_EPISODES
         self.action, self.next_state, self.reward = 0, 0, 0.0
-        self.terminated = self.truncated = False
+        self.terminated = self.truncated = self.has_acted = False
         self.steps = self.episodes = self.cut_offs = 0
         self.step_goal = self.episode_goal = NEVER
         self.episode_start, self.episode_return = 0, 0.0
@@ -290,19 +290,26 @@ LANES = 1
 
 
 def take_steps(loops: Sequence[Loop[Actor]], first: int, count: int, quota: int) -> int:
-    """Take `quota` steps in runs `first` to `count`. Return the first that has more to do."""
+    """Take `quota` steps in runs `first` to `count`. Return the first that has more to do.
+
+    A run learns half a round after it acts, by when its outcome is ready. So a single run is
+    always left between two steps, but one of a batch only once the batch is finished.
+    """
     while first < count and quota > 0:
-        busy = 0
-        for lane in range(LANES):
-            loop = part_at(loops, first + lane)
-            if not rarely(loop.finished):
-                loop.act()
-        for lane in range(LANES):
-            loop = part_at(loops, first + lane)
-            if not rarely(loop.finished):
-                loop.learn()
-                busy += 1
-        quota -= busy
+        busy = 1
+        while busy and quota > 0:
+            busy = 0
+            for lane in range(LANES):
+                ahead = part_at(loops, first + lane)
+                if not rarely(ahead.finished):
+                    ahead.act()
+                    ahead.has_acted = True
+                    busy += 1
+                behind = part_at(loops, first + (lane + LANES // 2) % LANES)
+                if not rarely(not behind.has_acted):
+                    behind.has_acted = False
+                    behind.learn()
+            quota -= busy
         if not busy:
             first += LANES
     return first

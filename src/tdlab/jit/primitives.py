@@ -185,7 +185,8 @@ def _write_and_rank(
     row = builder.select(lanes(builder.shl(INT(1), a)), repeated, row)
     # Given the same address, LLVM would write one lane by a masked store, which stalls reads.
     opaque = ir.InlineAsm(ir.FunctionType(address.type, [address.type]), "", "=r,0")
-    tagged(builder, builder.store(row, builder.call(opaque, [address]), align=8), "float64 data")
+    alias = builder.call(opaque, [address], attrs=("readnone", "nounwind"))
+    tagged(builder, builder.store(row, alias, align=8), "float64 data")
     top = row = builder.select(lanes(allowed), row, row_type([-np.inf] * width))
     for level in range((width - 1).bit_length()):
         other = shuffled(top, [lane ^ 1 << level for lane in range(width)])

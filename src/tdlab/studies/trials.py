@@ -25,6 +25,7 @@ from tdlab.methods.support.behaviours import Greedy
 from tdlab.studies.measures import estimates, greedy_worth, reader
 from tdlab.training.plan import Plan
 from tdlab.util.types import Array
+from tdlab.values.tables import NarrowTable
 
 PENDING, FINISHED, DIVERGED, FAILED = range(4)
 # A batch's tables should fit in the processor's cache.
@@ -86,6 +87,8 @@ class Trial:
         for part in parts_within(loop):
             if isinstance(part, Discretiser):  # Only a single run reports it, and it costs 8%.
                 part.counts_clipping = Fixed(False)
+            if isinstance(part, NarrowTable):
+                part.is_alone = Fixed(False)
         return loop
 
     def blank(self, runs: int) -> Results:

@@ -215,6 +215,6 @@ class StateValues(Stateful):
 
 def finite(value: float) -> float:
     """Stop the run before a NaN or an infinity is stored."""
-    if value - value != 0:  # One instruction fewer than math.isfinite.
+    if math.isnan(value - value):  # Fewer instructions than math.isfinite.
         raise DivergenceError
     return value

@@ -7,7 +7,7 @@ import numpy as np
 
 from tdlab.core.state import State
 from tdlab.jit.parts import SHORT_ROW, Fixed, aligned_copies, lengthened, shared
-from tdlab.jit.primitives import either, write_and_rank
+from tdlab.jit.primitives import either, rarely, write_and_rank
 from tdlab.util.types import Array
 from tdlab.values.base import ActionValues, finite
 
@@ -95,6 +95,9 @@ class NarrowTable(Table):
         super().__init__(n_states, n_actions, initial, mask, guarded)
         self.n_actions = Fixed(n_actions)
         self.allowed = shared(_as_bits(self.mask))
+        # The best actions seldom change. If only changes are stored, the next choice need not wait
+        # for an update. In a batch other runs fill that wait, and a wrong guess would stall them.
+        self.is_alone = Fixed(True)
         self.choices = _even_choices(n_actions)
         self.slots = Fixed(len(self.choices) >> n_actions)
         padded = np.zeros((n_states, 1 << (n_actions - 1).bit_length()))
@@ -111,9 +114,9 @@ class NarrowTable(Table):
     def __setitem__(self, pair: tuple[int, int], value: float) -> None:
         s, a = pair
         self.check(s, a)
-        self.top[s], self.ties[s] = write_and_rank(
-            self.weights, s, a, finite(value), self.allowed_bits(s)
-        )
+        self.top[s], ties = write_and_rank(self.weights, s, a, finite(value), self.allowed_bits(s))
+        if not self.is_alone or rarely(ties != self.ties[s]):
+            self.ties[s] = ties
 
     def allowed_bits(self, s: int) -> int:
         return int(self.allowed[s]) if self.masked else (1 << self.n_actions) - 1
@@ -125,7 +128,7 @@ class NarrowTable(Table):
     def pick(self, s: int, among_all: bool, bits: int) -> int:
         self.check(s, 0)
         candidates = either(among_all, self.allowed_bits(s), int(self.ties[s]))
-        return int(self.choices[candidates * self.slots + (bits * self.slots >> 32)])
+        return int(self.choices[(bits * self.slots >> 32 << self.n_actions) + candidates])
 
 
 def table_class(n_actions: int, changing: bool) -> type[Table]:
@@ -141,10 +144,10 @@ def _as_bits(flags: Array) -> Array:
 
 @functools.cache
 def _even_choices(n_actions: int) -> Array:
-    """For each set of actions, a row of slots that its members share equally."""
+    """For each set of actions, a column of slots that its members share equally."""
     slots = math.lcm(*range(1, n_actions + 1))
     choices = np.zeros((1 << n_actions, slots), np.uint8)
     for candidates in range(1, 1 << n_actions):
         members = [a for a in range(n_actions) if candidates >> a & 1]
         choices[candidates] = np.repeat(members, slots // len(members))
-    return shared(choices.ravel())
+    return shared(choices.T.ravel())

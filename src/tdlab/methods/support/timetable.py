@@ -34,11 +34,12 @@ class Timetable(Part):
             values.append(stages)
         self.plans = shared(np.reshape(plans, (-1, 5)), np.int64)
         self.values = shared(np.concatenate(values))
+        self.count = Fixed(len(plans))
 
     def apply(self, rule: Part, episodes: int, steps: int) -> int:
         """Update the rule's settings. Return the step at which one next changes."""
         next_change = NEVER
-        for i in range(len(self.plans)):
+        for i in range(self.count):
             by_steps, period = self.plans[i, BY_STEPS], self.plans[i, PERIOD]
             stage = min((steps if by_steps else episodes) // period, self.plans[i, LAST])
             assign(rule, self.plans[i, SETTING], self.values[self.plans[i, FIRST] + stage])
