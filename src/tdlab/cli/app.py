@@ -85,9 +85,11 @@ def _command(*shared: str, name: str | None = None) -> Callable[[Callable[..., N
 
 def _run(command: str, arguments: "dict[str, Option]") -> None:
     """Do a command's work, print its results, and write the files that were asked for."""
-    from tdlab.cli import commands
+    from tdlab.cli import commands, warming
     from tdlab.cli.shown import Shown, shipped
 
+    if command == "train":
+        warming.start_with_first_compiling()
     shared = {name: value for name, value in arguments.items() if name in SHARED}
     given, own = Given(**shared), {name: arguments[name] for name in arguments.keys() - shared}
     try:

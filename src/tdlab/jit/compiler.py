@@ -40,6 +40,7 @@ HINTS = {
     re.escape(UNLIKE): UNLIKE,
 }
 
+before_first_compiling: list[Callable[[], None]] = []
 _inlined: dict[str, Compiled] = {}
 _this_thread = threading.local()
 
@@ -123,6 +124,8 @@ class EntryPoint:
     def compiled(self) -> Compiled:
         """Load it from the cache, or else compile it."""
         if not self._code:
+            while before_first_compiling and not self._is_cached:
+                before_first_compiling.pop()()
             waited = contextlib.nullcontext() if self._is_cached else waiting(COMPILING)
             try:
                 with _off_the_clock(), global_compiler_lock, waited, _without_collecting():

@@ -1,7 +1,6 @@
 """The latest steps with their features, and the equations that they give for action values."""
 
 import numpy as np
-from scipy import sparse
 
 from tdlab.core.state import Stateful
 from tdlab.errors import TdlabError
@@ -53,10 +52,12 @@ class Transitions(Stateful):
         here = self._features(HERE, self.actions, shape)
         there = self._features(NEXT, next_actions, shape)
         A = here.T @ (here - there * self.discounts[: self.count, None])
-        return sparse.csr_array(A).toarray(), here.T @ self.rewards[: self.count]
+        return A if isinstance(A, np.ndarray) else A.toarray(), here.T @ self.rewards[: self.count]
 
     def _features(self, side: int, actions: Array, shape: tuple[int, ...]) -> Array:
         """Return a row for each step, and a column for each weight."""
+        from scipy import sparse
+
         rows, values = self.rows[side, : self.count], self.values[side, : self.count]
         (steps, width), (n_features, n_actions) = rows.shape, shape
         columns = rows * n_actions + actions[:steps, None]
