@@ -54,7 +54,9 @@ class Frames:
             if kind in ("float", "int", "bool"):
                 (real if kind == "float" else whole)[slot] = vars(owner)[name]
 
-    def entry_point(self, function: Callable[..., int], checked: bool, lanes: int) -> EntryPoint:
+    def entry_point(
+        self, function: Callable[..., int], checked: bool = False, lanes: int = 1
+    ) -> EntryPoint:
         """Return `function(frames, first, count, quota)`, with its `part_at` and `LANES` set."""
         hashes = users_code(self.part)
         key = function, self.layout, checked, lanes, repr(hashes)
@@ -69,11 +71,6 @@ class Frames:
                 LANES=lanes,
             )
         return _entry_points[key]
-
-    def compile(
-        self, function: Callable[..., int], checked: bool, lanes: int
-    ) -> Callable[..., int]:
-        return self.entry_point(function, checked, lanes).compiled()
 
 
 class Copies(Frames):

@@ -7,9 +7,9 @@ import numpy as np
 
 from tdlab.core.loop import part_at
 from tdlab.core.random import Random
+from tdlab.core.repeating import Repeater
 from tdlab.core.state import State, Stateful
 from tdlab.errors import TdlabError
-from tdlab.jit.frames import Frames, can_compile
 from tdlab.jit.parts import lengthened
 from tdlab.mdp.counting import CountedModel
 from tdlab.mdp.estimated import EstimatedModel
@@ -145,10 +145,7 @@ class Explorer(Stateful):
         self.optimism.adapt(self.model)
         size = self.model.n_outcomes() + self.n_states * self.model.n_actions
         most = max(4, min(MOST_SWEEPS, 10**8 // size))  # Ctrl-C must wait for it.
-        if not can_compile():
-            return size * self.sweep(most)
-        frames = Frames(self)
-        return size * frames.compile(_sweep, False, 1)(frames.rows.ctypes.data, 0, 1, most)
+        return size * Repeater(self, _sweep)(most)
 
     def estimated(self) -> EstimatedModel:
         """Return the counted model, whose i-th state is the i-th that was seen."""
