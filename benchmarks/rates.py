@@ -100,13 +100,29 @@ def beside():
     compare("The example of a user's rule", own, "built-in Q-learning", built_in)
 
 
+def model(*shape):
+    P, R, _ = random_sparse(*shape)
+    return td.MDP.from_arrays(P, R)
+
+
+def long_runs():
+    """To measure another version beside this one, put its `src` on PYTHONPATH."""
+    header("Ten million steps of", "Steps a second")
+    on_taxi = {
+        "Q-learning with softmax": td.QLearning(alpha=0.1, temperature=1),
+        "Q-learning with epsilon by visits": td.QLearning(alpha=0.1, epsilon=td.Visits()),
+        "Double Q-learning": td.DoubleQLearning(),
+        "Actor-critic": td.ActorCritic(),
+    }
+    for name, method in on_taxi.items():
+        row(f"{name}, on Taxi", rate(speed("Taxi-v4", method, 10**7, 5)))
+    large = speed(model(10**6, 4, 3), td.QLearning(**CONSTANT), 10**7)
+    row("Q-learning on a random MDP of a million states", rate(large))
+
+
 def corners():
     header("Q-learning on", "Steps a second")
     constant = td.QLearning(**CONSTANT)
-
-    def model(*shape):
-        P, R, _ = random_sparse(*shape)
-        return td.MDP.from_arrays(P, R)
 
     def wander(x, a, rng):
         return (x[1], rng.integers(1000)), float(a == x[0] % 4), False
@@ -118,13 +134,7 @@ def corners():
             td.QLearning(alpha=td.Linear(0.5, 0.01), epsilon=td.Linear(0.1, 0)),
         ),
         "the same, with alpha by visits": lambda: ("Taxi-v4", td.QLearning(epsilon=0.1)),
-        "the same, with epsilon by visits": lambda: (
-            "Taxi-v4",
-            td.QLearning(alpha=0.1, epsilon=td.Visits()),
-        ),
-        "the same, with softmax": lambda: ("Taxi-v4", td.QLearning(alpha=0.1, temperature=1)),
         "Blackjack": lambda: ("Blackjack-v1", constant),
-        "a random MDP of a million states": lambda: (model(10**6, 4, 3), constant),
         "1,000 states with 100 actions": lambda: (model(1000, 100, 3), constant),
         "2,000 states with 500 outcomes an action": lambda: (model(2000, 4, 500), constant),
         "a simulator that finds a million states": lambda: (
@@ -138,5 +148,5 @@ def corners():
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ["methods", "beside", "corners"]:
+    for section in sys.argv[1:] or ["methods", "beside", "long_runs", "corners"]:
         globals()[section]()

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 
 import tdlab as td
 from tdlab.core.random import Random
@@ -65,6 +65,28 @@ def test_remembering_tables_agree_with_scanning(data, n_actions):
         assert fast.ranking(0) == plain.ranking(0)
         assert fast.max(0) == plain.weights[0, mask].max()
         assert all(fast.pick(0, any_, luck) == plain.pick(0, any_, luck) for any_ in (True, False))
+
+
+@given(st.data(), st.sampled_from([2, 3, 6, 8]))
+def test_remembered_odds_are_those_of_a_fresh_softmax(data, n_actions):
+    mask = data.draw(st.lists(st.booleans(), min_size=n_actions, max_size=n_actions).filter(any))
+    task = Task(2, n_actions, 1.0, 10, shared([mask, mask], bool))
+    fast, plain = task.action_values(softmax=True), task.action_values(remembering=False)
+    states, values = (
+        st.integers(0, 1),
+        st.sampled_from([-1e4, -299.0, -2.0, 0.5, 299.0, 301.0, 1e4]),
+    )
+    writes = st.lists(st.tuples(states, st.integers(0, n_actions - 1), values), max_size=2)
+    steps = st.tuples(writes, states, st.sampled_from([1.0, 1.0, 1.0, 0.1]))
+    odds, fresh = np.zeros((2, n_actions))
+    for written, s, temperature in data.draw(st.lists(steps, max_size=30)):
+        for row, a, value in written:
+            fast[row, a] = plain[row, a] = value
+        fast.weigh(s, temperature, odds)
+        plain.weigh(s, temperature, fresh)
+        assert (odds == fresh).all()
+        expected = special.softmax(np.where(mask, plain.weights[s] / temperature, -np.inf))
+        assert_allclose(odds / odds.sum(), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("n_actions", [2, 5, 8, 12])

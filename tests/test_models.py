@@ -13,6 +13,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import tdlab as td
+from tdlab.core.alias import AliasTables
+from tdlab.core.random import WORLD, Random
 
 UP, DOWN, RIGHT, LEFT = range(4)
 
@@ -214,3 +216,14 @@ def test_a_map_holds_rewards_and_is_written_back():
     for bad in ("S#(1)G", "S (1) G", "S.G(x1)", "S.G(nan)", "S.G\n0 1(2) 0"):
         with pytest.raises(td.TdlabError, match=r"as in G\(10\)"):
             td.gridworld(bad)
+
+
+@pytest.mark.parametrize("widths", [[3, 3, 3], [3, 2, 3], [1, 9, 1]], ids=str)
+def test_alias_tables_draw_each_entry_at_its_rate_however_they_are_padded(widths):
+    rng, offsets = np.random.default_rng(0), np.cumsum([0, *widths])
+    probability = np.concatenate([rng.dirichlet(np.ones(width)) for width in widths])
+    values = rng.permutation(len(probability))
+    tables, stream = AliasTables(offsets, probability, values), Random(0, WORLD)
+    places, drawn = np.transpose([tables.draw(k % 3, stream) for k in range(12_000)])
+    assert (drawn == values[places]).all()
+    assert_allclose(np.bincount(places, minlength=len(values)) / 4000, probability, atol=0.03)

@@ -91,8 +91,7 @@ def check(env, method, steps=40):
 
 @pytest.fixture(autouse=True)
 def _nothing_compiles(monkeypatch):
-    for module in ("methods.support.explorer", "core.repeating"):
-        monkeypatch.setattr(f"tdlab.{module}.can_compile", lambda: False)
+    monkeypatch.setattr("tdlab.core.repeating.can_compile", lambda: False)
 
 
 @pytest.mark.parametrize("name", builtin_methods())

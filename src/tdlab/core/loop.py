@@ -284,32 +284,37 @@ def part_at(parts: Sequence[SomePart], k: int) -> SomePart:
     return parts[k]
 
 
-# Runs that take turns by half steps, so that the processor overlaps their work. The last group
-# is filled up with finished runs.
+# Either 1, or 4 runs that take turns by half steps, so that the processor overlaps their work.
+# The last group is filled up with finished runs.
 LANES = 1
 
 
 def take_steps(loops: Sequence[Loop[Actor]], first: int, count: int, quota: int) -> int:
     """Take `quota` steps in runs `first` to `count`. Return the first that has more to do.
 
-    A run learns half a round after it acts, by when its outcome is ready. So a single run is
-    always left between two steps, but one of a batch only once the batch is finished.
+    In a batch, a run learns half a round after it acts, by when its outcome is ready. So it is
+    sure to be between two steps only once it is finished.
     """
     while first < count and quota > 0:
-        busy = 1
+        a, busy = part_at(loops, first), 1
         while busy and quota > 0:
-            busy = 0
-            for lane in range(LANES):
-                ahead = part_at(loops, first + lane)
-                if not rarely(ahead.finished):
-                    ahead.act()
-                    ahead.has_acted = True
-                    busy += 1
-                behind = part_at(loops, first + (lane + LANES // 2) % LANES)
-                if not rarely(not behind.has_acted):
-                    behind.has_acted = False
-                    behind.learn()
+            if LANES == 1:
+                busy = _turn(a, a)
+            else:
+                b, c = part_at(loops, first + 1), part_at(loops, first + 2)
+                d = part_at(loops, first + 3)
+                busy = _turn(a, c) + _turn(b, d) + _turn(c, a) + _turn(d, b)
             quota -= busy
         if not busy:
             first += LANES
     return first
+
+
+def _turn(acting: Loop[Actor], learning: Loop[Actor]) -> int:
+    """Let one run act, and one learn. Return how many steps were begun."""
+    acting.has_acted = not rarely(acting.finished)
+    if acting.has_acted:
+        acting.act()
+    if not rarely(not learning.has_acted):
+        learning.learn()
+    return int(acting.has_acted)

@@ -202,7 +202,8 @@ def prefetch(table: Array, row: int) -> None:
 @_instructions_for(prefetch, lambda table, _: types.none(table, int64))
 def _prefetch(call: Call, buffer: ir.Value, row: ir.Value) -> None:
     builder, kind = call.builder, ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[LANE] * 3])
-    first = element(call.context, builder, call.signature.args[0], buffer, [row, INT(0)])
+    table = call.signature.args[0]
+    first = element(call.context, builder, table, buffer, [row, INT(0)][: table.ndim])
     function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
     # For reading, into every level of the cache, as data.
     builder.call(function, [builder.bitcast(first, cgutils.voidptr_t), LANE(0), LANE(3), LANE(1)])

@@ -2,6 +2,8 @@
 
 import math
 
+from tdlab.jit.parts import Fixed
+from tdlab.jit.primitives import either
 from tdlab.methods.base import UNDECIDED, Method
 from tdlab.methods.support.centring import CENTRING
 from tdlab.methods.support.exploration import Softmax
@@ -25,6 +27,7 @@ class ActorCritic(Method):
     """
 
     _counts_states = _plays = True
+    _commits = False
 
     alpha: Setting[float] = STEP_SIZE
     beta: Setting[float] = Setting(low=0, search=(0.001, 1.0))
@@ -49,13 +52,13 @@ class ActorCritic(Method):
 
     def setup(self, task: Task) -> None:
         self.v = task.state_values(self.initial)
-        self.preferences = task.action_values()
+        self.preferences = task.action_values(softmax=True)
         self.mean_square = 0.0
 
     def _attach(self, task: Task) -> None:
         super()._attach(task)
         self._softmax, self._weighed = Softmax(task.n_actions), UNDECIDED
-        self._moves_others, self.relative = self.actor == "gradient", bool(self.relative)
+        self._moves_others, self.relative = Fixed(self.actor == "gradient"), bool(self.relative)
 
     def act(self, s: int) -> int:
         self._weighed = s
@@ -65,9 +68,12 @@ class ActorCritic(Method):
         error = r + discount * self.v[s2] - self.v[s]
         self.v[s] += self.alpha * error
         error = self.for_actor(s, error)
-        for b in range(self.preferences.n_actions):
-            if b == a or self._moves_others:
-                self.preferences[s, b] += self.beta * self.direction(a, b) * error
+        for b in self._moved(a):
+            self.preferences[s, b] += self.beta * self.direction(a, b) * error
+
+    def _moved(self, taken: int) -> range:
+        """Return the actions whose preferences move."""
+        return range(self.preferences.n_actions) if self._moves_others else range(taken, taken + 1)
 
     def direction(self, taken: int, b: int) -> float:
         """Return the gradient of log pi(taken) by the preference for b."""
@@ -78,12 +84,12 @@ class ActorCritic(Method):
         if self._weighed != s:  # Usually `act` has just done this.
             self._softmax.weigh(self.preferences, s, 1.0)
         self._weighed = UNDECIDED
-        if not self.relative or error == 0:
+        if not self.relative:
             return error
-        self.mean_square = max(
-            0.9999 * self.mean_square + 0.0001 * (error * error), error * error / 100
-        )
-        return error / math.sqrt(self.mean_square + 1e-300)
+        square = error * error
+        recent = max(0.9999 * self.mean_square + 0.0001 * square, 0.01 * square)
+        self.mean_square = either(error == 0, self.mean_square, recent)
+        return error / math.sqrt(recent + 1e-300)
 
 
 class ActorCriticLambda(ChoiceOfTrace, ActorCritic):
@@ -102,10 +108,9 @@ class ActorCriticLambda(ChoiceOfTrace, ActorCritic):
         self.traces.mark(self.v.store, s, 0, self.alpha, self._replacing)
         self.traces.apply(self.v.store, error, discount * self.lam)
         error = self.for_actor(s, error)
-        for b in range(self.preferences.n_actions):
-            if b == a or self._moves_others:
-                step = self.beta * self.direction(a, b)
-                self.actor_traces.mark(self.preferences, s, b, step, self._replacing)
+        for b in self._moved(a):
+            step = self.beta * self.direction(a, b)
+            self.actor_traces.mark(self.preferences, s, b, step, self._replacing)
         self.actor_traces.apply(self.preferences, error, discount * self.lam)
 
     def end_episode(self, s: int, terminated: bool) -> None:

@@ -63,12 +63,14 @@ class ControlMethod(Method):
     def _attach(self, task: Task) -> None:
         super()._attach(task)
         self._softmax = Fixed(self.temperature is not None)
-        self._explorer = Softmax(task.n_actions) if self._softmax else EpsilonGreedy()
         level = "temperature" if self._softmax else "epsilon"
         self._level = ByVisits(getattr(self, level), self._position(level))
+        self._level_position, by_visits = Fixed(self._level.setting), bool(self._level.active)
+        self._explorer = Softmax(task.n_actions) if self._softmax else EpsilonGreedy(by_visits)
         self.epsilon, self.temperature = self.epsilon or 0.0, self.temperature or 0.0
         self.initial = 0.0 if self.initial is None else self.initial
-        self.q = task.action_values(self.initial)
+        # Odds at the last visit's temperature are not worth remembering.
+        self.q = task.action_values(self.initial, softmax=bool(self._softmax) and not by_visits)
 
     def _estimates(self) -> Estimates:
         return Estimates(q=self.q.table())
@@ -78,7 +80,7 @@ class ControlMethod(Method):
 
     def _choose(self, s: int) -> int:
         if self._level.active:
-            assign(self, self._level.setting, self._exploration(s))
+            assign(self, self._level_position, self._exploration(s))
         return self.act(s)
 
     def _exploration(self, s: int) -> float:

@@ -1,7 +1,7 @@
 """Double Q-learning."""
 
+from tdlab.jit.primitives import either
 from tdlab.methods.control import ControlMethod
-from tdlab.values.base import ActionValues
 from tdlab.values.task import Task
 
 
@@ -10,14 +10,15 @@ class DoubleQLearning(ControlMethod):
     of a maximum over noise (Sutton and Barto, section 6.7). `q` is the mean of the two.
     """
 
+    _commits = False
+
     def setup(self, task: Task) -> None:
         self.q1 = task.action_values(self.initial)
         self.q2 = task.action_values(self.initial)
 
     def learn_step(self, s: int, a: int, r: float, s2: int, discount: float) -> None:
         heads = self.rng.random() < 0.5
-        mine: ActionValues = self.q1 if heads else self.q2
-        other: ActionValues = self.q2 if heads else self.q1
+        mine, other = either(heads, self.q1, self.q2), either(heads, self.q2, self.q1)
         target = r + discount * other[s2, mine.best(s2, self.rng)] if discount else r
         mine[s, a] += self.alpha * (target - mine[s, a])
         self.q.set_exactly(s, a, (self.q1[s, a] + self.q2[s, a]) / 2)

@@ -11,6 +11,9 @@ from tdlab.errors import DivergenceError
 from tdlab.jit.parts import Fixed
 from tdlab.util.types import Array
 
+# exp() of plus or minus this is far from overflow and underflow.
+SAFE_EXPONENT = 300.0
+
 
 class Estimates(NamedTuple):
     """A method's tables, with a row for each state or feature. What it does not learn is None."""
@@ -171,6 +174,13 @@ class ActionValues(ActionMask):
                 total += self[s, a]
         return total / self.n_allowed(s)
 
+    def weigh(self, s: int, temperature: float, odds: Array) -> None:
+        """Fill `odds` in proportion to each allowed action's exp(value / temperature)."""
+        top = self.max(s)
+        shift = 0.0 if is_safe(top, temperature) else top
+        for a in range(self.n_actions):
+            odds[a] = math.exp((self[s, a] - shift) / temperature) if self.allows(s, a) else 0.0
+
     def best(self, s: int, rng: Random) -> int:
         """Return a best action, with ties broken at random."""
         return self.pick(s, False, rng.halves()[1])
@@ -211,6 +221,11 @@ class StateValues(Stateful):
 
     def restore(self, state: State) -> None:
         self.store.restore(state[:, None])
+
+
+def is_safe(top: float, temperature: float) -> bool:
+    """Say whether a softmax needs no shift to keep exp() in range."""
+    return abs(top) < SAFE_EXPONENT * temperature
 
 
 def finite(value: float) -> float:

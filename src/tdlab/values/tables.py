@@ -1,4 +1,4 @@
-"""Tables of values. Two faster kinds remember each row's best actions between steps."""
+"""Tables of values. The faster kinds remember each row's best actions between steps."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ from tdlab.core.state import State
 from tdlab.jit.parts import SHORT_ROW, Fixed, aligned_copies, lengthened, shared
 from tdlab.jit.primitives import either, rarely, write_and_rank
 from tdlab.util.types import Array
-from tdlab.values.base import ActionValues, finite
+from tdlab.values.base import ActionValues, finite, is_safe
 
 
 class Table(ActionValues):
@@ -131,11 +131,49 @@ class NarrowTable(Table):
         return int(self.choices[(bits * self.slots >> 32 << self.n_actions) + candidates])
 
 
-def table_class(n_actions: int, changing: bool) -> type[Table]:
+class SoftmaxTable(NarrowTable):
+    """Also remembers each row's odds, so that a step takes one exponential, after its choice."""
+
+    # Only users' code is compiled with super().
+    write, weigh_afresh = NarrowTable.__setitem__, NarrowTable.weigh
+
+    def rank_all(self) -> None:
+        super().rank_all()
+        self.odds = np.zeros((len(self.weights), self.n_actions))
+        # The temperature at which each row's odds hold, or 0 if they do not.
+        self.temperatures = np.zeros(len(self.weights))
+        self.is_first_write = False
+
+    def __setitem__(self, pair: tuple[int, int], value: float) -> None:
+        s, a = pair
+        self.write(pair, value)
+        temperature = self.temperatures[s]
+        # A rule that writes many values a step would spend more on their odds than it saves.
+        if self.is_first_write and is_safe(self.top[s], temperature) and self.allows(s, a):
+            self.odds[s, a] = math.exp(value / temperature)
+        else:
+            self.temperatures[s] = 0.0
+        self.is_first_write = False
+
+    def weigh(self, s: int, temperature: float, odds: Array) -> None:
+        self.check(s, 0)
+        self.is_first_write = True
+        if rarely(self.temperatures[s] != temperature):
+            self.weigh_afresh(s, temperature, odds)
+            self.temperatures[s] = temperature if is_safe(self.top[s], temperature) else 0.0
+            for a in range(self.n_actions):
+                self.odds[s, a] = odds[a]
+        for a in range(self.n_actions):
+            odds[a] = self.odds[s, a]
+
+
+def table_class(n_actions: int, changing: bool, softmax: bool) -> type[Table]:
     """Choose the fastest table that is right. `changing` says that states or masks change."""
     if changing or n_actions == 1:
         return Table
-    return NarrowTable if n_actions <= SHORT_ROW else WideTable
+    if n_actions > SHORT_ROW:
+        return WideTable
+    return SoftmaxTable if softmax else NarrowTable
 
 
 def _as_bits(flags: Array) -> Array:

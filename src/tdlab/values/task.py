@@ -83,8 +83,13 @@ class Task:
             else self
         )
 
-    def action_values(self, initial: ArrayLike = 0.0, remembering: bool = True) -> ActionValues:
-        """Return a new store, indexed `[s, a]`. Python may write one that is not `remembering`."""
+    def action_values(
+        self, initial: ArrayLike = 0.0, remembering: bool = True, softmax: bool = False
+    ) -> ActionValues:
+        """Return a new store, indexed `[s, a]`. Python may write one that is not `remembering`.
+
+        `softmax` makes it quicker for choosing actions in that way.
+        """
         if self.after:
             if np.ndim(initial) and self.after.tabular:
                 raise TdlabError("With afterstates, initial must be a number: the value of each.")
@@ -92,7 +97,7 @@ class Task:
             states = self._store(1, None, 0.0, (), False)
             return AfterstateValues(inner, self.afterstates, states, self.mask)
         shape = self.n_states, self.n_actions
-        return self._store(self.n_actions, self.mask, initial, shape, remembering)
+        return self._store(self.n_actions, self.mask, initial, shape, remembering, softmax)
 
     def state_values(self, initial: ArrayLike = 0.0) -> StateValues:
         """Return a new store, indexed `[s]`."""
@@ -122,6 +127,7 @@ class Task:
         initial: ArrayLike,
         shape: tuple[int, ...],
         remembering: bool,
+        softmax: bool = False,
     ) -> ActionValues:
         check_size(self.n_states, n_actions)
         values = np.asarray(initial, float)
@@ -144,5 +150,5 @@ class Task:
             weights = values if values.ndim else values / self.features.width
             size = self.n_states, n_actions
             return LinearValues(size, weights, mask, self.guarded, self.features, self.lookback)
-        table = table_class(n_actions, self.changing or not remembering)
+        table = table_class(n_actions, self.changing or not remembering, softmax)
         return table(self.n_states, n_actions, values, mask, self.guarded)

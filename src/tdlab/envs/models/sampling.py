@@ -11,6 +11,8 @@ from tdlab.mdp.model import Model
 from tdlab.util.types import Array
 
 MAX_SLOTS, MAX_LOOKUP_CELLS = 20, 2**20
+# With more outcomes than fit in the processor's cache, and few for each state, it fetches ahead.
+CACHED_OUTCOMES, MOST_PREFETCHED = 2**15, 32
 
 
 class Starts(Part):
@@ -36,9 +38,13 @@ class AliasSampler(Part):
         self.n_actions = model.n_actions
         self.alias_tables = AliasTables(model.offsets, model.probability, model.next_state)
         self.reward, self.terminated = model.reward, model.terminated
+        is_short = 0 < self.alias_tables.stride * self.n_actions <= MOST_PREFETCHED
+        self.prefetches = is_short and len(self.reward) > CACHED_OUTCOMES
 
     def draw(self, s: int, a: int, rng: Random) -> tuple[int, float, bool]:
         i, s2 = self.alias_tables.draw(s * self.n_actions + a, rng)
+        if self.prefetches:
+            self.alias_tables.prefetch(s2 * self.n_actions, self.n_actions)
         return s2, self.reward[i], self.terminated[i]
 
 

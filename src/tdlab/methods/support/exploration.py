@@ -1,20 +1,25 @@
 """Ways to turn action values into behaviour. `level` is epsilon or the temperature."""
 
-import math
-
 import numpy as np
 
 from tdlab.core.random import Random
-from tdlab.jit.parts import Part
+from tdlab.jit.parts import Fixed, Part
+from tdlab.jit.primitives import rarely
 from tdlab.values.base import ActionValues
 
 
 class EpsilonGreedy(Part):
     """Any allowed action with probability epsilon; otherwise a best one, ties shared evenly."""
 
+    def __init__(self, by_visits: bool = False) -> None:
+        self.by_visits = Fixed(by_visits)
+
     def sample(self, q: ActionValues, s: int, level: float, rng: Random) -> int:
         chance, bits = rng.halves()
-        return q.pick(s, chance < int(level * 2.0**32), bits)
+        explores = chance < int(level * 2.0**32)
+        if self.by_visits and not rarely(explores):  # A branch need not wait for the counts.
+            return q.pick(s, False, bits)
+        return q.pick(s, explores, bits)
 
     def probability(self, q: ActionValues, s: int, a: int, level: float) -> float:
         if not q.allows(s, a):
@@ -35,20 +40,19 @@ class Softmax(Part):
 
     def weigh(self, q: ActionValues, s: int, level: float) -> float:
         """Fill `odds` for a state and return their sum, `total`."""
-        top, total = q.max(s), 0.0
-        for a in range(q.n_actions):
-            # Subtracting the best value keeps exp() from overflowing.
-            self.odds[a] = math.exp((q[s, a] - top) / level) if q.allows(s, a) else 0.0
+        q.weigh(s, level, self.odds)
+        total = self.odds[0]
+        for a in range(1, q.n_actions):
             total += self.odds[a]
         self.total = total
         return total
 
     def sample(self, q: ActionValues, s: int, level: float, rng: Random) -> int:
         threshold = rng.random() * self.weigh(q, s, level)
-        chosen, below = 0, 0.0
-        for a in range(q.n_actions - 1):
-            below += self.odds[a]
+        chosen, below = 0, self.odds[0]
+        for a in range(1, q.n_actions):
             chosen += int(below <= threshold)
+            below += self.odds[a]
         return chosen
 
     def probability(self, q: ActionValues, s: int, a: int, level: float) -> float:

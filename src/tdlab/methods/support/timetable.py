@@ -7,7 +7,7 @@ import numpy as np
 from tdlab.core.afterstates import Afterstates
 from tdlab.core.loop import NEVER
 from tdlab.core.state import State, Stateful
-from tdlab.jit.parts import Fixed, Part, lengthened, shared
+from tdlab.jit.parts import SHORT_ROW, Fixed, Part, lengthened, shared
 from tdlab.jit.primitives import assign, bit_length
 from tdlab.methods.support.schedules import Budget, Schedule, Visits
 from tdlab.util.types import Array
@@ -80,7 +80,8 @@ class VisitCounts(Stateful):
 
     def __init__(self, n_states: int, n_actions: int, afterstates: Afterstates | None) -> None:
         self.counts = np.zeros((n_states, n_actions), np.int64)
-        self.n_actions, self.afterstates = n_actions, afterstates or Afterstates()
+        self.n_actions = Fixed(n_actions) if n_actions <= SHORT_ROW else n_actions
+        self.afterstates = afterstates or Afterstates()
         self.reached = np.zeros((n_states if self.afterstates.active else 1, 2), np.int64)
 
     def snapshot(self) -> State:
