@@ -83,22 +83,12 @@ def script(name, code, **options):
 
 def small(folder):
     command("--help")
-    command("train cliff --episodes 500")
-    command(
-        "train cliff --episodes 500",
-        name="The same on first use",
-        warm=False,
-        NUMBA_CACHE_DIR=f"{folder}/cache",
-    )
     job("500 cliff episodes in plain Python, ungraded", "-c", PLAIN_CLIFF)
     calls = "min(timeit.repeat(lambda: td.train(cliff, steps=1), number=200, repeat=5)) / 200"
     script(
         "A warm `td.train` of one step",
         f"cliff = 'cliff'; print(f'{{1000 * {calls}:.2f}} ms a call')",
     )
-    command("solve Taxi-v4")
-    command("train Taxi-v4")
-    command("compare cliff -m sarsa -m q-learning --episodes 500 --runs 1000")
 
 
 def large(folder):
@@ -121,15 +111,8 @@ def files(folder):
     command("solve", path, name="`tdlab solve` on a table of 1,600,000 rows")
 
 
-def recipes(folder):
-    command(
-        "reproduce --all --quick --out", folder, name="`tdlab reproduce --all --quick`", warm=False
-    )
-    command("reproduce --all --out", folder, name="`tdlab reproduce --all`", warm=False)
-
-
 if __name__ == "__main__":
     header("Job", "Time", "Peak memory", "Notes")
     with tempfile.TemporaryDirectory() as scratch:
-        for section in sys.argv[1:] or ["small", "large", "files", "recipes"]:
+        for section in sys.argv[1:] or ["small", "large", "files"]:
             globals()[section](scratch)

@@ -1,7 +1,6 @@
 """On first use, a second core compiles the solvers while the first compiles the loop."""
 
 import atexit
-import os
 import subprocess
 import sys
 
@@ -9,11 +8,14 @@ from tdlab.jit import compiler, patience
 
 
 def start_with_first_compiling() -> None:
-    if (os.cpu_count() or 1) > 1:
-        compiler.before_first_compiling.append(_start)
+    compiler.before_first_compiling.append(_start)
 
 
 def _start() -> None:
+    import loky
+
+    if loky.cpu_count() == 1:
+        return
     quiet = subprocess.DEVNULL
     helper = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__], stdin=quiet, stdout=quiet, stderr=quiet
