@@ -11,7 +11,7 @@ import numpy as np
 
 from tdlab.errors import TdlabError
 from tdlab.jit.compiler import kernel
-from tdlab.jit.parts import lengthened, shared
+from tdlab.jit.parts import shared
 from tdlab.mdp.sweeps import Backups, expectation
 from tdlab.util.statistics import dot
 from tdlab.util.types import Array
@@ -23,7 +23,7 @@ RESIDUAL, LOOSEST_RESIDUAL = 1e-13, 1e-10
 DAMPING = 1e-12
 # Factors leave out the probabilities below a threshold, which starts here and falls by this ratio.
 FIRST_DROP, FINER = 1e-2, 30
-ROUNDS, WORK_PER_CALL = 14, 10**7
+ROUNDS, WORK_PER_CALL, MOST_ENTRIES = 14, 10**7, 2**28
 
 
 def fixed_point(system: Backups, x: Array, kept: float = 0.99) -> Array:
@@ -59,7 +59,7 @@ def _bicgstab(
 ) -> tuple[Array, bool]:
     """Solve times(x) = r (van der Vorst, 1992). Return the best x, and whether it is enough."""
     shadow = np.random.default_rng(0).random(len(r))  # A sparse one, such as r, breaks down.
-    best = x = p = v = np.zeros(len(r))
+    x, p, v, best = np.zeros((4, len(r)))
     least, (rho, alpha, omega) = 1 / max(scale, 1.0), np.ones(3)
     for half in range(2 * steps):
         if half % 2 == 0:
@@ -92,17 +92,16 @@ def _factored(system: Backups, drop: float, kept: float, budget: int) -> Backups
     Rows 2s and 2s + 1 have state s's entries in L and in U, and its reward is 1 over its pivot.
     """
     n = len(system.reward)
-    offsets, scales = np.zeros(2 * n + 1, np.uint32), np.empty(n)
-    states, weights = np.empty(0, np.uint32), np.empty(0)
+    room = min(budget + 2 * n, MOST_ENTRIES)  # Only what is used takes memory.
+    factors = np.zeros(2 * n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty(n)
     row, pending, done = np.zeros(n), np.empty(n, np.int64), 0
-    allowance = min(budget // 8 + 1, WORK_PER_CALL)
+    allowance = min(budget // 16 + 1, WORK_PER_CALL)
     while done < n:
-        if len(states) < (room := int(offsets[2 * done]) + allowance + n):
-            states, weights = (lengthened(each, room * 3 // 2) for each in (states, weights))
-        factors = offsets, states, weights, scales
+        if factors[0][2 * done] + allowance + n > room:
+            return None
         first, done = done, _factor(system, factors, done, allowance, drop, kept, row, pending)
         budget -= allowance
-        if done < n and allowance * (n - done) > budget * (done - first):
+        if allowance * (n - done) > max(budget, 0) * (done - first):
             return None
     return Backups.packed(*factors)
 
