@@ -5,13 +5,10 @@ such as grids, factor well. So steps and ever finer factors take turns, on a gro
 Nothing calls BLAS, whose threads stall on a busy machine, and no call keeps Ctrl-C waiting.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from tdlab.errors import TdlabError
 from tdlab.jit.compiler import kernel
-from tdlab.jit.parts import shared
 from tdlab.mdp.sweeps import Backups, expectation
 from tdlab.util.statistics import dot
 from tdlab.util.types import Array
@@ -23,67 +20,89 @@ RESIDUAL, LOOSEST_RESIDUAL = 1e-13, 1e-10
 DAMPING = 1e-12
 # Factors leave out the probabilities below a threshold, which starts here and falls by this ratio.
 FIRST_DROP, FINER = 1e-2, 30
-ROUNDS, WORK_PER_CALL, MOST_ENTRIES = 14, 10**7, 2**28
+ROUNDS, WORK_PER_CALL, MOST_ENTRIES = 12, 10**7, 2**28
 
 
-def fixed_point(system: Backups, x: Array, kept: float = 0.99) -> Array:
+def fixed_point(system: Backups, x: Array, kept: float = 0.97) -> Array:
     """Solve from a guess, with a row a state. Unless rows sum to at most 1, `kept` must be 0."""
     if not system.reward.any():
         return np.zeros(len(x))
-    no_reward = system._replace(reward=shared(np.zeros(len(x))))
-
-    def damped(y: Array) -> Array:
-        return y - no_reward.q(1 - DAMPING, y).ravel()
-
     factors, drop, steps = None, FIRST_DROP, 5
     before, is_solved = np.inf, False
-    for _ in range(ROUNDS):
+    for done in range(ROUNDS):
         residual = system.q(1.0, x).ravel() - x
         size, scale = np.abs(residual).max(), np.abs(x).max()
         is_stuck = is_solved and size > before / 2
         if size <= (LOOSEST_RESIDUAL if is_stuck else RESIDUAL) * scale:
             return x
-        if before == np.inf or not (is_solved or size < before / 100):
+        if not is_solved:
             steps *= 2
             work = len(system.carry) + (int(factors.last[-1]) if factors else 0)
-            if finer := _factored(system, drop, kept, steps * work * 2 // 3):
+            if finer := _factored(system, drop, kept, steps * work):
                 factors, drop = finer, drop / FINER
+        # Damping takes a second round to undo, so it waits until a chain has proved hard.
+        damping, longest = (DAMPING, 10 / DAMPING) if done > 1 else (0.0, 0.01 / DAMPING)
+        bounds = scale / size, (2 * scale + longest * np.abs(system.reward).max()) / size
         with np.errstate(all="ignore"):
-            step, is_solved = _bicgstab(damped, factors, residual / size, scale / size, steps)
+            step, is_solved = _bicgstab(system, factors, residual / size, damping, *bounds, steps)
         x, before = x + size * step, size
     raise TdlabError("A policy's values cannot be computed accurately. Use a smaller gamma.")
 
 
 def _bicgstab(
-    times: Callable[[Array], Array], factors: Backups | None, r: Array, scale: float, steps: int
+    system: Backups,
+    factors: Backups | None,
+    r: Array,
+    damping: float,
+    scale: float,
+    most: float,
+    steps: int,
 ) -> tuple[Array, bool]:
-    """Solve times(x) = r (van der Vorst, 1992). Return the best x, and whether it is enough."""
-    shadow = np.random.default_rng(0).random(len(r))  # A sparse one, such as r, breaks down.
-    x, p, v, best = np.zeros((4, len(r)))
-    least, (rho, alpha, omega) = 1 / max(scale, 1.0), np.ones(3)
-    for half in range(2 * steps):
-        if half % 2 == 0:
-            rho, earlier = np.float64(dot(shadow, r)), rho
-            p = r + rho / earlier * alpha / omega * (p - omega * v)
-        y = (r if half % 2 else p).copy()
+    """Solve x = r + P x (van der Vorst, 1992), until so many steps fail to gain a digit.
+
+    Return the best x, and whether it is enough to correct values of the size `scale`.
+    An entry above `most` shows that the method has broken down.
+    """
+
+    def move(direction: Array) -> tuple[Array, Array]:
+        y = direction.copy()
         if factors:
             _substitute(factors, y)
-        if half % 2 == 0:
-            v = times(y)
-            alpha = rho / dot(shadow, v)
-            x, r = x + alpha * y, r - alpha * v
-        else:
-            t = times(y)
+        return y, system._replace(reward=y).q(damping - 1, y).ravel()
+
+    shadow = np.random.default_rng(0).random(len(r))  # A sparse one, such as r, breaks down.
+    x, best, p = np.zeros(len(r)), np.zeros(len(r)), r.copy()
+    rho, least, left = np.float64(dot(shadow, r)), 1 / max(scale, 1.0), steps
+    while left := left - 1:
+        y, v = move(p)
+        alpha = rho / dot(shadow, v)
+        largest, miss = _advance(x, r, y, v, alpha)
+        if miss > RESIDUAL / 2 * max(scale, largest, 1.0):
+            y, t = move(r)
             omega = np.divide(dot(t, r), dot(t, t))
-            x, r = x + omega * y, r - omega * t
-        largest = np.abs(x).max()
-        if not largest < 10 / DAMPING:
+            largest, miss = _advance(x, r, y, t, omega)
+        if not largest < most:
             break
-        if (miss := np.abs(r).max() / max(scale, largest)) < least:
-            best, least = x, miss
-        if miss <= RESIDUAL / 2:
+        if (miss := miss / max(scale, largest, 1.0)) <= RESIDUAL / 2:
             return x, True
+        if miss < least / 10:
+            best, least, left = x.copy(), miss, steps
+        rho, earlier = np.float64(dot(shadow, r)), rho
+        p -= omega * v
+        p *= rho / earlier * alpha / omega
+        p += r
     return best, False
+
+
+@kernel
+def _advance(x: Array, r: Array, move: Array, effect: Array, size: float) -> tuple[float, float]:
+    """Return the largest entries of x and of the residual r, or infinity, after a move."""
+    largest = miss = 0.0
+    for s in range(len(x)):
+        x[s] += size * move[s]
+        r[s] -= size * effect[s]
+        largest, miss = max(largest, abs(x[s])), max(miss, abs(r[s]))
+    return largest if abs(size) < np.inf else np.inf, miss
 
 
 def _factored(system: Backups, drop: float, kept: float, budget: int) -> Backups | None:

@@ -69,7 +69,7 @@ def packed_model(
     rows = Backups(*(shared(x) for x in (first, last, next_state[:size], given[:size], reward)))
     given, ending = rows.carry, 1.0 - allowed.ravel()
     sums = rows._replace(reward=shared(ending))
-    if miss > 4e-15:
+    if miss > 4e-15 and miss > 5e-16 * np.sqrt((last - first).max()):  # Not the sum's rounding.
         starts = np.unique(first[last > first])
         totals = np.add.reduceat(given, starts).repeat(np.diff(starts, append=size))
         rows = rows._replace(carry=shared(given / totals))
@@ -139,18 +139,18 @@ def _pack(
 
 
 def _first_alike(offsets: Array, indices: Array, bits: Array, pair: int, seen: Array) -> int:
+    """Look a row up by its length and first entries, and then compare them all."""
     start, end = np.uint64(offsets[pair]), np.uint64(offsets[pair + 1])
-    key = 1 + (np.int64(indices[start]) if len(indices) else 0)
-    for i in range(start, end):
-        key += (bits[i] >> 30) ^ np.int64(i - start)
-    slot = scramble(int(key)) % len(seen)
+    key = scramble(int(indices[start]) if len(indices) else 0) ^ int(np.int64(end - start))
+    key = scramble(scramble(key ^ int(bits[start])) ^ int(bits[offsets[pair] + 1]))
+    slot = key % len(seen)
     other = seen[slot, 1]
     if seen[slot, 0] == key and offsets[other + 1] - offsets[other] == end - start:
-        back, differs = start - np.uint64(offsets[other]), False
+        back, differs = start - np.uint64(offsets[other]), 0
         for i in range(start, end):
-            differs |= bits[i] != bits[i - back]
+            differs |= bits[i] ^ bits[i - back]
         for i in range(start, end if len(indices) else start):
-            differs |= indices[i] != indices[i - back]
+            differs |= indices[i] ^ indices[i - back]
         if other < pair and not differs:
             return other
     seen[slot, 0], seen[slot, 1] = key, pair

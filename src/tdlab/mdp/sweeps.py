@@ -115,12 +115,11 @@ def settle(
 
     Leave the last sweep's values in `out`, and those before it in `v`. Return how many there were.
     """
-    for sweeps in range(1, most + 1):
+    for sweeps in range(1, most + 2):
         least, greatest = back_up(backups, gamma, v, out)
-        if spread(least, greatest, can_end) <= goal or sweeps == most:
+        if sweeps % 2 and (spread(least, greatest, can_end) <= goal or sweeps >= most):
             break
-        for s in range(len(v)):
-            v[s] = out[s]
+        v, out = out, v
     return sweeps
 
 
