@@ -122,7 +122,7 @@ def exact_game_grade(mdp: MDP, policy: Array) -> GameGrade:
         gamma,
         seats[0].value,
         None,
-        float(model.from_start(Chain.of(model, policy).values(gamma)[1])),
+        float(model.from_start(Chain.of(model, policy).values_and_ends(gamma)[1])),
         best_value=seats[0].best_value,
         optimal=not any(seat.exploitability for seat in seats),
         loops=falls_short and not mistakes and gamma == 1,

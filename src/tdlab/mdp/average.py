@@ -40,7 +40,7 @@ def rate_and_bias(model: Model, policy: Array) -> tuple[Array, Array]:
 
     def until_return(pay: Array, guess: Array | None = None) -> Array:
         trip = Chain(Backups(first, last, next_state, cut, shared(pay)), ending, chain.rows)
-        return trip.values(1, guess=guess)[0]
+        return trip.values(1, guess=guess)
 
     def on_arrival(by_state: Array) -> Array:
         pay = np.add.reduceat(arriving * by_state[next_state], first)

@@ -1,11 +1,12 @@
 """The exact values of a fixed policy."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tdlab.jit.parts import shared
-from tdlab.mdp.components import DEFERRED, ENDS, VALUE, evaluate_chains, workspace
+from tdlab.mdp.components import DEFERRED, ENDS, LARGEST_DIRECT, VALUE, evaluate_chains, workspace
 from tdlab.mdp.graph import reachable
 from tdlab.mdp.linear import fixed_point
 from tdlab.mdp.model import Model
@@ -58,23 +59,19 @@ class Chain(NamedTuple):
         matrix.eliminate_zeros()
         return matrix
 
-    def values(
-        self, gamma: float, roots: Array | None = None, guess: Array | None = None
-    ) -> tuple[Array, Array]:
-        """Return each state's value and its probability of ever ending.
+    def values(self, gamma: float, roots: Array | None = None, guess: Array | None = None) -> Array:
+        """Return each state's value.
 
         With `roots`, only the states that they lead to are filled in. `rows` may have a first
         axis over many policies, and then so do the results.
         """
-        rows = np.atleast_2d(self.rows)
-        results, status = np.zeros((*rows.shape, 2)), np.zeros(rows.shape, np.int32)
-        roots = np.arange(rows.shape[1]) if roots is None else roots
-        outputs = results, status, workspace(rows.shape[1])
-        evaluate_chains(self.backups, self.ending, rows, roots, float(gamma), *outputs)
-        for k in np.flatnonzero((status == DEFERRED).any(axis=1)):
-            self._replace(rows=rows[k])._finish(gamma, status[k] == DEFERRED, results[k], guess)
-        results = results.reshape(*self.rows.shape, 2)
-        return results[..., VALUE].copy(), results[..., ENDS].copy()
+        return self._solved((VALUE,), gamma, roots, guess)[0]
+
+    def values_and_ends(
+        self, gamma: float, roots: Array | None = None, guess: Array | None = None
+    ) -> list[Array]:
+        """As `values`, with each state's probability of ever ending."""
+        return self._solved((VALUE, ENDS), gamma, roots, guess)
 
     def occupancy(self, gamma: float, start: Array) -> Array:
         """Return the discounted number of visits to each state."""
@@ -83,19 +80,40 @@ class Chain(NamedTuple):
         system = Backups.packed(back.indptr, back.indices, back.data, start)
         return fixed_point(system, start, kept=0.0)
 
-    def _finish(self, gamma: float, deferred: Array, results: Array, guess: Array | None) -> None:
-        value, ends = results.T
-        for column, unknown, discount, gains, start in (
-            (value, deferred & np.isfinite(value), gamma, self.backups.reward, guess),
-            (ends, deferred & (ends == 0.5), 1.0, self.ending, None),
-        ):
-            if unknown.any():
-                rows = self.backups._replace(reward=gains).rows(self.rows[unknown])
-                known = np.where(unknown | ~np.isfinite(column), 0.0, column)
-                system = _among(unknown, rows, discount, known)
-                del rows
-                first = known if start is None else np.where(np.isfinite(start), start, 0.0)
-                column[unknown] = fixed_point(system, first[unknown])
+    def _solved(
+        self, columns: tuple[int, ...], gamma: float, roots: Array | None, guess: Array | None
+    ) -> list[Array]:
+        rows, reward = np.atleast_2d(self.rows), self.backups.reward
+        results, status = np.zeros((*rows.shape, 2)), np.zeros(rows.shape, np.int32)
+        roots = np.arange(rows.shape[1]) if roots is None else roots
+        inputs, stop = (self.backups, self.ending, rows, roots, float(gamma)), np.zeros(1, bool)
+        if gamma == 1 and rows.shape[1] > 4 * LARGEST_DIRECT and reward.min() < 0 < reward.max():
+            with ThreadPoolExecutor(1) as pool:  # An endless loop's sign may take long to find.
+                try:
+                    scratch = workspace(rows.shape[1], stop)
+                    pool.submit(evaluate_chains, *inputs, results, status, scratch).result()
+                finally:
+                    stop[0] = True
+        else:
+            evaluate_chains(*inputs, results, status, workspace(rows.shape[1], stop))
+        for k in np.flatnonzero((status == DEFERRED).any(axis=1)):
+            chain, deferred = self._replace(rows=rows[k]), status[k] == DEFERRED
+            value, ends = results[k].T
+            chain._finish(value, deferred & np.isfinite(value), gamma, reward, guess)
+            if ENDS in columns:
+                chain._finish(ends, deferred & (ends == 0.5), 1.0, self.ending, None)
+        return [results[..., column].reshape(self.rows.shape).copy() for column in columns]
+
+    def _finish(
+        self, column: Array, unknown: Array, gamma: float, gains: Array, guess: Array | None
+    ) -> None:
+        if unknown.any():
+            rows = self.backups._replace(reward=gains).rows(self.rows[unknown])
+            known = np.where(unknown | ~np.isfinite(column), 0.0, column)
+            system = _among(unknown, rows, gamma, known)
+            del rows
+            first = known if guess is None else np.where(np.isfinite(guess), guess, 0.0)
+            column[unknown] = fixed_point(system, first[unknown])
 
 
 def _among(unknown: Array, rows: Backups, gamma: float, known: Array) -> Backups:

@@ -14,12 +14,14 @@ LARGEST_DIRECT = 256
 VALUE, ENDS = range(2)
 # A state is UNSEEN, on the search stack (its place there, from 1), or one of these.
 UNSEEN, SOLVED, DEFERRED = 0, -1, -2
-Workspace = tuple[Array, Array, Array]
+Workspace = tuple[Array, Array, Array, Array]
 
 
-def workspace(n_states: int) -> Workspace:
+def workspace(n_states: int, stop: Array) -> Workspace:
+    """Another thread may set `stop[0]`, if it no longer wants the results."""
     side = min(n_states, LARGEST_DIRECT)
-    return np.empty((4, n_states), np.int64), np.empty((2, n_states)), np.empty((side, side + 2))
+    indices, means = np.empty((4, n_states), np.int64), np.empty((2, n_states))
+    return indices, means, np.empty((side, side + 2)), stop
 
 
 @kernel
@@ -83,7 +85,7 @@ def _solve(
 ) -> None:
     """Solve a component from the top of the search stack, whose successors are all done."""
     begin, end, next_state, carry, reward = backups
-    _, mean, matrix = scratch
+    _, mean, matrix, stop = scratch
     count, first = len(component), status[component[0]]
     deferred, leaves, may_end, may_loop, infinite = count > len(matrix), False, False, False, 0.0
     for s in component:
@@ -101,7 +103,7 @@ def _solve(
                     infinite += results[after, VALUE]
     endless = not leaves and gamma == 1
     if endless:
-        infinite = _sum_for_ever(backups, rows, component, status, mean)
+        infinite = _sum_for_ever(backups, rows, component, status, mean, stop)
 
     for column in range(2):
         is_known = (endless or infinite != 0) if column == VALUE else not (may_end and may_loop)
@@ -155,7 +157,7 @@ def _eliminate(matrix: Array, count: int) -> None:
 
 
 def _sum_for_ever(
-    backups: Backups, rows: Array, component: Array, status: Array, mean: Array
+    backups: Backups, rows: Array, component: Array, status: Array, mean: Array, stop: Array
 ) -> float:
     """Return the total reward in a loop that is never left: 0, infinite, or NaN if it has no sign.
 
@@ -180,6 +182,6 @@ def _sum_for_ever(
         noise = max(noise, 1e-12 * (greatest - least))
         if least > noise or greatest < -noise:
             return np.inf if least > 0 else -np.inf
-        if greatest - least <= noise:
+        if greatest - least <= noise or stop[0]:
             break
     return np.nan

@@ -48,5 +48,8 @@ def policy_values(
 ) -> tuple[Array, Array]:
     """Return each state's value, and its true probability of ending."""
     same, discount = discounted(model, gamma)
-    v, ends = Chain.of(same, policy).values(discount, roots, guess)
-    return v, ends if same is model else Chain.of(model, policy).values(0.0, roots)[1]
+    if same is model:
+        v, ends = Chain.of(model, policy).values_and_ends(gamma, roots, guess)
+        return v, ends
+    _, ends = Chain.of(model, policy).values_and_ends(0.0, roots)
+    return Chain.of(same, policy).values(discount, roots, guess), ends

@@ -118,7 +118,7 @@ class EstimatedModel:
     def value_of(self, policy: Array, model: Model | None = None) -> float:
         """Take an action, or a row of probabilities, for each state."""
         chain = Chain.of(model or self.model, policy)
-        v, _ = chain.values(self.gamma, np.flatnonzero(self.start), self.v)
+        v = chain.values(self.gamma, np.flatnonzero(self.start), self.v)
         return float(self.model.from_start(v)) * self.unit
 
     def is_settled(self) -> bool:
@@ -158,7 +158,7 @@ class EstimatedModel:
             best = self.model.from_start(optimum(self.model, 1.0).v)
         except NoFiniteAnswerError:
             return False
-        v, _ = Chain.of(self.model, self.policy).values(1.0, np.flatnonzero(self.start))
+        v = Chain.of(self.model, self.policy).values(1.0, np.flatnonzero(self.start))
         return bool(self.model.from_start(v) >= best - SETTLED_WITHIN / 10 * abs(best))
 
     def _hope(self, enough: int) -> float:

@@ -130,9 +130,9 @@ def policy_iteration(
     keep the value that their action earns.
     """
     live = (backups.reward > -np.inf).reshape(model.mask.shape).any(axis=1)
-    tried, settled = set(), None
+    tried, settled, changed = set(), None, 0
     while True:
-        v, _ = Chain.of(model, policy).values(gamma, guess=guess)
+        v = Chain.of(model, policy).values(gamma, guess=guess)
         for s in np.flatnonzero(v == np.inf)[:1]:
             raise NoFiniteAnswerError(
                 f"There is no finite answer at gamma = 1: from state {s}, a policy can collect "
@@ -146,15 +146,16 @@ def policy_iteration(
         ahead = guess.copy()
         _, gain, _ = improve(backups, gamma, guess, ahead, improved, margin, 0.0, 0, len(v))
         answer = Answer(v, policy, max(gain, 0.0) / (1 - gamma if gamma < 1 else 1))
-        if (improved == policy).all():  # One huge value elsewhere must not hide a gain here.
+        before, changed = changed, int((improved != policy).sum())
+        if not changed:  # One huge value elsewhere must not hide a gain here.
             improve(backups, gamma, guess, ahead, improved, 0.0, SHARE, 0, len(v))
             settled = answer
-        elif len(tried) > USUAL_ROUNDS:
+        elif len(tried) > USUAL_ROUNDS and changed > 0.8 * before:
             # Head for the best of the gains from everywhere, wherever that proves better.
             goals = live & (ahead >= ahead[improved != policy].max())
             _, toward = Graph(model).toward_ends(backups.reward > -np.inf, goals, ends=False)
             toward = np.where(goals | (toward < 0), improved, toward)
-            worth, _ = Chain.of(model, toward).values(gamma, guess=guess)
+            worth = Chain.of(model, toward).values(gamma, guess=guess)
             improved = np.where(worth > ahead + margin, toward, improved)
         if hash(improved.tobytes()) in tried:
             return answer

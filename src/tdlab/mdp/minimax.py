@@ -33,7 +33,7 @@ def minimax(
             low, high = (best_response(model, signs, gamma, policy, seat) for seat in (1, -1))
             error = float(np.abs(high.v - low.v).max()) + low.error + high.error
             if np.isfinite(error) and error <= max(tolerance, RESOLUTION * np.abs(low.v).max()):
-                return Answer(Chain.of(model, policy).values(gamma)[0], policy, error)
+                return Answer(Chain.of(model, policy).values(gamma), policy, error)
     if gamma < 1:
         raise TdlabError("This game cannot be solved accurately. Use a smaller gamma.")
     raise NoFiniteAnswerError(

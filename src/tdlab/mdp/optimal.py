@@ -76,7 +76,7 @@ def _undiscounted(model: Model, method: str) -> Answer:
         v = np.where(rests | ~safe, 0.0, floor)
         guess, swept, _ = sweep_in_order(backups, 1.0, v, policy, _completed(order, len(v)), 0.0)
         guess = np.where(safe & np.isfinite(guess), guess, 0.0)
-        worth, _ = Chain.of(model, swept).values(1.0, guess=guess)
+        worth = Chain.of(model, swept).values(1.0, guess=guess)
         sound = safe & (worth > -np.inf) & ~(rests & (worth < 0))
         policy, guess = np.where(sound, swept, policy), np.where(np.isfinite(worth), worth, 0.0)
     v, policy, error = policy_iteration(model, backups, 1.0, policy, guess)

@@ -1,5 +1,7 @@
 """Methods that solve for the TD fixed point, and so have no step size."""
 
+import threading
+
 import numpy as np
 
 from tdlab.core.state import Stateful
@@ -11,11 +13,12 @@ from tdlab.methods.prediction import PredictionMethod
 from tdlab.methods.support.settings import Setting
 from tdlab.methods.support.transitions import Transitions
 from tdlab.util.checks import number
-from tdlab.util.types import Option
+from tdlab.util.types import Array, Option
 from tdlab.values.base import ActionValues
 from tdlab.values.task import Task
 
 MAX_WEIGHTS = 2048
+_limiting = threading.Lock()
 
 
 class LeastSquares(Method):
@@ -31,6 +34,14 @@ class LeastSquares(Method):
     def _validate(self) -> None:
         super()._validate()
         number("ridge", self.ridge)  # A schedule would have no effect.
+
+
+def _solve(A: Array, b: Array) -> Array:
+    """Use one of BLAS's threads. On a busy machine they wait for each other, at great cost."""
+    from threadpoolctl import threadpool_limits
+
+    with _limiting, threadpool_limits(1, "blas"):
+        return np.linalg.solve(A, b)
 
 
 def check_weights(count: int) -> None:
@@ -149,7 +160,7 @@ class LSPI(LeastSquares, ControlMethod):
         greedy = self.kept.greedy(weights)
         A, b = self.kept.equations(greedy, weights.shape)
         A += self.ridge * np.eye(len(b))
-        weights.flat[:] = np.linalg.solve(A, b + self.ridge * np.resize(self._initial, len(b)))
+        weights.flat[:] = _solve(A, b + self.ridge * np.resize(self._initial, len(b)))
         is_stable = np.array_equal(greedy, self.kept.greedy(weights))
         self.iterations_left, self.solved = 0 if is_stable else self.iterations_left - 1, True
         return False

@@ -50,7 +50,7 @@ class Problem:
 
     def valued(self, model: Model, policy: Array) -> Valued:
         chain = Chain.of(model, policy)
-        v, _ = chain.values(self.gamma)
+        v = chain.values(self.gamma)
         for s in np.flatnonzero(~np.isfinite(v))[:1]:
             if self.steps.shares is not None:
                 raise NoFiniteAnswerError(ZERO_TIME)

@@ -15,6 +15,7 @@ from tdlab.mdp.counting import CountedModel
 from tdlab.mdp.estimated import EstimatedModel
 from tdlab.methods.support.guides import MOST_DOUBT, Curiosity, Optimism
 from tdlab.methods.support.timings import Timings
+from tdlab.util.statistics import dot
 from tdlab.util.types import Array
 from tdlab.values.task import Task
 
@@ -173,7 +174,7 @@ class Explorer(Stateful):
             known, acted = estimated.q > -np.inf, estimated.visits.any(axis=1)
             worst = estimated.q.min(axis=1, initial=np.inf, where=known, keepdims=True)
             below = worst - (self.greatest_reward - self.least_reward or np.abs(worst) + 1)
-            offset = estimated.start @ estimated.v if self.average else 0.0
+            offset = dot(estimated.start, estimated.v) if self.average else 0.0
             values = np.where(known, estimated.q, below) - offset
             states = self.states[: self.n_states]
             if self.model.afterstates.active:
