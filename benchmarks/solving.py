@@ -7,6 +7,7 @@ they take minutes or tens of GB. Name some problems to run only those.
 
 import sys
 import time
+import timeit
 from functools import partial
 
 from common import header, row, use_one_core
@@ -19,6 +20,7 @@ from quantecon.markov import DiscreteDP
 from scipy import sparse
 
 import tdlab as td
+from tdlab.jit import patience
 
 PROBLEMS = {
     "grid 400 x 250": slippery_grid,
@@ -66,17 +68,17 @@ def race(ways, seconds=0.6):
     answers, times = [work() for work in ways.values()], dict.fromkeys(ways, np.inf)
     assert np.ptp(answers, axis=0).max() < 2e-6
     turns, deadline = 0, time.process_time() + seconds
-    while turns < 3 or time.process_time() < deadline:
+    while turns < 2 or time.process_time() < deadline:
         turns += 1
         for name, work in ways.items():
             if times[name] == np.inf or times[name] < 20 * min(times.values()):
-                started = time.process_time()
-                work()
-                times[name] = min(times[name], time.process_time() - started)
+                turn = timeit.repeat(work, timer=time.process_time, number=1, repeat=2)
+                times[name] = min(times[name], *turn)
     return times
 
 
 if __name__ == "__main__":
+    patience.enabled = False  # Compiling is left out, on both sides.
     header("Problem", "States x actions", "gamma", "tdlab", "QuantEcon", "Its method", "Ratio")
     for name, problem in PROBLEMS.items():
         if not name.startswith(tuple(sys.argv[1:]) or ""):

@@ -9,10 +9,9 @@ from tdlab.errors import NoFiniteAnswerError
 from tdlab.mdp.chains import Chain
 from tdlab.mdp.graph import Graph
 from tdlab.mdp.model import Model
-from tdlab.mdp.sweeps import Backups, PolicyRows, challenge, improve, settle, spread
+from tdlab.mdp.sweeps import ROUNDING, Backups, PolicyRows, challenge, improve, settle, spread
 from tdlab.util.types import Array
 
-ROUNDING = 4 * np.finfo(float).eps
 # Policy iteration ignores gains this small beside the largest value, so that ties cannot cycle.
 MARGIN = 1e-12
 # Then it tries gains above this share of a state's own value, and keeps them if they are real.
@@ -47,7 +46,7 @@ def sweep_in_order(
     v, policy, firsts = v[order], policy[order], np.arange(n_states) * n_actions
     reach = gamma / (1 - gamma) if gamma < 1 else 0.0
     wanted, resolution = (tolerance / reach if reach else 0.0), 4 * ROUNDING if reach else MARGIN
-    _wavefront(backups, gamma, v, policy, wanted / 4, resolution / 4)
+    _wavefront(backups, gamma, v, policy, wanted / 4, ROUNDING if reach else MARGIN / 40)
     patience, rows = _Patience(n_states), None
     while True:
         size = np.abs(v).max()
@@ -95,10 +94,11 @@ def sweep_together(
     chosen = np.arange(n_states) * n_actions + policy
     rows, patience = PolicyRows(backups, n_states), _Patience(n_states)
     changed = rows.follow(chosen)
-    v, out, before = backups.reward[chosen], np.empty(n_states), np.zeros(n_states)
+    v, out = backups.reward[chosen], np.empty(n_states)
     ceiling, rise = backups.reward.copy(), 0.0  # Each pair's value while v was 0.
     ceiling[chosen], candidates = -np.inf, np.empty(len(ceiling) + 1, np.uint32)
     is_shared = (backups.last - backups.first).sum() > 2 * len(backups.carry)
+    bounds = ceiling, np.zeros(n_states), candidates, np.empty(len(backups.carry) * is_shared)
     reach, width = gamma / (1 - gamma), float(v.max() - v.min())
     enough, most = (
         tolerance / reach if reach else math.inf,
@@ -108,13 +108,10 @@ def sweep_together(
         # The fewer actions changed, the further it pays to follow this policy.
         goal = float(max(enough / 2, width * min(0.1, changed / n_states)))
         patience.left -= settle(rows.backups, gamma, v, out, goal, False, most)
-        growth, size = (v - before).max(), np.abs(v).max()
-        rise += gamma * (max(growth, 0.0) if can_end else growth) + ROUNDING * size
-        onward = np.full(len(backups.carry) * is_shared, np.nan)
-        challenge(backups, gamma, v, out, chosen, ceiling, rise, candidates, onward)
-        change, changed = out - v, rows.follow(chosen)
-        least, greatest = change.min(), change.max()
-        v, out, before, width = out, before, v, spread(least, greatest, can_end)
+        rise, size, least, greatest = challenge(
+            backups, gamma, v, out, chosen, bounds, rise, can_end
+        )
+        v, out, changed, width = out, v, rows.follow(chosen), spread(least, greatest, can_end)
         if width <= max(enough, ROUNDING * size):
             middle = 0.0 if can_end else reach * (least + greatest) / 2
             return Answer(v + middle, chosen % n_actions, width * reach)

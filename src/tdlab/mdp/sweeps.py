@@ -10,6 +10,7 @@ from tdlab.jit.primitives import either
 from tdlab.mdp.model import Model
 from tdlab.util.types import Array
 
+ROUNDING = 2.0**-50
 UNCHANGED = np.zeros(0, np.uint32)
 
 
@@ -171,16 +172,23 @@ def challenge(
     v: Array,
     out: Array,
     chosen: Array,
-    ceiling: Array,
+    bounds: tuple[Array, Array, Array, Array],
     rise: float,
-    candidates: Array,
-    onward: Array,
-) -> None:
+    can_end: bool,
+) -> tuple[float, float, float, float]:
     """As `improve`, where `out` already holds the backups of the `chosen` pairs.
 
-    Another pair is worth at most its `ceiling` plus `rise`, so most need no backup at all.
-    Pairs that share outcomes share their expectation, in `onward`, which is NaN or empty.
+    Another pair is worth at most its `ceiling` plus `rise`, so most need no backup at all. Pairs
+    that share outcomes share their expectation, in `onward`, unless that is empty.
+    Return the new `rise`, the size of the values, and their least and greatest change.
     """
+    ceiling, before, candidates, onward = bounds
+    growth, size = 0.0 if can_end else -np.inf, 0.0
+    for s in range(len(v)):
+        growth, size, before[s] = max(growth, v[s] - before[s]), max(size, abs(v[s])), v[s]
+    rise += gamma * growth + ROUNDING * size
+    for i in range(len(onward)):
+        onward[i] = np.nan
     n_actions, count = np.uint32(len(backups.reward) // len(v)), np.uint64(0)
     for s in range(len(v)):
         bar = out[s] - rise
@@ -201,6 +209,10 @@ def challenge(
         if q > out[s]:
             ceiling[chosen[s]], ceiling[pair] = out[s] - rise, -np.inf
             chosen[s], out[s] = pair, q
+    least, greatest = np.inf, -np.inf
+    for s in range(len(v)):
+        least, greatest = min(least, out[s] - v[s]), max(greatest, out[s] - v[s])
+    return rise, size, least, greatest
 
 
 @kernel
