@@ -1,4 +1,7 @@
-"""Jobs at which exact solvers are apt to fall off a cliff. Name some sections to run only those."""
+"""Jobs that are hard for exact solvers. Name some sections to run only those.
+
+QuantEcon has no average reward and no durations, so it appears only beside the discounted chain.
+"""
 
 import os
 import subprocess
@@ -9,12 +12,15 @@ import numpy as np
 import pandas as pd
 from common import header, in_new_process, row, seconds
 from problems import lost_sales_model, stay_or_move_on
+from quantecon.markov import DiscreteDP
 
 import tdlab as td
+from tdlab.jit import patience
 
 # A timer's handler runs when Ctrl-C's would, so its longest silence is the longest wait.
 GRADING = """
-import signal, time, numpy as np, tdlab as td
+import signal, time, numpy as np, tdlab as td, tdlab.jit.patience
+tdlab.jit.patience.enabled = False
 def trained(side, steps):
     env = td.gridworld(side, side, goals=[(side - 1, side - 1)], slip=0.2, gamma=0.99)
     return td.train(env, td.QLearning(alpha=0.1, epsilon=0.1), steps=steps, seed=0)
@@ -54,10 +60,14 @@ def chains():
     for name, options in (("on average", {"average": True}), ("gamma .99999", {"gamma": 0.99999})):
         before = None
         for n_states in (1000, 10_000, 100_000):
-            env = td.MDP.from_arrays(*stay_or_move_on(n_states)[:2])
-            taken = seconds(partial(td.solve, env, **options))
+            P, R, mask = stay_or_move_on(n_states)
+            taken = seconds(partial(td.solve, td.MDP.from_arrays(P, R), **options))
             note = f"{taken / before:.1f} times the last" if before else ""
-            row(f"Stay or move on, {n_states:,} states, {name}", f"{taken:.3f} s", note)
+            if "gamma" in options and not before:
+                peer = DiscreteDP(R.ravel(), P, options["gamma"], *mask.nonzero())
+                theirs = seconds(partial(peer.solve, max_iter=2 * n_states), 1)
+                note = f"QuantEcon's policy iteration takes {theirs:.2f} s"
+            row(f"Stay or move on, {n_states:,} states, {name}", f"{1000 * taken:.3g} ms", note)
             before = taken
 
 
@@ -93,6 +103,7 @@ def fitting():
 
 
 if __name__ == "__main__":
+    patience.enabled = False  # Compiling is left out.
     header("Job", "Time", "Notes")
     for section in sys.argv[1:] or ["averages", "chains", "grading", "fitting"]:
         globals()[section]()

@@ -63,8 +63,8 @@ def entrants(P, R, mask, gamma):
     }
 
 
-def race(ways, seconds=0.6):
-    """Check that all agree. Then take turns, and return the least CPU time of each."""
+def race(ways, seconds=0.3):
+    """Check that all agree. Then take turns of 5 ms or more, and return each one's least time."""
     answers, times = [work() for work in ways.values()], dict.fromkeys(ways, np.inf)
     assert np.ptp(answers, axis=0).max() < 2e-6
     turns, deadline = 0, time.process_time() + seconds
@@ -72,7 +72,8 @@ def race(ways, seconds=0.6):
         turns += 1
         for name, work in ways.items():
             if times[name] == np.inf or times[name] < 20 * min(times.values()):
-                turn = timeit.repeat(work, timer=time.process_time, number=1, repeat=2)
+                repeat = 2 + int(0.005 / times[name])
+                turn = timeit.repeat(work, timer=time.process_time, number=1, repeat=repeat)
                 times[name] = min(times[name], *turn)
     return times
 

@@ -45,7 +45,7 @@ def sweep_in_order(
     backups = backups.rows((order[:, None] * n_actions + np.arange(n_actions)).ravel(), place)
     v, policy, firsts = v[order], policy[order], np.arange(n_states) * n_actions
     reach = gamma / (1 - gamma) if gamma < 1 else 0.0
-    wanted, resolution = (tolerance / reach if reach else 0.0), 4 * ROUNDING if reach else MARGIN
+    wanted, resolution = (tolerance / reach, 4 * ROUNDING) if reach else (0.0, MARGIN)
     _wavefront(backups, gamma, v, policy, wanted / 4, ROUNDING if reach else MARGIN / 40)
     patience, rows = _Patience(n_states), None
     while True:
@@ -100,13 +100,11 @@ def sweep_together(
     is_shared = (backups.last - backups.first).sum() > 2 * len(backups.carry)
     bounds = ceiling, np.zeros(n_states), candidates, np.empty(len(backups.carry) * is_shared)
     reach, width = gamma / (1 - gamma), float(v.max() - v.min())
-    enough, most = (
-        tolerance / reach if reach else math.inf,
-        _per_call(rows, 40 if evaluating else 1),
-    )
+    enough = tolerance / reach if reach else math.inf
+    most = _per_call(rows, 40 if evaluating else 1)
     for _ in range(MAX_SWEEPS):
         # The fewer actions changed, the further it pays to follow this policy.
-        goal = float(max(enough / 2, width * min(0.1, changed / n_states)))
+        goal = float(max(enough / 2, width * min(0.3, 3 * changed / n_states)))
         patience.left -= settle(rows.backups, gamma, v, out, goal, False, most)
         rise, size, least, greatest = challenge(
             backups, gamma, v, out, chosen, bounds, rise, can_end
