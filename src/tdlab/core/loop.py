@@ -195,6 +195,15 @@ class Loop(Part, Generic[SomeActor]):
         if self.actor.must_plan():
             raise NeedsPlanning
 
+    def take_turn(self) -> bool:
+        """In a batch, end one step and begin any next, whose outcome is ready by the next turn."""
+        if not rarely(not self.has_acted):
+            self.learn()
+        self.has_acted = not rarely(self.finished)
+        if self.has_acted:
+            self.act()
+        return self.has_acted
+
     def handle_events(self, terminated: bool, truncated: bool) -> None:
         if terminated or truncated or self.steps - self.episode_start >= self.time_limit:
             self.end_episode(terminated, truncated)
@@ -284,37 +293,30 @@ def part_at(parts: Sequence[SomePart], k: int) -> SomePart:
     return parts[k]
 
 
-# Either 1, or 4 runs that take turns by half steps, so that the processor overlaps their work.
-# The last group is filled up with finished runs.
+# Either 1, or 4 runs that take turns, so that the processor overlaps their work. The last group is
+# filled up with finished runs.
 LANES = 1
 
 
 def take_steps(loops: Sequence[Loop[Actor]], first: int, count: int, quota: int) -> int:
     """Take `quota` steps in runs `first` to `count`. Return the first that has more to do.
 
-    In a batch, a run learns half a round after it acts, by when its outcome is ready. So it is
-    sure to be between two steps only once it is finished.
+    A single run is left between two steps. One of a batch is so only once it is finished.
     """
+    if LANES == 1:
+        loop = part_at(loops, first)
+        while quota > 0 and not loop.finished:
+            loop.act()
+            loop.learn()
+            quota -= 1
+        return first + loop.finished
     while first < count and quota > 0:
-        a, busy = part_at(loops, first), 1
-        while busy and quota > 0:
-            if LANES == 1:
-                busy = _turn(a, a)
-            else:
-                b, c = part_at(loops, first + 1), part_at(loops, first + 2)
-                d = part_at(loops, first + 3)
-                busy = _turn(a, c) + _turn(b, d) + _turn(c, a) + _turn(d, b)
+        a, b = part_at(loops, first), part_at(loops, first + 1)
+        c, d = part_at(loops, first + 2), part_at(loops, first + 3)
+        busy = 1
+        while busy and quota > 0:  # A loop over the four would take a tenth longer.
+            busy = a.take_turn() + b.take_turn() + c.take_turn() + d.take_turn()
             quota -= busy
         if not busy:
             first += LANES
     return first
-
-
-def _turn(acting: Loop[Actor], learning: Loop[Actor]) -> int:
-    """Let one run act, and one learn. Return how many steps were begun."""
-    acting.has_acted = not rarely(acting.finished)
-    if acting.has_acted:
-        acting.act()
-    if not rarely(not learning.has_acted):
-        learning.learn()
-    return int(acting.has_acted)
