@@ -109,6 +109,7 @@ def exact_grade(
     followed: PolicyLike | None,
 ) -> Grade:
     """A prediction method gives `v`, its values of the policy `followed` (None: the random one)."""
+    evaluator.mdp.model.forget_if_large("sampler")
     value, ends = map(float, evaluator.worth(policy))
     standard = evaluator.standard
     optimal, loops = map(bool, standard.judge(value, ends))

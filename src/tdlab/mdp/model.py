@@ -16,6 +16,7 @@ from tdlab.util.types import Array
 
 # Rows typed as 0.333333, or stored as float32, are near enough. They are then scaled to sum to 1.
 SUM_TOLERANCE = 1e-5
+LARGE = 2**20
 
 Result = TypeVar("Result")
 Rows = tuple[Array, Array, Array, Array]
@@ -52,6 +53,11 @@ class Model:
         if key not in self._memory:
             self._memory[key] = compute()
         return cast(Result, self._memory[key])
+
+    def forget_if_large(self, key: Hashable) -> None:
+        """Free the memory of something that was remembered, and is quick to compute again."""
+        if self.mask.size > LARGE:
+            self._memory.pop(key, None)
 
     def from_start(self, values: Array) -> Array:
         """Return the mean over start states, along the last axis."""
