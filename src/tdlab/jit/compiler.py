@@ -15,6 +15,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba._dispatcher import compute_fingerprint
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
@@ -59,10 +60,10 @@ def kernel(function: Function) -> Function:
     def call(*args: object) -> object:
         if numba.config.DISABLE_JIT:
             return function(*args)
-        key = tuple(map(_kind, args))
+        key = compute_fingerprint(cast(Any, args))  # Far quicker than their types, but finer.
         if not (version := versions.get(key)):
-            seconds = patience.for_kernel(plain)
-            version = versions.setdefault(key, EntryPoint(plain, args, seconds))
+            new = EntryPoint(plain, args, patience.for_kernel(plain))
+            version = versions[key] = versions.setdefault(new.signature, new)
         if version.patience:
             with contextlib.suppress(patience.OutOfPatience):
                 return version.patience.attempt(plain, args)
@@ -78,14 +79,6 @@ def _type(arg: object) -> numba.types.Type:
         return numba.types.BaseTuple.from_types(list(map(_type, arg)), type(arg))
     found = numba.typeof(arg)
     return found.copy(readonly=False) if isinstance(arg, np.ndarray) else found
-
-
-def _kind(arg: object) -> object:
-    """Tell arguments apart as `_type` does, but faster."""
-    if isinstance(arg, np.ndarray):
-        flags = arg.flags
-        return arg.dtype, arg.ndim, flags.c_contiguous, flags.fnc
-    return (type(arg), *map(_kind, arg)) if isinstance(arg, tuple) else type(arg)
 
 
 class EntryPoint:
@@ -106,8 +99,8 @@ class EntryPoint:
         **replaced: object,
     ) -> None:
         with _off_the_clock(), global_compiler_lock:
-            self._signature = tuple(map(_type, args))
-            name = fingerprint.digest(fingerprint.of_function(function), self._signature, variant)
+            self.signature = tuple(map(_type, args))
+            name = fingerprint.digest(fingerprint.of_function(function), self.signature, variant)
             self._dispatcher = numba.njit(
                 nogil=True,
                 error_model="numpy",
@@ -129,7 +122,7 @@ class EntryPoint:
             waited = contextlib.nullcontext() if self._is_cached else waiting(COMPILING)
             try:
                 with _off_the_clock(), global_compiler_lock, waited, _without_collecting():
-                    self._code = self._dispatcher.compile(self._signature)
+                    self._code = self._dispatcher.compile(self.signature)
             except (NumbaError, UnsupportedBytecodeError) as error:
                 raise CompileError(_explain(error)) from None
             self.patience.seconds = 0.0
