@@ -199,10 +199,12 @@ class Loop(Part, Generic[SomeActor]):
         """In a batch, end one step and begin any next, whose outcome is ready by the next turn."""
         if not rarely(not self.has_acted):
             self.learn()
-        self.has_acted = not rarely(self.finished)
-        if self.has_acted:
-            self.act()
-        return self.has_acted
+        if rarely(self.finished):
+            self.has_acted = False
+            return False
+        self.has_acted = True
+        self.act()
+        return True
 
     def handle_events(self, terminated: bool, truncated: bool) -> None:
         if terminated or truncated or self.steps - self.episode_start >= self.time_limit:
