@@ -20,8 +20,8 @@ NEARLY_ONE = 1 - 1e-8
 def require_endless(model: Model) -> None:
     if model.can_end:
         raise TdlabError(
-            "The average reward is for tasks that never end, and this one can. "
-            "Use a discounted method, such as Q-learning."
+            "The average reward is for tasks that never end, and this one can, if only in a state "
+            "that returns to itself with reward 0. Use a gamma and a discounted method."
         )
 
 
@@ -76,13 +76,13 @@ def best_rate(model: Model) -> tuple[Array, Array, Array]:
     """Multichain policy iteration: return the optimal rates, biases and policy."""
     require_endless(model)
     backups = Backups.of(model)
-    states = np.arange(model.n_states)
     no_reward = backups._replace(reward=shared(np.where(model.mask.ravel(), 0.0, -np.inf)))
     policy = backups.reward.reshape(model.mask.shape).argmax(axis=1)
     if not model.times.all():  # If time passes at first, only a loop that pays can stop it.
         takes_time = model.mask & (model.times > 0)
         _, nearer = Graph(model).toward_ends(model.mask.ravel(), takes_time.sum(axis=1) > 0)
         policy = np.where(nearer < 0, (1 * takes_time + model.mask).argmax(axis=1), nearer)
+    strictness = MARGIN
     for done in range(MAX_ROUNDS):
         if done == 2 * USUAL_ROUNDS and model.times.all():
             # Gains are creeping along a chain. With a slight discount, they can leap.
@@ -92,14 +92,31 @@ def best_rate(model: Model) -> tuple[Array, Array, Array]:
         rate, bias = rate_and_bias(model, policy)
         if np.isinf(rate).any():
             raise NoFiniteAnswerError(ZERO_TIME)
-        margin = MARGIN * max(np.abs(bias).max(), np.abs(rate).max())
         # First move toward better loops; among equals, collect more on the way.
-        worth = no_reward.q(1.0, rate)
-        if not (worth.max(axis=1) > worth[states, policy] + margin).any():
-            net = backups.q(1.0, bias) - rate[:, None] * model.times
-            worth = np.where(worth >= rate[:, None] - margin, net, -np.inf)
-        better = worth.max(axis=1) > worth[states, policy] + margin
-        if not better.any():
+        gain, margin = _gains(no_reward, rate, 0.0, policy, strictness)
+        if not (gain > margin).any():
+            is_equal = gain >= -margin
+            gain, margin = _gains(backups, bias, rate[:, None] * model.times, policy, strictness)
+            gain, scale = np.where(is_equal, gain, -np.inf), np.abs(bias).max()
+        else:
+            scale = np.abs(rate).max()
+        gain = np.where(gain > margin, gain, 0.0)
+        if not gain.any():
             return rate, bias, policy
-        policy = np.where(better, worth.argmax(axis=1), policy)
+        if gain.max() <= MARGIN * scale:  # It may be the rounding of larger values elsewhere.
+            strictness *= 2
+        policy = np.where(gain.any(axis=1), gain.argmax(axis=1), policy)
     raise TdlabError(f"Average-reward policy iteration did not settle in {MAX_ROUNDS:,} rounds.")
+
+
+def _gains(
+    backups: Backups, v: Array, charge: Array | float, policy: Array, share: float
+) -> tuple[Array, Array]:
+    """Return what each action gains over the policy's, and a margin for its rounding.
+
+    That is a `share` of the terms in those two backups, so that huge values elsewhere hide nothing.
+    """
+    worth, chosen = backups.q(1.0, v) - charge, (np.arange(len(v)), policy)
+    rewards = np.abs(np.nan_to_num(backups.reward, neginf=0.0))
+    size = backups._replace(reward=rewards).q(1.0, np.abs(v)) + np.abs(charge)
+    return worth - worth[chosen][:, None], share * np.maximum(size, size[chosen][:, None])
