@@ -76,3 +76,20 @@ def test_a_small_command_prints_the_same_and_compiles_nothing(tmp_path, monkeypa
     run = td.train("cliff", "sarsa", episodes=100, seed=0)
     assert_array_equal(td.load("run.tdlab").q, run.q)
     assert str(run.grade()) in done.stdout
+
+
+def test_an_interrupt_while_numba_starts_up_does_no_lasting_harm(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    script = """
+import signal, sys, tdlab as td
+signal.signal(signal.SIGINT, signal.default_int_handler)
+pressed = []
+def press(event, args):
+    if event == "import" and args[0] == "scipy.linalg" and not pressed:
+        pressed.append(True)
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(press)
+print([td.train("cliff", "sarsa", steps=100_000).steps for _ in range(2)])
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "[0, 100000]\n", done.stderr

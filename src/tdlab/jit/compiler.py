@@ -25,6 +25,7 @@ from tdlab.jit.cache import keep_on_disk
 from tdlab.jit.inlining import BUILT_INS, EntryPipeline, InliningPipeline
 from tdlab.jit.pipeline import Super, UsersPipeline
 from tdlab.jit.stand_ins import STAND_INS, UNLIKE, list_class, of_one_type
+from tdlab.util import interrupts
 from tdlab.util.progress import waiting
 
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -98,7 +99,7 @@ class EntryPoint:
         calls_users_code: bool = False,
         **replaced: object,
     ) -> None:
-        with _off_the_clock(), global_compiler_lock:
+        with _in_numba():
             self.signature = tuple(map(_type, args))
             name = fingerprint.digest(fingerprint.of_function(function), self.signature, variant)
             self._dispatcher = numba.njit(
@@ -121,7 +122,7 @@ class EntryPoint:
                 before_first_compiling.pop()()
             waited = contextlib.nullcontext() if self._is_cached else waiting(COMPILING)
             try:
-                with _off_the_clock(), global_compiler_lock, waited, _without_collecting():
+                with _in_numba(), waited, _without_collecting():
                     self._code = self._dispatcher.compile(self.signature)
             except (NumbaError, UnsupportedBytecodeError) as error:
                 raise CompileError(_explain(error)) from None
@@ -130,9 +131,11 @@ class EntryPoint:
 
 
 @contextlib.contextmanager
-def _off_the_clock() -> Iterator[None]:
+def _in_numba() -> Iterator[None]:
+    """It takes one thread at a time, and an interrupt could leave its tables half filled."""
     started = clock()
-    yield
+    with global_compiler_lock, interrupts.postponed():
+        yield
     _this_thread.compiling = time.perf_counter() - started
 
 

@@ -22,10 +22,12 @@ from numba.extending import intrinsic
 
 from tdlab.jit.guards import is_expression
 from tdlab.jit.pipeline import definition, stage
+from tdlab.util import interrupts
 
 
 class EntryPipeline(CompilerBase):
     def compile_extra(self, function: FunctionType) -> CompileResult:
+        interrupts.raise_if_postponed()
         self.state.library = self.library(function.__qualname__)
         return super().compile_extra(function)
 

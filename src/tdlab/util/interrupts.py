@@ -1,16 +1,17 @@
 """Ctrl-C, taken only where work is whole."""
 
+import contextlib
 import signal
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Result = TypeVar("Result")
 
-_pending = threading.Event()
+_pending, _postponed = threading.Event(), threading.Event()
 _interruptible: set[CodeType] = set()
 
 
@@ -32,6 +33,26 @@ def deferring(work: Callable[[], Result]) -> Result:
     finally:
         signal.signal(signal.SIGINT, earlier)
         _pending.clear()
+
+
+@contextlib.contextmanager
+def postponed() -> Iterator[None]:
+    """Keep Ctrl-C from a library that it would damage, until `raise_if_postponed` or the end."""
+    if not _on_main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    try:
+        signal.signal(signal.SIGINT, lambda *_: _postponed.set())
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        raise_if_postponed()
+
+
+def raise_if_postponed() -> None:
+    if _postponed.is_set() and _on_main_thread():
+        _postponed.clear()
+        raise KeyboardInterrupt
 
 
 def requested() -> bool:
