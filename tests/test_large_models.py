@@ -139,3 +139,62 @@ def test_the_quick_reading_of_arrays_gives_the_same_model(seed):
 def test_bad_arrays_are_named(form, row, reward, mask, words):
     with pytest.raises(td.TdlabError, match=words):
         td.MDP.from_arrays(form(np.array([[1.0, 0], row])), np.array([[1], [reward]]), mask=mask)
+
+
+def _steps(n, *moves):
+    """Return a matrix of (step, probability) moves along a line of n states."""
+    i = np.arange(n)
+    return sum(
+        sparse.csr_array((np.full(n, p), (i, np.clip(i + step, 0, n - 1))), shape=(n, n))
+        for step, p in moves
+    )
+
+
+def test_huge_costs_in_rare_states_hide_no_gain_on_average():
+    n = np.arange(10_000)
+    P = [_steps(len(n), (1, 0.4), (-1, rate), (0, 0.6 - rate)) for rate in (0.35, 0.55)]
+    costs = 0.1 * n[:, None] ** 2 + np.array([0, 5.0])
+
+    def cost(threshold):
+        is_fast = 1 * (n >= threshold)
+        weights = np.append(1, np.cumprod(0.4 / np.where(is_fast, 0.55, 0.35)[1:]))
+        return weights @ costs[n, is_fast] / weights.sum()
+
+    best = td.solve(td.MDP.from_arrays(P, costs, minimise=True), average=True)
+    assert best.value == pytest.approx(min(map(cost, range(20))), rel=1e-9)
+
+
+@pytest.mark.parametrize("penalty", [1e6, 1e9, 1e12])
+def test_a_penalty_that_is_never_paid_hides_no_gain_on_average(penalty):
+    P = np.zeros((3, 3, 3))
+    P[0], P[1:, :, 0] = np.eye(3), 1
+    R = np.array([[1, 0, 0], [2.1] * 3, [-penalty] * 3])
+    assert td.solve(td.MDP.from_arrays(P, R), average=True).value == pytest.approx(1.05)
+
+
+@pytest.mark.parametrize(("forward", "is_exact"), [(0.6, True), (0.25, False)])
+def test_a_value_that_leaves_out_late_steps_is_not_called_exact(forward, is_exact):
+    P, R = _steps(300, (1, forward), (-1, 1 - forward)), -1.0 * (np.arange(300) < 299)
+    found = td.evaluate(td.MDP.from_arrays(P, R, 0, terminal=[299], gamma=1), "random")
+    assert found.exact == is_exact == str(found).endswith(", exact")
+
+
+def test_a_deep_game_is_solved():
+    def take(state, count):
+        stones, mover = state
+        wins = count >= stones
+        return [(1.0, (stones - count, 1 - mover), wins * (1 - 2 * mover), wins)]
+
+    for stones, value in (3000, -1), (3001, 1):
+        nim = td.MDP.from_outcomes(
+            take, start=[(stones, 0)], actions=[1, 2], player=lambda state: state[1], gamma=1
+        )
+        assert td.solve(nim).value == value
+
+
+def test_odd_arrays_are_read_or_refused():
+    P, R = _steps(3, (1, 1.0)), np.array([1.0, 1.0, 0.0])
+    assert td.solve(td.MDP.from_arrays(P.todok(), R, 0, gamma=1)).value == 2
+    for wrong in R + 1j, np.ma.masked_equal(R, 0):
+        with pytest.raises(td.TdlabError, match="real numbers"):
+            td.MDP.from_arrays(P, wrong)

@@ -37,6 +37,9 @@ CLOCK = (
     "The state has no steady state: it keeps drifting, as a clock or a growing queue does. "
     "The reward per step had stopped changing."
 )
+CUT_SHORT = (
+    "Not exact: episodes last for billions of steps, and what happens after about 1e12 is left out."
+)
 SELF_PLAY = "The policy plays both seats, and the value is player 0's."
 
 
@@ -72,8 +75,8 @@ class Evaluation(Display):
 
     @property
     def exact(self) -> bool:
-        """Whether the figures come from a model."""
-        return self.episodes is None
+        """Whether the figures come from a model, and leave nothing out."""
+        return self.episodes is None and CUT_SHORT not in self.notes
 
     def plot(self, path: FilePath | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """Draw each state's value or, without a model, the mean. Save it to `path`."""
@@ -153,6 +156,7 @@ def exactly(
             raise TdlabError("With end_values, let a random policy return a dict of probabilities.")
         return None
     model, gamma, ends = mdp.model, 1.0 if average else mdp.gamma, None
+    notes = [SELF_PLAY] * mdp.is_game
     table = uniform(mdp.spaces.mask) if policy.policy is None else policy.policy
     same, discount = discounted(model, gamma)
     if average:
@@ -165,6 +169,8 @@ def exactly(
     elif horizon is None:
         v, ending = policy_values(model, mdp.lifted(table), gamma)
         ends = float(model.from_start(ending))
+        if gamma == 1 and Chain.of(model, mdp.lifted(table)).is_cut_short(model.start):
+            notes.append(CUT_SHORT)
     else:
         backups = Chain.of(same, mdp.lifted(table)).compact().backups
         v, _ = backward_induction(backups, model.n_states, discount, horizon, final=final)
@@ -176,7 +182,7 @@ def exactly(
     if mdp.is_game and table.ndim == 1 and horizon is None:
         with contextlib.suppress(NoFiniteAnswerError):
             found = replace(found, grade=exact_game_grade(mdp, table))
-    return replace(found, notes=(SELF_PLAY,) * mdp.is_game, timed=mdp.timed, env=mdp)
+    return replace(found, notes=tuple(notes), timed=mdp.timed, env=mdp)
 
 
 def warm_up_for(env: Environment, policy: FixedPolicy, seed: int) -> tuple[int, tuple[str, ...]]:

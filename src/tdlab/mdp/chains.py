@@ -8,7 +8,7 @@ import numpy as np
 from tdlab.jit.parts import shared
 from tdlab.mdp.components import DEFERRED, ENDS, LARGEST_DIRECT, VALUE, evaluate_chains, workspace
 from tdlab.mdp.graph import reachable
-from tdlab.mdp.linear import fixed_point
+from tdlab.mdp.linear import DAMPING, fixed_point
 from tdlab.mdp.model import Model
 from tdlab.mdp.sweeps import Backups, back_up
 from tdlab.util.types import Array
@@ -72,6 +72,14 @@ class Chain(NamedTuple):
     ) -> list[Array]:
         """As `values`, with each state's probability of ever ending."""
         return self._solved((VALUE, ENDS), gamma, roots, guess)
+
+    def is_cut_short(self, start: Array) -> bool:
+        """Say whether it ends, but so late that the damping of a large system would show."""
+        if len(self.rows) <= LARGEST_DIRECT:
+            return False
+        counting = self._replace(backups=self.backups._replace(reward=np.ones(len(self.ending))))
+        steps = counting.values(1.0, roots := np.flatnonzero(start))[roots]
+        return bool(steps.max(initial=0, where=steps < np.inf) > 0.01 / DAMPING)
 
     def occupancy(self, gamma: float, start: Array) -> Array:
         """Return the discounted number of visits to each state."""

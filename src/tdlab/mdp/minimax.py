@@ -7,12 +7,13 @@ import numpy as np
 
 from tdlab.core.signs import signed
 from tdlab.errors import NoFiniteAnswerError, TdlabError
+from tdlab.jit.compiler import kernel
 from tdlab.jit.parts import shared
 from tdlab.mdp.chains import Chain
 from tdlab.mdp.iteration import MARGIN, Answer
 from tdlab.mdp.model import Model
 from tdlab.mdp.optimal import optimum
-from tdlab.mdp.sweeps import Backups
+from tdlab.mdp.sweeps import Backups, expectation
 from tdlab.util.types import Array
 
 # What is best for every gamma near enough to 1 is best at 1 too, and takes its wins at once.
@@ -71,12 +72,12 @@ def _strategy_iteration(
     model: Model, signs: Array, gamma: float, v: Array, method: str
 ) -> tuple[Array, Array]:
     """Improve player 0's policy against the best response to it (Hoffman and Karp, 1966)."""
-    for _ in range(1 if method == "policy-iteration" else SWEEPS):
-        q = movers_q(model, signs, gamma, v)
-        before, v = v, signs * q.max(axis=1)
-        if np.array_equal(before, v):
-            break
-    policy, tried = q.argmax(axis=1), set()
+    if method != "policy-iteration":
+        backups, order, v = Backups.of(model), _successors_first(model), v.copy()
+        for _ in range(SWEEPS):
+            if not _sweep(backups, float(gamma), signs, order, v):
+                break
+    policy, tried = movers_q(model, signs, gamma, v).argmax(axis=1), set()
     while True:
         v, policy, _ = best_response(model, signs, gamma, policy, 1, method)
         q = movers_q(model, signs, gamma, v)
@@ -85,3 +86,27 @@ def _strategy_iteration(
             return v, policy
         tried.add(hash(policy.tobytes()))
         policy = np.where(gains, q.argmax(axis=1), policy)
+
+
+def _successors_first(model: Model) -> Array:
+    """In this order, one sweep solves a game in which no position can recur."""
+    from scipy.sparse import csgraph
+
+    moves = Chain.of(model, model.mask * 1.0).matrix()
+    moves.sum_duplicates()
+    return np.argsort(csgraph.connected_components(moves, connection="strong")[1], kind="stable")
+
+
+@kernel
+def _sweep(backups: Backups, gamma: float, signs: Array, order: Array, v: Array) -> bool:
+    """Give each state its mover's best value, in place. Return whether any changed."""
+    n_actions, has_changed = len(backups.reward) // len(v), False
+    for s in order:
+        best = -np.inf
+        for pair in range(s * n_actions, (s + 1) * n_actions):
+            if backups.reward[pair] > -np.inf:
+                q = backups.reward[pair] + gamma * expectation(backups, pair, v)
+                best = max(best, signs[s] * q)
+        has_changed |= v[s] != signs[s] * best
+        v[s] = signs[s] * best
+    return has_changed

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import re
+from numbers import Real
 from typing import ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -85,7 +86,8 @@ class Method(Part):
         )
 
     def __hash__(self) -> int:
-        return hash(type(self))
+        values = (getattr(self, name) for name in self._settings)
+        return hash((type(self), *(value for value in values if isinstance(value, Real))))
 
     def __repr__(self) -> str:
         shown = (f"{name}={_brief(value)}" for name, value in given_settings(self).items())

@@ -16,7 +16,7 @@ def evaluation_text(result: Evaluation) -> str:
     if result.horizon:
         goal += f" over {counted(result.horizon, 'step')}"
     if result.interval is None:
-        lines = [f"{goal}: {figure(result.value, 6)}, exact"]
+        lines = [f"{goal}: {figure(result.value, 6)}" + ", exact" * result.exact]
     else:
         mean, interval = estimate_text(result.value, *result.interval)
         played = counted(result.episodes or 0, "episode")

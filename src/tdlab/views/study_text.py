@@ -86,13 +86,16 @@ def tuning_text(tuning: Tuning) -> str:
         f"Searched {counted(len(tuning.losses), 'candidate')} in {searched:,} runs, "
         f"seed {tuning.seed}. Best of them: {printable(repr(tuning.winner))}"
     )
-    measured = f"Measured again on fresh seeds:\n{tuning.study!r}"
-    if "untuned" not in tuning.study.arms:
-        measured = "Interrupted, so this is the best so far, and was not measured on fresh seeds."
+    is_measured = "untuned" in tuning.study.arms
+    measured = "Interrupted, so this is the best so far, and was not measured on fresh seeds."
+    if is_measured:
+        measured = f"Measured again on fresh seeds:\n{tuning.study!r}"
     advice = "To use it:"
     if tuning.best != tuning.winner:
         advice = f"It did worse than the untuned {printable(repr(tuning.best))}. To use that:"
-    elif any(row["verdict"] == "untuned is better" for row in tuning.study.compared()):
+    elif is_measured and any(
+        row["verdict"] == "untuned is better" for row in tuning.study.compared()
+    ):
         other = "policy" if tuning.objective == "return" else "return"
         advice = (
             f"The search was for objective={tuning.objective!r}, on which it did no worse than the "

@@ -31,12 +31,12 @@ def model_from_arrays(
 ) -> Model:
     """Return a model that shares no memory with the arrays."""
     chances, by_action = _by_state("P", P, by_action)
-    n_states, n_actions = _sizes(chances.shape, _is_sparse(chances))
+    n_states, n_actions = _sizes(chances.shape, is_sparse(chances))
     rewards, _ = _by_state("R", R, by_action)
     check_size(n_states, n_actions)
     if terminal is None and (model := _packed(chances, rewards, start, mask, barred)):
         return model
-    if _is_sparse(chances):
+    if is_sparse(chances):
         entries = chances.tocoo(copy=True)
         pair, next_state, probability = entries.row, entries.col, entries.data
     else:
@@ -102,8 +102,8 @@ def _packed(
     P: "sparray", R: "sparray", start: ArrayLike | None, mask: ArrayLike | None, barred: float
 ) -> Model | None:
     """Take the quick way, if P is held by rows, R has a reward a pair and nothing is wrong."""
-    shape, form = _sizes(P.shape, _is_sparse(P)), getattr(P, "format", "dense")
-    is_by_pair = not _is_sparse(R) and R.shape in (shape, (shape[0] * shape[1],))
+    shape, form = _sizes(P.shape, is_sparse(P)), getattr(P, "format", "dense")
+    is_by_pair = not is_sparse(R) and R.shape in (shape, (shape[0] * shape[1],))
     if form not in ("csr", "dense") or not is_by_pair or P.size > MAX_OUTCOMES:
         return None
     if form == "csr":
@@ -117,17 +117,24 @@ def _packed(
     return model if mask is None or (model and (model.mask == allowed).all()) else None
 
 
-def _is_sparse(array: object) -> bool:
+def is_sparse(array: object) -> bool:
     return hasattr(array, "tocoo")
 
 
 def _by_state(name: str, given: Matrix, by_action: bool | None) -> tuple["sparray", bool | None]:
     """Put the states' axis first, and say whether there was a matrix an action."""
-    if _is_sparse(given):
+    if (
+        np.any(getattr(given, "recordmask", False))
+        or getattr(getattr(given, "dtype", None), "kind", "") == "c"
+    ):
+        raise TdlabError(
+            f"{name} must hold real numbers, none of them masked. Use mask= to bar actions."
+        )
+    if is_sparse(given):
         return given, by_action
     matrices: Label = given
     is_list = isinstance(given, (list, tuple)) or getattr(given, "dtype", None) == np.dtype(object)
-    if is_list and any(map(_is_sparse, matrices)):
+    if is_list and any(map(is_sparse, matrices)):
         from scipy import sparse
 
         if {np.shape(each) for each in matrices} != {np.shape(matrices[0])[:1] * 2}:
@@ -165,11 +172,11 @@ def _sizes(shape: tuple[int, ...], sparse: bool) -> tuple[int, int]:
 def _rewards(R: "sparray", pair: Array, next_state: Array, n_states: int, n_actions: int) -> Array:
     n_pairs = n_states * n_actions
     if R.shape in ((n_states, n_actions), (n_pairs,), (n_pairs, 1)):
-        return np.asarray(R.toarray() if _is_sparse(R) else R).reshape(-1)[pair]
+        return np.asarray(R.toarray() if is_sparse(R) else R).reshape(-1)[pair]
     if R.shape in ((n_states,), (n_states, 1)):
-        return np.asarray(R.toarray() if _is_sparse(R) else R).reshape(-1)[pair // n_actions]
+        return np.asarray(R.toarray() if is_sparse(R) else R).reshape(-1)[pair // n_actions]
     if R.shape in ((n_states, n_actions, n_states), (n_pairs, n_states)):
-        rows = R.tocsr() if _is_sparse(R) else R.reshape(n_pairs, n_states)
+        rows = R.tocsr() if is_sparse(R) else R.reshape(n_pairs, n_states)
         return np.asarray(rows[pair, next_state]).reshape(-1)
     raise TdlabError(
         f"R must have shape {(n_states,)}, {(n_states, n_actions)} or that of P, not {R.shape}."

@@ -76,7 +76,7 @@ class MDP(Environment):
         but those with an empty row or a reward of -inf.
         With `minimise`, R holds costs, and +inf bars an action.
         """
-        if isinstance(P, Mapping):
+        if isinstance(P, Mapping) and not arrays.is_sparse(P):
             if any(each is not None for each in (R, terminal, mask, by_action)):
                 raise TdlabError("A dict P holds its own rewards, ends and actions. Give it alone.")
             model, states, actions = arrays.model_from_dict(P, start)
