@@ -32,6 +32,8 @@ PAIR = [td.Sarsa(alpha=0.5, epsilon=0.1), td.QLearning(alpha=0.5, epsilon=0.1)]
     [
         ("Taxi-v4", td.Sarsa()),
         ("gridworld", td.TD0()),
+        ("cliff", td.QLearning(alpha=0.5, epsilon=td.Visits())),
+        ("cliff", td.OptimisticQLearning()),
         ("access-control", td.DifferentialQLearning()),
         (td.make("CartPole-v1", bins=(1, 1, 6, 3)), td.QLearning()),
         (td.make("FrozenLake-v1", live=True), td.QLearning()),

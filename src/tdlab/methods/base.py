@@ -48,6 +48,8 @@ class Method(Part):
     _adapts: ClassVar[bool] = False
     # Whether settings by visit count follow visits to the state, not the state and action.
     _counts_states: ClassVar[bool] = False
+    # Whether its own rule reads the visit counts.
+    _reads_visits: ClassVar[bool] = False
     # False where a class's own rule never calls `commit`. It saves a test in every step.
     _commits: ClassVar[bool] = True
 

@@ -50,6 +50,7 @@ class Learner(Actor):
         self.commits = Fixed(cls._commits or task.guarded)
         self.centring = Centring(rule._is_centred(task), rule.gamma)
         self.signs, self.clock, self.gamma = task.signs, task.clock, rule.gamma
+        self.counts_visits = Fixed(True)
         self._set_up(task)
         self.follow_schedules(0, 0)
 
@@ -109,7 +110,8 @@ class Learner(Actor):
 
     def observe(self, s: int, a: int, r: float, s2: int, terminated: bool) -> None:
         rule = self.rule
-        rule._visits.add(s, a, 1)
+        if self.counts_visits:
+            rule._visits.add(s, a, 1)
         if rule._alpha.active:
             assign(rule, self.alpha_position, rule._alpha.at(rule._times_seen(s, a)))
         if self.by_visits[0].active:
@@ -151,6 +153,11 @@ class Learner(Actor):
         # Where pairs share values, all must shift, to keep their order.
         visited = np.ones((1, 1)) if self.rule._visits.afterstates.active else self.visits()
         return self.centring.uncentred(self.rule._estimates(), visited)
+
+    def count_only_if_needed(self) -> None:
+        """For runs whose visits will not be reported, and so need counting only for the rule."""
+        by_visits = any(part.active for part in parts_within(self) if isinstance(part, ByVisits))
+        self.counts_visits = Fixed(by_visits or self.centring.active or self.rule._reads_visits)
 
     def visits(self) -> Array:
         return self.rule._visits.counts

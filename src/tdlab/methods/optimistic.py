@@ -21,6 +21,8 @@ class Optimistic(Method):
     `hope` is in units of the range of rewards seen so far, so no range need be given.
     """
 
+    _reads_visits = True
+
     bonus: Setting[float] = Setting(3.0, low=0, search=(0.1, 10.0))
 
     def setup(self, task: Task) -> None:

@@ -89,6 +89,8 @@ class Trial:
                 part.counts_clipping = Fixed(False)
             if isinstance(part, NarrowTable):
                 part.is_alone = Fixed(False)
+        if "regrets" not in self.curves:
+            loop.actor.count_only_if_needed()
         return loop
 
     def blank(self, runs: int) -> Results:
