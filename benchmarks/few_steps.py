@@ -10,6 +10,7 @@ from problems import random_sparse
 from tasks import TUNED_ON, Judge, lost_sales, unseen
 
 import tdlab as td
+from tdlab.jit import patience
 from tdlab.training.review import outlook
 
 LADDER = [int(m * 10**e) for e in range(2, 7) for m in (1, 1.5, 2, 3, 5, 7)]
@@ -133,6 +134,7 @@ def cost():
 
 
 if __name__ == "__main__":
+    patience.enabled = False  # A short run must compile the code for the longer ones.
     parts = steps, other_problems, knowing, no_budget, inventory, door_key, cost
     for part in parts:
         if part.__name__ in (sys.argv[1:] or [part.__name__]):

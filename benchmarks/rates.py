@@ -25,21 +25,28 @@ def speed(env, method, steps=2_000_000, repeats=3):
     return steps / seconds(lambda: td.train(env, method, steps=steps, seed=0), repeats)
 
 
-def rate_on_tiles(method):
+def rate_if_possible(env, method, steps):
+    """The cell is empty where the method refuses the task."""
     try:
-        return rate(speed("MountainCar-v0", method, 200_000, 1))
-    except td.TdlabError as error:
-        if "tiles overlap" not in str(error):
-            raise
+        td.train(env, method, steps=1)
+    except td.TdlabError:
         return ""
+    is_quadratic = isinstance(method, td.LSTD)  # In the number of weights.
+    return rate(speed(env, method, 2000 if is_quadratic else steps, 1))
 
 
 def methods():
     header("Method", "Table", "MountainCar, tiles")
     for name, cls in builtin_methods().items():
         method = cls()
-        table = speed("access-control" if method._average else "Taxi-v4", method, repeats=1)
-        row(name, rate(table), "" if method._average else rate_on_tiles(method))
+        table = rate_if_possible(
+            "access-control" if method._average else "Taxi-v4", method, 2 * 10**6
+        )
+        row(
+            name,
+            table,
+            "" if method._average else rate_if_possible("MountainCar-v0", method, 200_000),
+        )
 
 
 def bare_rate(name, steps):
