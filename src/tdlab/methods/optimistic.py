@@ -33,6 +33,7 @@ class Optimistic(Method):
                 "durations, leave the method out, or use QLearning."
             )
         self.q, self.hope = task.action_values(), task.action_values(UNTRIED)
+        self.hope.stop_guessing()  # The bonus moves on from each action that is tried.
         self.fading = HOPE_AT_GAMMA_1 if self.gamma == 1 else 1.0
         self.horizon = 1 / (1 - self.fading * self.gamma)
         self.lowest, self.highest, self.steps = math.inf, -math.inf, 0

@@ -25,7 +25,7 @@ from tdlab.methods.support.behaviours import Greedy
 from tdlab.studies.measures import estimates, greedy_worth, reader
 from tdlab.training.plan import Plan
 from tdlab.util.types import Array
-from tdlab.values.tables import NarrowTable
+from tdlab.values.base import ActionValues
 
 PENDING, FINISHED, DIVERGED, FAILED = range(4)
 # A batch's tables should fit in the processor's cache.
@@ -87,8 +87,8 @@ class Trial:
         for part in parts_within(loop):
             if isinstance(part, Discretiser):  # Only a single run reports it, and it costs 8%.
                 part.counts_clipping = Fixed(False)
-            if isinstance(part, NarrowTable):
-                part.is_alone = Fixed(False)
+            if isinstance(part, ActionValues):  # A wrong guess would stall the other runs too.
+                part.stop_guessing()
         if "regrets" not in self.curves:
             loop.actor.count_only_if_needed()
         return loop

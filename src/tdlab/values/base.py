@@ -174,6 +174,9 @@ class ActionValues(ActionMask):
                 total += self[s, a]
         return total / self.n_allowed(s)
 
+    def stop_guessing(self) -> None:
+        """Say that it does not pay to count on the best actions staying the same."""
+
     def weigh(self, s: int, temperature: float, odds: Array) -> None:
         """Fill `odds` in proportion to each allowed action's exp(value / temperature)."""
         top = self.max(s)

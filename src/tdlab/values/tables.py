@@ -95,9 +95,9 @@ class NarrowTable(Table):
         super().__init__(n_states, n_actions, initial, mask, guarded)
         self.n_actions = Fixed(n_actions)
         self.allowed = shared(_as_bits(self.mask))
-        # The best actions seldom change. If only changes are stored, the next choice need not wait
-        # for an update. In a batch other runs fill that wait, and a wrong guess would stall them.
-        self.is_alone = Fixed(True)
+        # Where the best actions seldom change, only changes are stored. The processor guesses that
+        # there is none, and makes the next choice without waiting for the update.
+        self.guesses = Fixed(True)
         self.choices = _even_choices(n_actions)
         self.slots = Fixed(len(self.choices) >> n_actions)
         padded = np.zeros((n_states, 1 << (n_actions - 1).bit_length()))
@@ -115,8 +115,11 @@ class NarrowTable(Table):
         s, a = pair
         self.check(s, a)
         self.top[s], ties = write_and_rank(self.weights, s, a, finite(value), self.allowed_bits(s))
-        if not self.is_alone or rarely(ties != self.ties[s]):
+        if not self.guesses or rarely(ties != self.ties[s]):
             self.ties[s] = ties
+
+    def stop_guessing(self) -> None:
+        self.guesses = Fixed(False)
 
     def allowed_bits(self, s: int) -> int:
         return int(self.allowed[s]) if self.masked else (1 << self.n_actions) - 1
