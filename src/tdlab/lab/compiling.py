@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import loky
 
+from tdlab.jit import patience
 from tdlab.training.plan import Plan
 from tdlab.training.workers import DEAF_TO_CTRL_C
 
@@ -47,9 +48,14 @@ class Compiler:
             del self.asked[key]
             return
         with contextlib.suppress(Exception):  # Then it compiles here, and any fault shows here.
-            self.process.submit(job, plan).result()
+            self.process.submit(_compile, job, plan).result()
         try:
             if not self.is_closed:
                 job(plan)
         finally:
             self.done.add(key)
+
+
+def _compile(job: Callable[[Plan], object], plan: Plan) -> None:
+    patience.enabled = False  # However small this job is, the next may be larger.
+    job(plan)
