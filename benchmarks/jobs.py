@@ -49,7 +49,7 @@ print(f"{one:.2f} s on one core, {two:.2f} s on two: {one / two:.2f}x")
 LARGE = """
 env = td.gridworld(1000, 1000, goals=[(999, 999)], slip=0.2, gamma=0.99)
 run = td.train(env, q, steps=10**7)
-work = {"grade": run.grade, "plot": lambda: run.plot(folder + "/a.png"), "save": lambda: run.save(folder + "/a.tdlab"),
+work = {"plot": lambda: run.plot(folder + "/a.png"), "save": lambda: run.save(folder + "/a.tdlab"),
         "load": lambda: td.load(folder + "/a.tdlab"), "CSV": lambda: run.to_csv(folder + "/a.csv")}
 print(", ".join(f"{name} {timed(each):.1f} s" for name, each in work.items()))
 """
