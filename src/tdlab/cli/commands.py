@@ -9,6 +9,7 @@ from tdlab.cli import parsing
 from tdlab.cli.options import DRAWING, Given
 from tdlab.cli.shown import Shown
 from tdlab.envs.base import Environment
+from tdlab.envs.horizon import checked_horizon
 from tdlab.errors import TdlabError
 from tdlab.methods.base import name_of
 from tdlab.methods.support.notation import FLAGS
@@ -95,8 +96,7 @@ def compare(given: Given, policies: list[str] | None, **options: Option) -> Show
     env = parsing.environment(str(given.source), given)
     methods = parsing.methods(given.methods or (), given)
     entries = labelled_entries(methods) if methods else {}
-    if given.average and given.gamma is not None:
-        raise TdlabError("The average reward has no gamma and no horizon.")
+    checked_horizon(None, given.average, given.gamma)  # The library will see gamma only in `env`.
     if twice := entries.keys() & words.keys():
         raise TdlabError(f"A method is called {min(twice)} too. Give that policy another LABEL=.")
     goal = parsing.goal(given)

@@ -4,7 +4,7 @@ import numpy as np
 
 from tdlab.errors import NoFiniteAnswerError, TdlabError
 from tdlab.jit.parts import shared
-from tdlab.mdp.chains import Chain
+from tdlab.mdp.chains import Chain, strong_components
 from tdlab.mdp.durations import ZERO_TIME, folded
 from tdlab.mdp.graph import Graph
 from tdlab.mdp.iteration import USUAL_ROUNDS, policy_iteration
@@ -56,11 +56,8 @@ def rate_and_bias(model: Model, policy: Array) -> tuple[Array, Array]:
 
 def _reference_states(chain: Chain) -> Array:
     """Flag a much-visited state of each closed loop. A rare one would cost precision."""
-    from scipy.sparse import csgraph
-
     matrix = chain.matrix()
-    matrix.sum_duplicates()  # SciPy's search can hang on an entry that is listed twice.
-    _, component = csgraph.connected_components(matrix, connection="strong")
+    component = strong_components(matrix)
     source, target = (component[states] for states in matrix.nonzero())
     closed = ~np.isin(component, source[source != target])
     mass, backward = closed * 1.0, matrix.T.tocsr()

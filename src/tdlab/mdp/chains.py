@@ -124,6 +124,14 @@ class Chain(NamedTuple):
             column[unknown] = fixed_point(system, first[unknown])
 
 
+def strong_components(matrix: "csr_array") -> Array:
+    """Number each state's strongly connected component. It merges entries that are repeated."""
+    from scipy.sparse import csgraph
+
+    matrix.sum_duplicates()  # SciPy's search can hang on an entry that is listed twice.
+    return csgraph.connected_components(matrix, connection="strong")[1]
+
+
 def _among(unknown: Array, rows: Backups, gamma: float, known: Array) -> Backups:
     """Return the equations of the unknown states alone, given their rows and the others' values."""
     constant, place = np.empty(len(rows.reward)), np.maximum(unknown.cumsum() - 1, 0)

@@ -53,8 +53,8 @@ def evaluate_chains(
                     size, depth = size + 1, depth + 1
                     status[s] = low[s] = size
                 top, s = path[depth - 1], -1
-                i, stop = cursor[depth - 1], end[rows[top]]
-                while i < stop and s < 0:
+                i, last = cursor[depth - 1], end[rows[top]]
+                while i < last and s < 0:
                     after = np.int64(next_state[i])
                     if carry[i] > 0 and status[after] == UNSEEN:
                         s = after

@@ -9,7 +9,7 @@ from tdlab.core.signs import signed
 from tdlab.errors import NoFiniteAnswerError, TdlabError
 from tdlab.jit.compiler import kernel
 from tdlab.jit.parts import shared
-from tdlab.mdp.chains import Chain
+from tdlab.mdp.chains import Chain, strong_components
 from tdlab.mdp.iteration import MARGIN, Answer
 from tdlab.mdp.model import Model
 from tdlab.mdp.optimal import optimum
@@ -28,8 +28,9 @@ def minimax(
     if tolerance is None:
         tolerance = 1e-7 * min(1.0, float(np.abs(model.expected_reward).max()))
     v = np.zeros(model.n_states)
+    order = None if method == "policy-iteration" else _successors_first(model)
     for discount in NEARLY_ONE if gamma == 1 else (gamma,):
-        v, policy = _strategy_iteration(model, signs, discount, v, method)
+        v, policy = _strategy_iteration(model, signs, discount, v, order, method)
         with contextlib.suppress(NoFiniteAnswerError), np.errstate(invalid="ignore"):
             low, high = (best_response(model, signs, gamma, policy, seat) for seat in (1, -1))
             error = float(np.abs(high.v - low.v).max()) + low.error + high.error
@@ -69,11 +70,11 @@ def movers_q(model: Model, signs: Array, gamma: float, v: Array) -> Array:
 
 
 def _strategy_iteration(
-    model: Model, signs: Array, gamma: float, v: Array, method: str
+    model: Model, signs: Array, gamma: float, v: Array, order: Array | None, method: str
 ) -> tuple[Array, Array]:
     """Improve player 0's policy against the best response to it (Hoffman and Karp, 1966)."""
-    if method != "policy-iteration":
-        backups, order, v = Backups.of(model), _successors_first(model), v.copy()
+    if order is not None:
+        backups, v = Backups.of(model), v.copy()
         for _ in range(SWEEPS):
             if not _sweep(backups, float(gamma), signs, order, v):
                 break
@@ -90,11 +91,8 @@ def _strategy_iteration(
 
 def _successors_first(model: Model) -> Array:
     """In this order, one sweep solves a game in which no position can recur."""
-    from scipy.sparse import csgraph
-
     moves = Chain.of(model, model.mask * 1.0).matrix()
-    moves.sum_duplicates()
-    return np.argsort(csgraph.connected_components(moves, connection="strong")[1], kind="stable")
+    return np.argsort(strong_components(moves), kind="stable")
 
 
 @kernel

@@ -152,10 +152,25 @@ class Fit(Shippable):
 
     def to_dict(self) -> dict[str, object]:
         """Return what is printed, with every state, as plain data."""
-        names = "gamma average timed minimise steps open_ended min_count value gain interval"
-        names += " withheld unknown_value columns ignored notes"
+        names = (
+            "gamma",
+            "average",
+            "timed",
+            "minimise",
+            "steps",
+            "open_ended",
+            "min_count",
+            "value",
+            "gain",
+            "interval",
+            "withheld",
+            "unknown_value",
+            "columns",
+            "ignored",
+            "notes",
+        )
         rows = self.to_frame().astype(object)
-        return {name: getattr(self, name) for name in names.split()} | {
+        return {name: getattr(self, name) for name in names} | {
             "states": rows.where(rows.notna(), None).to_dict("records")
         }
 
